@@ -1,0 +1,95 @@
+# SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+# Not recursive: each program brings a build.mk. The module's own rules are in Kbuild.
+
+VERSION := $(shell sed -n 's/^PACKAGE_VERSION="\(.*\)"/\1/p' dkms.conf)
+
+KVER ?= $(shell uname -r)
+KDIR ?=
+BUILD ?= build
+DESTDIR ?=
+PREFIX ?= /usr/local
+BINDIR ?= $(PREFIX)/bin
+LIBDIR ?= $(PREFIX)/lib
+DATADIR ?= $(PREFIX)/share
+
+CFLAGS ?= -O2 -g
+override CFLAGS += -Wall -Wextra
+override CPPFLAGS += -Iinclude/uapi -D_GNU_SOURCE -MMD
+
+USER_TARGETS :=
+INSTALL_TARGETS :=
+TEST_TARGETS :=
+BENCH_TARGETS :=
+
+MAKEFLAGS += --no-builtin-rules --no-print-directory
+.DEFAULT_GOAL := all
+.DELETE_ON_ERROR:
+
+include $(wildcard user/*/build.mk tests/*/build.mk tests/*/*/build.mk)
+-include $(shell find $(BUILD) -path $(BUILD)/module -prune -o -name '*.d' -type f -print \
+	2>/dev/null)
+
+# Scripts read these from the environment, where no quoting can go wrong.
+export BUILD KVER KDIR DESTDIR
+
+# Goals that install packages first build in a second make, which sees the new headers.
+JOBS = $(if $(filter -j%,$(MAKEFLAGS)),,-j$(shell nproc))
+
+.PHONY: all module user install install-module test-programs bench-programs setup demo test \
+	test-full bench lint format clean help $(INSTALL_TARGETS)
+
+all: module user
+
+module:
+	+@scripts/build-module
+
+user: $(USER_TARGETS)
+
+test-programs: $(TEST_TARGETS)
+
+bench-programs: $(BENCH_TARGETS)
+
+install: install-module $(INSTALL_TARGETS)
+
+install-module: module
+	@scripts/install-module
+
+setup:
+	@scripts/install-packages build guest test lint
+
+demo:
+	@scripts/install-packages build guest
+	@scripts/demo
+
+test test-full:
+	@scripts/install-packages build guest test
+	@$(MAKE) $(JOBS) user test-programs
+	@tests/run $(if $(filter test-full,$@),--full) $(TESTS)
+
+bench:
+	@scripts/install-packages build guest test
+	@$(MAKE) $(JOBS) user bench-programs
+	@tests/bench/run
+
+lint:
+	@scripts/install-packages build lint
+	@scripts/lint $(CHECKS)
+
+format:
+	@scripts/list-files c | xargs -0 -r clang-format -i
+
+clean:
+	rm -rf -- $(BUILD)
+
+help:
+	@echo 'make [KVER=release]  build the module, the provider and the tools'
+	@echo 'make module, user    build only the module, or only the rest'
+	@echo 'make install         install them; takes KVER, PREFIX and DESTDIR'
+	@echo 'make demo            show skiff beside rxe in a guest'
+	@echo 'make test            run the tests; TESTS="..." holds arguments for tests/run'
+	@echo 'make test-full       run the slow tests too'
+	@echo 'make bench           measure skiff, rxe and siw side by side'
+	@echo 'make lint            check style and warnings; CHECKS="..." picks checks'
+	@echo 'make format          run clang-format over all C'
+	@echo 'make setup           install every package that the goals above need'
+	@echo 'make clean           remove $(BUILD); guest kernels stay cached'

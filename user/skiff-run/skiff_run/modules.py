@@ -1,0 +1,66 @@
+# SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+"""Reads kernel modules, so that the guest needs no depmod."""
+
+import gzip
+import lzma
+import re
+import subprocess
+from dataclasses import dataclass
+from pathlib import Path
+
+from .build import Kernel
+from .failure import Failure
+
+BOOT_MODULES = ("virtio_pci", "virtio_console", "9pnet_virtio", "9p", "overlay")
+GUEST_FOLDER = "/run/skiff/modules"
+
+
+@dataclass
+class Module:
+    name: str
+    depends: list[str]
+    aliases: list[str]
+    image: bytes
+
+    def modprobe_rules(self) -> str:
+        load = f"insmod {GUEST_FOLDER}/{self.name}.ko $CMDLINE_OPTS"
+        if self.depends:
+            load = f"modprobe -a {' '.join(self.depends)} && {load}"
+        rules = [f"alias {alias} {self.name}" for alias in self.aliases]
+        return "\n".join([*rules, f"install {self.name} {load}", ""])
+
+
+def read_image(path: Path) -> bytes:
+    if path.suffix == ".zst":
+        return subprocess.run(["zstd", "-dc", path], stdout=subprocess.PIPE, check=True).stdout
+    data = path.read_bytes()
+    if path.suffix == ".xz":
+        return lzma.decompress(data)
+    return gzip.decompress(data) if path.suffix == ".gz" else data
+
+
+def read_module(path: Path, kernel: Kernel) -> Module:
+    image = read_image(path)
+
+    def field(name: bytes) -> list[str]:
+        return [value.decode() for value in re.findall(rb"\0" + name + rb"=([ -~]*)(?=\0)", image)]
+
+    # Every .modinfo section has these three fields; other strings may look like one of them.
+    names = [name for name in field(b"name") if re.fullmatch(r"\w+", name)]
+    if not image.startswith(b"\x7fELF") or not names or not field(b"vermagic"):
+        raise Failure(f"{path} is not a kernel module")
+    release = field(b"vermagic")[0].split(" ")[0]
+    if release != kernel.release:
+        raise Failure(f"{path} was built for Linux {release}, but the guest runs {kernel.release}")
+    depends = re.findall(r"[\w-]+", ",".join(field(b"depends")))
+    return Module(names[0], depends, field(b"alias"), image)
+
+
+def boot_images(kernel: Kernel) -> list[bytes]:
+    """The modules that the guest needs to reach the host's files, in the order of loading."""
+    order: list[str] = []
+    for line in (kernel.modules / "modules.dep").read_text().splitlines():
+        path, _, depends = line.partition(":")
+        if path.rpartition("/")[2].partition(".")[0].replace("-", "_") in BOOT_MODULES:
+            order += [*reversed(depends.split()), path]
+    return [read_image(kernel.modules / path) for path in dict.fromkeys(order)]

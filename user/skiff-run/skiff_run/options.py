@@ -1,0 +1,147 @@
+# SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+"""The command line."""
+
+import argparse
+import os
+import re
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NoReturn
+
+from .failure import Failure
+
+MIB_PER_UNIT = {"k": 1 / 1024, "": 1, "m": 1, "g": 1024, "t": 1024 * 1024}
+SECONDS_PER_UNIT = {
+    name: seconds
+    for seconds, names in (
+        (1, ("", "s", "sec", "secs", "second", "seconds")),
+        (60, ("m", "min", "mins", "minute", "minutes")),
+        (3600, ("h", "hr", "hour", "hours")),
+    )
+    for name in names
+}
+NUMBER = r"([0-9]+\.?[0-9]*|\.[0-9]+)"
+MIN_MEMORY = 256
+MAX_CPUS = 255
+
+EPILOG = """The exit status is the command's, or: 122 the guest crashed, 123 the kernel reported a
+bug, 124 the time ran out, 125 the guest could not be set up, 126 the command cannot be run,
+127 it was not found."""
+
+
+@dataclass
+class Options:
+    command: list[str]
+    kernel: str
+    cpus: int
+    memory: int  # MiB
+    timeout: float  # seconds, or 0 for no limit
+    device: bool
+    build: bool
+    count_instructions: bool
+    kvm: bool
+    verbose: bool
+    writable: list[Path]
+    modules: list[Path]
+    environment: list[str]  # NAME=VALUE
+
+
+def memory_size(text: str) -> int:
+    match = re.fullmatch(NUMBER + r"\s*(?:([kmgt])(?:i?b?))?", text.strip().lower())
+    if not match:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a size such as 512M or 2G")
+    size = int(float(match[1]) * MIB_PER_UNIT[match[2] or ""])
+    if size < MIN_MEMORY:
+        raise argparse.ArgumentTypeError(
+            f"{text!r} is {size} MiB, and a guest needs at least {MIN_MEMORY} MiB")
+    return size
+
+
+def duration(text: str) -> float:
+    plain = text.strip().lower()
+    part = NUMBER + r"\s*([a-z]*)\s*"
+    parts = re.findall(part, plain)
+    if (not parts or re.sub(part, "", plain)
+            or any(unit not in SECONDS_PER_UNIT for _, unit in parts)
+            or (len(parts) > 1 and not all(unit for _, unit in parts))):
+        raise argparse.ArgumentTypeError(f"{text!r} is not a duration such as 90s, 5m or 1h30m")
+    return sum(float(number) * SECONDS_PER_UNIT[unit] for number, unit in parts)
+
+
+def cpu_count(text: str) -> int:
+    if not text.strip().isdecimal() or not 1 <= int(text) <= MAX_CPUS:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a number of CPUs from 1 to {MAX_CPUS}")
+    return int(text)
+
+
+def writable_folder(text: str) -> Path:
+    path = Path(text).resolve()
+    if not text or not os.path.isdir(path):
+        raise argparse.ArgumentTypeError(f"{text!r} is not a folder")
+    if path == Path("/"):
+        raise argparse.ArgumentTypeError("the guest cannot be given all of / to write to")
+    if not os.access(path, os.W_OK):
+        raise argparse.ArgumentTypeError(f"you may not write to {text!r}")
+    return path
+
+
+def variable(text: str) -> str:
+    name, equals, _ = text.partition("=")
+    if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", name):
+        raise argparse.ArgumentTypeError(f"{name!r} is not the name of a variable")
+    if equals:
+        return text
+    if name not in os.environ:
+        raise argparse.ArgumentTypeError(f"{name} is not set; give a value with {name}=VALUE")
+    return f"{name}={os.environ[name]}"
+
+
+class Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise Failure(f"{message} (see skiff-run --help)")
+
+
+def make_parser() -> Parser:
+    parser = Parser(
+        prog="skiff-run", usage="%(prog)s [options] -- COMMAND [ARGUMENT...]", epilog=EPILOG,
+        description="Run a command as root in a throw-away QEMU guest that sees your files and "
+        "has the RDMA device skiff0.", allow_abbrev=False)
+    add = parser.add_argument
+    add("--kernel", default="default", type=str.strip, metavar="NAME",
+        help="6.1, 6.12 (the default), debug, or a kernel release")
+    add("--cpus", type=cpu_count, metavar="N", help="number of CPUs (default: 2)")
+    add("--memory", type=memory_size, default="3G", metavar="SIZE", help="default: 3G")
+    add("--timeout", type=duration, default="10m", metavar="DURATION",
+        help="limit on boot and command together (default: 10m; 0 for none)")
+    add("--no-device", dest="device", action="store_false",
+        help="load and create nothing; 'modprobe rdma_skiff' works")
+    add("--no-build", dest="build", action="store_false",
+        help="use the module and provider as they were last built")
+    add("--writable", type=writable_folder, action="append", default=[], metavar="DIR",
+        help="let writes to this folder reach the host")
+    add("--env", dest="environment", type=variable, action="append", default=[],
+        metavar="NAME[=VALUE]", help="set a variable, or pass yours on")
+    add("--module", dest="modules", type=Path, action="append", default=[], metavar="FILE.ko",
+        help="make another module known to modprobe")
+    add("--count-instructions", action="store_true",
+        help="one CPU, on which a nanosecond is an instruction")
+    add("--kvm", action="store_true", help="use KVM in place of software emulation")
+    add("--verbose", action="store_true", help="copy the kernel's console to stderr")
+    add("command", nargs=argparse.REMAINDER, help=argparse.SUPPRESS)
+    return parser
+
+
+def parse(arguments: list[str]) -> Options:
+    parser = make_parser()
+    # argparse drops or interprets some of what follows "--", so it must not see that part.
+    split = arguments.index("--") if "--" in arguments else len(arguments)
+    given = parser.parse_args(arguments[:split])
+    given.command += arguments[split:] if given.command else arguments[split + 1:]
+    if not given.command:
+        parser.error("no command given")
+    if given.count_instructions and given.kvm:
+        parser.error("--count-instructions needs software emulation, so it excludes --kvm")
+    if given.count_instructions and given.cpus not in (None, 1):
+        parser.error("--count-instructions works with one CPU only")
+    given.cpus = given.cpus or (1 if given.count_instructions else 2)
+    return Options(**vars(given))

@@ -1,0 +1,53 @@
+# SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+"""QEMU's command line."""
+
+from pathlib import Path
+
+from .options import Options
+
+PROGRAM = "qemu-system-x86_64"
+PORTS = ("stdin", "stdout", "stderr")
+
+
+def machine(options: Options) -> list[str]:
+    if options.kvm:
+        return ["-accel", "kvm", "-cpu", "host"]
+    # Emulated, "rep movsb" is ten times slower than the copy that these flags would replace.
+    arguments = ["-accel", "tcg", "-cpu", "max,-erms,-fsrm"]
+    if options.count_instructions:
+        arguments += ["-icount", "shift=0,sleep=off"]
+    return arguments
+
+
+def kernel_arguments(options: Options) -> str:
+    words = ["console=ttyS0", f"loglevel={7 if options.verbose else 5}", "printk.time=1",
+             "oops=panic", "panic=-1"]
+    if not options.kvm:
+        # A busy host makes the emulated clock and timer look broken.
+        words += ["tsc=reliable", "no_timer_check", "mitigations=off"]
+    return " ".join(words)
+
+
+def share(tag: str, folder: Path, access: str) -> list[str]:
+    path = str(folder).replace(",", ",,")
+    return ["-fsdev", f"local,id={tag},path={path},security_model=none,multidevs=remap{access}",
+            "-device", f"virtio-9p-pci,fsdev={tag},mount_tag={tag}"]
+
+
+def command(options: Options, image: Path, initramfs: int, sockets: dict[str, int]) -> list[str]:
+    """initramfs and sockets are descriptors that QEMU inherits; sockets has PORTS and console."""
+    # On the default machine type, ACPI is too slow under KASAN for the debug kernel to boot.
+    arguments = [PROGRAM, "-machine", "q35", *machine(options),
+                 "-smp", str(options.cpus), "-m", f"{options.memory}M",
+                 "-nodefaults", "-no-user-config", "-no-reboot", "-nic", "none", "-display", "none",
+                 "-kernel", str(image), "-initrd", f"/proc/self/fd/{initramfs}",
+                 "-append", kernel_arguments(options),
+                 "-serial", "chardev:console", "-device", "virtio-serial-pci"]
+    for name, descriptor in sockets.items():
+        arguments += ["-chardev", f"socket,id={name},fd={descriptor}"]
+    for name in PORTS:
+        arguments += ["-device", f"virtserialport,chardev={name},name={name}"]
+    arguments += share("root", Path("/"), ",readonly=on")
+    for index, folder in enumerate(sorted(options.writable)):
+        arguments += share(f"writable{index}", folder, "")
+    return arguments
