@@ -1,0 +1,61 @@
+# SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+"""Finds the suites and reads their headers."""
+
+import itertools
+import re
+import shlex
+from dataclasses import dataclass
+from pathlib import Path
+
+HOST = "host"
+DEFAULT_KERNELS = "6.12"
+DEFAULT_TIMEOUT = "600"
+
+
+@dataclass
+class Suite:
+    path: Path  # from the top of the checkout
+    places: list[str]  # HOST, or kernels
+    full_only: bool
+    timeout: int
+    prepare: list[str]  # a command for the host, or nothing
+
+    @property
+    def name(self) -> str:
+        return f"{self.path.parent.name}/{self.path.stem}"
+
+
+def read_suite(path: Path) -> Suite:
+    lines = path.read_text(errors="replace").splitlines()
+    header = "\n".join(itertools.takewhile(lambda line: line[:1] in ("#", ""), lines))
+    fields = dict(re.findall(r"^# (kernels|tier|timeout|prepare): *(.*?) *$", header, re.M))
+    timeout = fields.get("timeout", DEFAULT_TIMEOUT)
+    places = fields.get("kernels", DEFAULT_KERNELS).replace(",", " ").split()
+    if not timeout.isdecimal() or not int(timeout):
+        raise ValueError(f"{path}: the timeout must be a number of seconds")
+    if fields.get("tier", "full") != "full":
+        raise ValueError(f"{path}: the only tier is 'full'")
+    if not places:
+        raise ValueError(f"{path}: the list of kernels is empty")
+    return Suite(path, places if path.parent.name == "guest" else [HOST], "tier" in fields,
+                 int(timeout), shlex.split(fields.get("prepare", "")))
+
+
+def select(names: list[str], full: bool) -> list[Suite]:
+    """A suite asked for by its own name runs whatever its tier."""
+    suites = [read_suite(path) for path in sorted(Path("tests").glob("*/*.test"))]
+
+    def named(suite: Suite, name: str) -> bool:
+        return name in (suite.name, suite.path.stem, suite.path.name, str(suite.path))
+
+    def in_folder(suite: Suite, name: str) -> bool:
+        return name in (suite.path.parent.name, str(suite.path.parent))
+
+    names = [str(Path(name)) for name in names]
+    for name in names:
+        if not any(named(suite, name) or in_folder(suite, name) for suite in suites):
+            raise ValueError(f"there is no suite {name!r}; --list shows them")
+    return [suite for suite in suites
+            if any(named(suite, name) for name in names)
+            or ((full or not suite.full_only)
+                and (not names or any(in_folder(suite, name) for name in names)))]
