@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 # shellcheck shell=bash
 # shellcheck disable=SC2034 # The topologies set variables for the suites.
+# shellcheck disable=SC2120 # Many arguments are optional.
 #
 # Shared by the guest suites, which run as root from the top of the checkout:
 #
@@ -293,6 +294,18 @@ add_veth() {
 	raise_netdev "$B_NS" "$B_NETDEV" "$B_IP4" "$B_IP6"
 }
 
+# pin_neighbours: spares the first packets between the ends from waiting for address resolution.
+pin_neighbours() {
+	must in_ns "$A_NS" ip -batch - <<-END
+		neighbour replace $B_IP4 lladdr $B_MAC dev $A_NETDEV
+		neighbour replace $B_IP6 lladdr $B_MAC dev $A_NETDEV
+	END
+	must in_ns "$B_NS" ip -batch - <<-END
+		neighbour replace $A_IP4 lladdr $A_MAC dev $B_NETDEV
+		neighbour replace $A_IP6 lladdr $A_MAC dev $B_NETDEV
+	END
+}
+
 # await_end A|B: waits until that end's device is usable, and sets its GID indices.
 await_end() {
 	local device=$1_DEV family address index
@@ -342,8 +355,6 @@ topology_two_namespaces() {
 # force_over_veth -4|-6 A_ADDRESS B_ADDRESS: routes between two local addresses by the veth pair.
 force_over_veth() {
 	must ip "$1" -batch - <<-END
-		neighbour replace $3 lladdr $B_MAC dev $A_NETDEV
-		neighbour replace $2 lladdr $A_MAC dev $B_NETDEV
 		route add $3 dev $A_NETDEV table 101
 		route add $2 dev $B_NETDEV table 102
 		rule add priority 101 iif lo from $2 to $3 table 101
@@ -366,10 +377,12 @@ restore_rules() {
 #	deva, neta <--veth--> netb, devb	both in the initial namespace
 #
 # IP traffic between A and B crosses the pair. skiff's does too, if it was loaded with direct=0.
+# rdma_cm works here over IPv4 only: it rejects an IPv6 request whose source is a local address.
 topology_forced_veth() {
 	name_ends "" ""
 	add_veth "$@"
 	must sysctl -qw "net.ipv4.conf."{"$A_NETDEV","$B_NETDEV"}.accept_local=1
+	pin_neighbours
 	force_over_veth -4 "$A_IP4" "$B_IP4"
 	force_over_veth -6 "$A_IP6" "$B_IP6"
 	add_both_devices
