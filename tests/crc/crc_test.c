@@ -1,0 +1,313 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+/* Checks kernel/crc against a bitwise CRC, through the interface that the module uses. */
+#include <pthread.h>
+#include <stdatomic.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "crc/crc.h"
+#include "crc/routine.h"
+
+#define EVERY_LENGTH (4096 + 528)
+#define ALIGNMENTS 64
+#define AREA (2 << 20)
+#define MARGIN 64
+#define FILLER 0xa5
+
+#define EXPECT(condition) expect(condition, #condition, __LINE__)
+
+/* Each is AREA bytes between two inaccessible pages. The source is read-only. */
+static u8 *source, *target;
+static bool this_failed, any_failed;
+
+static bool expect(bool holds, const char *condition, int line)
+{
+	if (!holds && !this_failed)
+		printf("# line %d: %s\n", line, condition);
+	this_failed |= !holds;
+	return holds;
+}
+
+static void report(const char *subject, const char *claim)
+{
+	printf("%s - crc: %s %s\n", this_failed ? "not ok" : "ok", subject, claim);
+	any_failed |= this_failed;
+	this_failed = false;
+}
+
+/* Long division with the polynomial as IEEE 802.3 writes it: nothing is shared with the module. */
+static u32 reflect(u32 value)
+{
+	u32 result = 0;
+
+	for (int bit = 0; bit < 32; bit++)
+		result = result << 1 | (value >> bit & 1);
+	return result;
+}
+
+static u32 reference(u32 crc, const u8 *data, size_t length)
+{
+	u32 remainder = reflect(crc);
+
+	for (size_t bit = 0; bit < 8 * length; bit++) {
+		u32 carry = (remainder >> 31 ^ data[bit / 8] >> bit % 8) & 1;
+
+		remainder = remainder << 1 ^ carry * 0x04c11db7;
+	}
+	return reflect(remainder);
+}
+
+static u8 *map_guarded(void)
+{
+	size_t page = sysconf(_SC_PAGESIZE);
+	u8 *area = mmap(NULL, AREA + 2 * page, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+
+	if (area == MAP_FAILED || mprotect(area + page, AREA, PROT_READ | PROT_WRITE)) {
+		perror("mmap");
+		exit(1);
+	}
+	return area + page;
+}
+
+static int load(const char *routine)
+{
+	memcpy(crc_parameter, routine, strlen(routine) + 1);
+	return skiff_crc_init();
+}
+
+/* With the FPU already claimed, short inputs reach the vector routine too. */
+static void open_claimed(struct skiff_crc *section)
+{
+	skiff_crc_open(section);
+	skiff_crc_update(section, 0, source, SKIFF_CRC_CLAIM_MIN);
+}
+
+static bool untouched(const u8 *from, const u8 *to)
+{
+	while (from < to)
+		if (*from++ != FILLER)
+			return false;
+	return true;
+}
+
+static void check(size_t from, size_t to, size_t length, u32 seed, u32 expected)
+{
+	u8 *low = target + to - min(to, MARGIN), *high = target + min(to + length + MARGIN, AREA);
+	struct skiff_crc section;
+
+	if (this_failed)
+		return;
+	memset(low, FILLER, high - low);
+	open_claimed(&section);
+	EXPECT(skiff_crc_update(&section, seed, source + from, length) == expected);
+	EXPECT(skiff_crc_copy(&section, seed, target + to, source + from, length) == expected);
+	skiff_crc_close(&section);
+	EXPECT(!memcmp(target + to, source + from, length));
+	EXPECT(untouched(low, target + to) && untouched(target + to + length, high));
+	if (this_failed)
+		printf("# %zu bytes from offset %zu to offset %zu\n", length, from, to);
+}
+
+/* The target's alignment moves with the length, so every pair of alignments occurs. */
+static void test_lengths_and_alignments(void)
+{
+	for (size_t from = 0; from < ALIGNMENTS; from++) {
+		u32 seed = from * 0x9e3779b9, expected = seed;
+
+		for (size_t length = 0; length <= EVERY_LENGTH; length++) {
+			check(from, (from + length + length / ALIGNMENTS) % ALIGNMENTS, length,
+			      seed, expected);
+			expected = reference(expected, source + from + length, 1);
+		}
+	}
+}
+
+static void test_guard_pages(void)
+{
+	for (size_t length = 0; length <= EVERY_LENGTH; length++) {
+		size_t last = AREA - length;
+
+		check(0, last, length, ~0U, reference(~0U, source, length));
+		check(last, 0, length, ~0U, reference(~0U, source + last, length));
+	}
+}
+
+static void test_long_inputs(void)
+{
+	static const size_t lengths[] = { 9000, 65535, 65536, 65537, 1000003, AREA };
+
+	for (size_t i = 0; i < ARRAY_SIZE(lengths); i++) {
+		size_t last = AREA - lengths[i];
+
+		check(last, last / 2, lengths[i], i, reference(i, source + last, lengths[i]));
+	}
+}
+
+static void test_pieces(void)
+{
+	u32 crc, expected = reference(~0U, source, 28 + 1024);
+	struct skiff_crc section;
+
+	skiff_crc_open(&section);
+	for (size_t cut = 0; cut <= 1024; cut++) {
+		crc = skiff_crc_update(&section, ~0U, source, 28);
+		crc = skiff_crc_copy(&section, crc, target, source + 28, cut);
+		crc = skiff_crc_copy(&section, crc, target + cut, source + 28 + cut, 1024 - cut);
+		skiff_crc_close(&section);
+		EXPECT(crc == expected);
+	}
+}
+
+#define CHANGING_BYTES 640
+static u8 changing[CHANGING_BYTES];
+static atomic_bool keep_changing;
+static atomic_uint changes;
+
+static void *change_source(void *unused)
+{
+	while (keep_changing)
+		memset(changing, ++changes, sizeof(changing));
+	return unused;
+}
+
+/* Scheduling decides only how hard this tries: a sound routine passes under any. */
+static void test_changing_source(void)
+{
+	unsigned int first = changes;
+	struct skiff_crc section;
+	pthread_t thread;
+
+	keep_changing = true;
+	if (!EXPECT(!pthread_create(&thread, NULL, change_source, NULL)))
+		return;
+	open_claimed(&section);
+	for (size_t i = 0; i < 200000 || changes - first < 200000; i++) {
+		size_t length = i % CHANGING_BYTES;
+		u32 crc = skiff_crc_copy(&section, 1, target, changing, length);
+
+		EXPECT(crc == skiff_crc_update(&section, 1, target, length));
+	}
+	skiff_crc_close(&section);
+	keep_changing = false;
+	pthread_join(thread, NULL);
+}
+
+static void test_fpu_sections(void)
+{
+	struct skiff_crc section;
+
+	fake = (struct fake_kernel){};
+	skiff_crc_open(&section);
+	skiff_crc_update(&section, 0, source, 76);
+	skiff_crc_copy(&section, 0, target, source, 8);
+	skiff_crc_close(&section);
+	EXPECT(fake.fpu_sections == 0);
+
+	for (unsigned int train = 1; train <= 2; train++) {
+		fake.plain_bytes = 0;
+		skiff_crc_copy(&section, 0, target, source, 1024);
+		skiff_crc_update(&section, 0, source, 12);
+		skiff_crc_update(&section, 0, source, 1024);
+		EXPECT(fake.fpu_held && fake.fpu_sections == train && !fake.plain_bytes);
+		skiff_crc_close(&section);
+		EXPECT(!fake.fpu_held);
+	}
+}
+
+static void test_without_fpu(void)
+{
+	fake = (struct fake_kernel){ .fpu_forbidden = true };
+	check(1, 2, 4096, 3, reference(3, source + 1, 4096));
+	EXPECT(!fake.fpu_sections && fake.plain_bytes >= 2 * 4096);
+	fake.fpu_forbidden = false;
+}
+
+static void test_routine(const char *name, bool vector)
+{
+	EXPECT(!load(name));
+	test_lengths_and_alignments();
+	report(name, "is right at every length and alignment");
+	test_guard_pages();
+	report(name, "stays inside its buffers");
+	test_long_inputs();
+	report(name, "is right on long inputs");
+	test_pieces();
+	report(name, "is right on a packet in pieces");
+	test_changing_source();
+	report(name, "sums what it stored while the source changes");
+	if (!vector)
+		return;
+	test_fpu_sections();
+	report(name, "claims the FPU once a train, and not for a small packet");
+	test_without_fpu();
+	report(name, "falls back where the FPU is unusable");
+}
+
+static u64 slow_tables(void)
+{
+	return fake.plain_bytes;
+}
+
+static u64 slow_vectors(void)
+{
+	return fake.fpu_sections;
+}
+
+static void test_choice(const char *widest)
+{
+	fake = (struct fake_kernel){ .clock = slow_tables };
+	EXPECT(!load("auto") && !strcmp(crc_parameter, widest) && strstr(fake.log, widest));
+	fake = (struct fake_kernel){ .clock = slow_vectors };
+	EXPECT(!load("auto") && (!strcmp(crc_parameter, "kernel") || !fake.fpu_sections));
+	fake = (struct fake_kernel){};
+	check(0, 0, 4096, 0, reference(0, source, 4096));
+	EXPECT(!fake.fpu_sections);
+	report("loading", "picks what measures fastest, and logs it");
+
+	EXPECT(load("abacus") == -EINVAL && strstr(fake.log, "abacus"));
+	report("loading", "refuses an unknown routine by name");
+}
+
+static void test_missing_features(void)
+{
+	static const char *const needs[][2] = {
+		{ "pclmul", "pclmul" },		 { "pclmul", "ssse3" },
+		{ "pclmul", "sse4.1" },		 { "pclmul-avx", "avx" },
+		{ "pclmul-avx", "xstate" },	 { "vpclmul-256", "avx2" },
+		{ "vpclmul-256", "vpclmulqdq" }, { "vpclmul-256", "xstate" },
+	};
+
+	for (size_t i = 0; i < ARRAY_SIZE(needs); i++) {
+		fake = (struct fake_kernel){ .hidden_feature = needs[i][1], .clock = slow_tables };
+		EXPECT(load(needs[i][0]) < 0);
+		EXPECT(!load("auto") && strcmp(crc_parameter, needs[i][0]));
+	}
+	report("loading", "avoids a routine that the CPU lacks");
+}
+
+int main(void)
+{
+	const char *widest = "kernel";
+
+	setlinebuf(stdout);
+	source = map_guarded();
+	target = map_guarded();
+	for (size_t i = 0; i < AREA; i++)
+		source[i] = random();
+	EXPECT(!mprotect(source, AREA, PROT_READ));
+	EXPECT(~reference(~0U, (const u8 *)"123456789", 9) == 0xcbf43926);
+	report("the reference", "gives CRC-32's check value");
+
+	test_routine("kernel", false);
+	for (int i = 0; i < SKIFF_CRC_ROUTINES; i++) {
+		if (!skiff_crc_routines[i].usable()) {
+			printf("# this CPU cannot run %s\n", skiff_crc_routines[i].name);
+			continue;
+		}
+		widest = skiff_crc_routines[i].name;
+		test_routine(widest, true);
+	}
+	test_choice(widest);
+	test_missing_features();
+	return any_failed;
+}

@@ -1,0 +1,64 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+/* The functions that kernel.h promises. */
+#include <assert.h>
+#include <time.h>
+
+#include "kernel.h"
+
+struct fake_kernel fake;
+
+static u32 table[256];
+
+bool fake_hides(const char *feature)
+{
+	return fake.hidden_feature && !strcmp(fake.hidden_feature, feature);
+}
+
+bool irq_fpu_usable(void)
+{
+	return !fake.fpu_forbidden && !fake.fpu_held;
+}
+
+void kernel_fpu_begin(void)
+{
+	assert(irq_fpu_usable());
+	fake.fpu_held = true;
+	fake.fpu_sections++;
+}
+
+void kernel_fpu_end(void)
+{
+	assert(fake.fpu_held);
+	fake.fpu_held = false;
+}
+
+static void fill_table(void)
+{
+	for (u32 byte = 0; byte < 256; byte++) {
+		table[byte] = byte;
+		for (int bit = 0; bit < 8; bit++)
+			table[byte] = table[byte] >> 1 ^ (table[byte] & 1) * 0xedb88320;
+	}
+}
+
+u32 crc32_le(u32 crc, const void *data, size_t length)
+{
+	const u8 *bytes = data;
+
+	if (!table[1])
+		fill_table();
+	fake.plain_bytes += length;
+	while (length--)
+		crc = crc >> 8 ^ table[(crc ^ *bytes++) & 0xff];
+	return crc;
+}
+
+u64 local_clock(void)
+{
+	struct timespec now;
+
+	if (fake.clock)
+		return fake.clock();
+	clock_gettime(CLOCK_MONOTONIC, &now);
+	return now.tv_sec * 1000000000ULL + now.tv_nsec;
+}
