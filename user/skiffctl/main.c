@@ -1,0 +1,102 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+/* skiffctl shows and changes skiff devices. This file reads the command line. */
+#include <ctype.h>
+#include <limits.h>
+
+#include "skiffctl.h"
+
+static const char usage[] =
+	"Usage: skiffctl [--json] [show [DEVICE]]\n"
+	"       skiffctl [--json] stats [DEVICE] [--watch]\n"
+	"       skiffctl set DEVICE KEY VALUE [KEY VALUE]...\n"
+	"\n"
+	"Settings:\n"
+	"  direct on|off           reach local peers by one copy, without packets\n"
+	"  trains on|off|software  send packets in trains, singly, or segmented in software\n"
+	"  cpus LIST|none          CPUs on which engine threads poll, such as 2,4-7\n"
+	"  idle DURATION           how long they poll before they sleep, such as 500us\n"
+	"\n"
+	"Options:\n"
+	"  -j, --json   print JSON\n"
+	"  -w, --watch  print the counters and their rates every second\n"
+	"  -h, --help   print this text\n";
+
+static const struct command {
+	const char *name;
+	void (*run)(const struct arguments *arguments);
+	int most_words;
+	bool can_watch;
+} commands[] = {
+	{ "show", show, 1, false },
+	{ "set", set, INT_MAX, false },
+	{ "stats", stats, 1, true },
+};
+
+static _Noreturn void help(void)
+{
+	fputs(usage, stdout);
+	flush_output();
+	exit(EXIT_SUCCESS);
+}
+
+static void take_option(struct arguments *arguments, const char *option)
+{
+	if (!strcmp(option, "--json") || !strcmp(option, "-j"))
+		arguments->json = true;
+	else if (!strcmp(option, "--watch") || !strcmp(option, "-w"))
+		arguments->watch = true;
+	else if (!strcmp(option, "--help") || !strcmp(option, "-h"))
+		help();
+	else
+		fail(EXIT_USAGE, "unknown option '%s'; see skiffctl --help", option);
+}
+
+/* Options may stand anywhere. Unlike getopt(), this leaves "-1" to be refused as a value. */
+static struct arguments read_arguments(int argc, char **argv)
+{
+	struct arguments arguments = { .words = argv + 1 };
+	bool options = true;
+
+	for (int i = 1; i < argc; i++) {
+		char *word = argv[i];
+
+		if (!options || word[0] != '-' || isdigit((unsigned char)word[1]))
+			arguments.words[arguments.count++] = word;
+		else if (!strcmp(word, "--"))
+			options = false;
+		else
+			take_option(&arguments, word);
+	}
+	return arguments;
+}
+
+static const struct command *take_command(struct arguments *arguments)
+{
+	const char *name;
+
+	if (!arguments->count)
+		return &commands[0];
+	name = *arguments->words++;
+	arguments->count--;
+	for (size_t i = 0; i < ARRAY_SIZE(commands); i++)
+		if (!strcasecmp(name, commands[i].name))
+			return &commands[i];
+	if (!strcasecmp(name, "help"))
+		help();
+	fail(EXIT_USAGE, "unknown command '%s'; use show, set or stats", name);
+}
+
+int main(int argc, char **argv)
+{
+	struct arguments arguments = read_arguments(argc, argv);
+	const struct command *command = take_command(&arguments);
+
+	if (arguments.count > command->most_words)
+		fail(EXIT_USAGE, "unexpected '%s': %s takes one device at most",
+		     arguments.words[command->most_words], command->name);
+	if (arguments.watch && !command->can_watch)
+		fail(EXIT_USAGE, "--watch works only with stats");
+	command->run(&arguments);
+	flush_output();
+	return EXIT_SUCCESS;
+}

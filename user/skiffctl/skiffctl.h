@@ -1,0 +1,73 @@
+/* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
+#ifndef SKIFFCTL_H
+#define SKIFFCTL_H
+
+#include <stdbool.h>
+#include <stdint.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include <netlink/attr.h>
+#include <netlink/msg.h>
+#include <rdma/skiff_netlink.h>
+
+#define ARRAY_SIZE(array) (sizeof(array) / sizeof((array)[0]))
+#define EXIT_USAGE 2
+
+/* The command line, without the program's and the command's names. */
+struct arguments {
+	char **words;
+	int count;
+	bool json;
+	bool watch;
+};
+
+void show(const struct arguments *arguments);
+void set(const struct arguments *arguments);
+void stats(const struct arguments *arguments);
+
+/* output.c */
+
+[[gnu::format(printf, 2, 3)]] _Noreturn void fail(int status, const char *format, ...);
+void *must_have(void *allocation);
+void flush_output(void);
+void print_text(FILE *stream, const char *text);
+void print_json_string(const char *text);
+
+/* netlink.c. A failure of anything but the request itself ends the program. */
+
+/* What the kernel said about one device. The pointers lead into the message. */
+struct reply {
+	struct nl_msg *message;
+	struct nlattr *attrs[SKIFF_ATTR_MAX + 1];
+	const char *name;
+	uint32_t index;
+};
+
+struct replies {
+	struct reply *devices; /* in order of index */
+	size_t count;
+};
+
+struct nl_msg *new_request(enum skiff_command command, const char *device);
+void put_attribute(struct nl_msg *request, int type, const void *data, size_t length);
+const char *send_request(struct nl_msg *request, struct replies *replies);
+struct replies query(enum skiff_command command, const char *device);
+void free_replies(struct replies *replies);
+
+/* settings.c */
+
+struct setting {
+	const char *key;
+	const char *json_key;
+	enum skiff_attribute attribute;
+	/* Adds the value to the request, or returns what is wrong with it. */
+	const char *(*parse)(struct nl_msg *request, const char *text);
+	void (*print)(const struct nlattr *value, bool json);
+};
+
+/* Ends with a null key. */
+extern const struct setting settings[];
+
+#endif
