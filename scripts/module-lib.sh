@@ -24,5 +24,7 @@ find_headers() {
 	[[ -r $KDIR/include/generated/utsrelease.h ]] ||
 		die "$KDIR does not hold the headers of a configured kernel"
 	KDIR=$(realpath "$KDIR")
+	[[ $KDIR != *[[:space:]:]* ]] || die "Kbuild cannot use headers whose path has a space or a" \
+		"colon: $KDIR. If that is skiff's cache, set XDG_CACHE_HOME to another folder"
 	KVER=$(cut -d '"' -f 2 "$KDIR/include/generated/utsrelease.h")
 }

@@ -56,6 +56,10 @@ def find_kernel(name: str) -> Kernel:
                   Path(fields["build"]))
 
 
+def find_busybox() -> Path:
+    return Path(run([str(SOURCE / "scripts/static-busybox")], "there is no busybox").rstrip("\n"))
+
+
 @contextmanager
 def locked(folder: Path) -> Iterator[None]:
     folder.mkdir(parents=True, exist_ok=True)

@@ -16,7 +16,7 @@ WARNINGS = (r"-+\[ cut here \]", r"WARNING: ", r"BUG: ", r"kernel BUG at", r"Oop
 BUG_TAINTS = 1 << 5 | 1 << 7 | 1 << 9 | 1 << 14
 CONTEXT_LINES = 3
 REPORT_LINES = 400
-TAIL_LINES = 40
+TAIL_LINES = 150
 
 
 def starts_with(patterns: tuple[str, ...], line: str) -> bool:

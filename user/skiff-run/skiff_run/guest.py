@@ -9,6 +9,7 @@ import signal
 import socket
 import subprocess
 import time
+from contextlib import suppress
 from pathlib import Path
 
 from . import qemu, streams
@@ -19,6 +20,8 @@ from .options import Options
 PR_SET_PDEATHSIG = 1
 POLL_SECONDS = 0.1
 STALL_REPORT_SECONDS = 5
+SYSRQ_SECONDS = 1.5
+DRAIN_SECONDS = 2
 
 
 def die_with_parent() -> None:
@@ -56,7 +59,10 @@ class Guest:
         source = self.pairs["console"][0]
         if not select.select([source], [], [], POLL_SECONDS)[0]:
             return True
-        data = source.recv(streams.CHUNK)
+        try:
+            data = source.recv(streams.CHUNK)
+        except ConnectionResetError:
+            return False
         *lines, self.partial_line = (self.partial_line + data.replace(b"\r", b"")).split(b"\n")
         for line in lines:
             self.console.add_line(line.decode(errors="replace"))
@@ -82,6 +88,15 @@ class Guest:
                 return self.finished()
         return True
 
+    def ask_what_hangs(self) -> None:
+        """Has the kernel print the stacks of its blocked tasks and of its CPUs."""
+        for key in (b"w", b"l"):
+            with suppress(OSError):
+                self.pairs["console"][0].sendall(qemu.SYSRQ + key)
+            deadline = time.monotonic() + SYSRQ_SECONDS
+            while time.monotonic() < deadline and self.read_console():
+                pass
+
     def failure(self, message: str, status: Status) -> Failure:
         excerpt = self.console.excerpt()
         return Failure(f"{message}; the console says:\n{excerpt}" if excerpt else message, status)
@@ -106,9 +121,11 @@ class Guest:
             for thread in (self.stdout, self.stderr, streams.Input(self.pairs["stdin"][0])):
                 thread.start()
             in_time = self.watch()
+            if not in_time and self.console.started:
+                self.ask_what_hangs()
         finally:
             process.kill()
             process.wait()
         for output in (self.stdout, self.stderr):
-            output.join(timeout=STALL_REPORT_SECONDS)
+            output.join(timeout=DRAIN_SECONDS)
         return self.verdict(in_time)

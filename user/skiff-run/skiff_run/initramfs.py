@@ -2,13 +2,12 @@
 """Packs the guest's first file system: busybox, the scripts in guest/, modules and the job."""
 
 import os
-import shutil
 import stat
 from collections.abc import Iterable
 from pathlib import Path, PurePosixPath
 
 from . import modules
-from .build import Kernel
+from .build import Kernel, find_busybox
 from .failure import Failure
 from .options import Options
 
@@ -20,7 +19,7 @@ INHERITED = ("HOME", "LANG", "LC_ALL", "TERM", "TZ")
 def cpio(files: dict[str, bytes]) -> bytes:
     """An archive in the "newc" format, with the folders that the files need."""
     folders = sorted({str(parent) for name in files for parent in PurePosixPath(name).parents})
-    entries = [(name, stat.S_IFDIR, b"") for name in folders]
+    entries: list[tuple[str, int, bytes]] = [(name, stat.S_IFDIR, b"") for name in folders]
     entries += [(name, stat.S_IFREG, data) for name, data in files.items()]
     archive = bytearray()
     for inode, (name, kind, data) in enumerate([*entries, ("TRAILER!!!", 0, b"")]):
@@ -30,15 +29,6 @@ def cpio(files: dict[str, bytes]) -> bytes:
             archive += part
             archive += bytes(-len(archive) % 4)
     return bytes(archive)
-
-
-def busybox() -> bytes:
-    path = shutil.which("busybox.static") or shutil.which("busybox")
-    image = Path(path).read_bytes() if path else b""
-    # A dynamic program names its loader in its first page.
-    if not image or b"/ld-" in image[:4096]:
-        raise Failure("a static busybox is needed; on Debian, install busybox-static")
-    return image
 
 
 def word_list(words: Iterable[str]) -> bytes:
@@ -70,14 +60,15 @@ def pack(options: Options, kernel: Kernel, build: Path, token: str) -> bytes:
     provider = any(build.glob("lib/libskiff-rdmav*.so"))
     job = {
         "settings": [token, os.getcwd(), str(build), str(kernel.modules),
-                     "yes" if provider else "", "yes" if options.device else ""],
+                     "yes" if provider else "", "yes" if options.device else "",
+                     "yes" if options.count_instructions else ""],
         "command": options.command,
         "environment": environment(options),
         "writable": [str(folder) for folder in sorted(options.writable)],
     }
     return cpio({
         "init": (GUEST_SCRIPTS / "init").read_bytes(),
-        "skiff/busybox": busybox(),
+        "skiff/busybox": find_busybox().read_bytes(),
         "skiff/run": (GUEST_SCRIPTS / "run").read_bytes(),
         **{f"skiff/{name}": word_list(words) for name, words in job.items()},
         **module_files(options, kernel, build),

@@ -7,6 +7,7 @@ from .options import Options
 
 PROGRAM = "qemu-system-x86_64"
 PORTS = ("stdin", "stdout", "stderr")
+SYSRQ = b"\x01b"  # sent to the console, this makes QEMU send a break, and the next key is a SysRq
 
 
 def machine(options: Options) -> list[str]:
@@ -21,7 +22,7 @@ def machine(options: Options) -> list[str]:
 
 def kernel_arguments(options: Options) -> str:
     words = ["console=ttyS0", f"loglevel={7 if options.verbose else 5}", "printk.time=1",
-             "oops=panic", "panic=-1"]
+             "oops=panic", "panic=-1", "sysrq_always_enabled"]
     if not options.kvm:
         # A busy host makes the emulated clock and timer look broken.
         words += ["tsc=reliable", "no_timer_check", "mitigations=off"]
@@ -44,7 +45,8 @@ def command(options: Options, image: Path, initramfs: int, sockets: dict[str, in
                  "-append", kernel_arguments(options),
                  "-serial", "chardev:console", "-device", "virtio-serial-pci"]
     for name, descriptor in sockets.items():
-        arguments += ["-chardev", f"socket,id={name},fd={descriptor}"]
+        escapes = "on" if name == "console" else "off"
+        arguments += ["-chardev", f"socket,id={name},fd={descriptor},mux={escapes}"]
     for name in PORTS:
         arguments += ["-device", f"virtserialport,chardev={name},name={name}"]
     arguments += share("root", Path("/"), ",readonly=on")
