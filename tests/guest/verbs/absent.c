@@ -1,0 +1,77 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+/* Verbs that skiff does not have say so, and are not advertised. */
+#include <fcntl.h>
+
+#include "harness/harness.h"
+
+static struct ibv_device_attr_ex abilities(void)
+{
+	struct ibv_device_attr_ex attr;
+
+	CHECK_OK(ibv_query_device_ex(near.context, NULL, &attr));
+	return attr;
+}
+
+static void xrc(void)
+{
+	struct ibv_xrcd_init_attr attr = {
+		.comp_mask = IBV_XRCD_INIT_ATTR_FD | IBV_XRCD_INIT_ATTR_OFLAGS,
+		.fd = -1,
+		.oflags = O_CREAT,
+	};
+	struct setup setup = defaults(IBV_QPT_XRC_SEND);
+
+	CHECK(!(near.limits.device_cap_flags & IBV_DEVICE_XRC));
+	CHECK_REFUSED(ibv_open_xrcd(near.context, &attr), EOPNOTSUPP);
+	CHECK_REFUSED(try_create_qp(&near, &setup), EOPNOTSUPP);
+}
+
+static void on_demand_paging(void)
+{
+	uint8_t *bytes = bytes_of(unregistered(8, 0));
+
+	CHECK_EQUAL(abilities().odp_caps.general_caps, 0);
+	CHECK_REFUSED(ibv_reg_mr(near.pd, bytes, 8, IBV_ACCESS_ON_DEMAND), EOPNOTSUPP);
+}
+
+static void device_memory(void)
+{
+	struct ibv_alloc_dm_attr attr = { .length = 64 };
+
+	CHECK_EQUAL(abilities().max_dm_size, 0);
+	CHECK_REFUSED(ibv_alloc_dm(near.context, &attr), EOPNOTSUPP);
+}
+
+static void raw_packets(void)
+{
+	struct setup setup = defaults(IBV_QPT_RAW_PACKET);
+
+	CHECK_EQUAL(abilities().raw_packet_caps, 0);
+	CHECK_REFUSED(try_create_qp(&near, &setup), EOPNOTSUPP);
+}
+
+static void send_operations(void)
+{
+	struct setup setup = defaults(IBV_QPT_UD);
+
+	CHECK_EQUAL(abilities().tso_caps.max_tso, 0);
+	setup.send_ops = IBV_QP_EX_WITH_TSO;
+	CHECK_REFUSED(try_create_qp(&near, &setup), EOPNOTSUPP);
+	setup.send_ops = IBV_QP_EX_WITH_RDMA_WRITE;
+	CHECK_REFUSED(try_create_qp(&near, &setup), EOPNOTSUPP);
+}
+
+static void tag_matching(void)
+{
+	struct ibv_cq_init_attr_ex attr = { .cqe = 1, .wc_flags = IBV_WC_EX_WITH_TM_INFO };
+
+	CHECK_EQUAL(abilities().tm_caps.max_num_tags, 0);
+	CHECK_REFUSED(ibv_create_cq_ex(near.context, &attr), EOPNOTSUPP);
+}
+
+static const struct test_case cases[] = {
+	CASE(xrc, CLASSIC),   CASE(on_demand_paging, CLASSIC), CASE(device_memory, CLASSIC),
+	CASE(raw_packets, 0), CASE(send_operations, EXTENDED), CASE(tag_matching, EXTENDED),
+};
+
+TOPIC(absent, cases)
