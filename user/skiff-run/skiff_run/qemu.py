@@ -26,6 +26,9 @@ def kernel_arguments(options: Options) -> str:
     if not options.kvm:
         # A busy host makes the emulated clock and timer look broken.
         words += ["tsc=reliable", "no_timer_check", "mitigations=off"]
+        # While it boots the kernel patches code that idle CPUs run. QEMU 7.2 can leave another CPU
+        # with a half-patched translation, which oopses on an int3. So those start afterwards.
+        words += ["maxcpus=1"]
     return " ".join(words)
 
 
