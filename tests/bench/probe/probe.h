@@ -1,0 +1,78 @@
+/* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
+#ifndef BENCH_PROBE_H
+#define BENCH_PROBE_H
+
+#include <infiniband/verbs.h>
+#include <netinet/in.h>
+#include <rdma/rdma_cma.h>
+#include <stdbool.h>
+
+#define QUEUE_DEPTH 64
+#define READ_DEPTH 16
+
+/* How a request is posted. */
+enum style {
+	STYLE_PLAIN,
+	STYLE_INLINE,
+	STYLE_WR
+};
+
+/* One measurement, as the command line asked for it. */
+struct job {
+	const char *label;
+	struct sockaddr_in from, to;
+	size_t amount; /* bytes, unless the measurement says otherwise */
+	enum ibv_wr_opcode opcode;
+	enum style style;
+	int threads;
+};
+
+struct end {
+	struct rdma_cm_id *id;
+	struct ibv_pd *pd;
+	struct ibv_cq *cq;
+	struct ibv_qp *qp;
+	struct ibv_qp_ex *qp_ex; /* with STYLE_WR */
+	struct ibv_mr *mr;
+};
+
+/* Two connected RC queue pairs. One thread drives both. */
+struct pair {
+	struct end near, far;
+	enum style style;
+};
+
+/* main.c */
+void *need(void *object, const char *what);
+void must(int error, const char *what);
+double now(void);
+void *allocate(size_t size);
+void scramble(void *buffer, size_t size);
+void report(const struct job *job, const char *detail, double value);
+
+/* pair.c */
+void pair_connect(struct pair *pair, const struct job *job);
+void pair_clone(struct pair *clone, const struct pair *model, unsigned int depth);
+void pair_register(struct pair *pair, void *near, void *far, size_t size);
+void pair_open(struct pair *pair, const struct job *job, size_t size);
+void pair_post(struct pair *pair, enum ibv_wr_opcode opcode, size_t size, bool signalled);
+void end_post_receive(struct end *end);
+bool end_poll(struct end *end);
+void end_wait(struct end *end);
+
+/* traffic.c */
+unsigned int batch_size(size_t size);
+unsigned int round_count(size_t size);
+double stream_batch(struct pair *pair, enum ibv_wr_opcode opcode, size_t size);
+
+/* The measurements, each described where it is defined. */
+void measure_sends(const struct job *job);
+void measure_stream(const struct job *job);
+void measure_tcp(const struct job *job);
+void measure_copy(const struct job *job);
+void measure_scale(const struct job *job);
+void measure_memory(const struct job *job);
+void measure_parallel(const struct job *job);
+void measure_fairness(const struct job *job);
+
+#endif

@@ -1,0 +1,201 @@
+# SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+"""The sections of the report. Each plans its steps, runs them and prints what they found."""
+from collections.abc import Callable, Sequence
+
+import plot
+from machine import BUILD, SUBJECT, Link, Machine, Step, output_of
+from report import Cell, heading, paragraph, size, table
+
+DIRECT, WIRE, JUMBO = Link("direct", 9000), Link("wire", 1500), Link("wire", 9000)
+CARRIERS = (DIRECT, WIRE)
+REPEATS = 3  # of wall-clock measurements; counted instructions hardly vary
+PLOT = BUILD / "bench/cost-by-size.svg"
+
+OPERATIONS = {
+    "send:8": "8 B SEND",
+    "send-inline:8": "8 B SEND, inline",
+    "send-wr:8": "8 B SEND, `ibv_wr_*`",
+    "write:8": "8 B WRITE stream",
+    "write-inline:8": "8 B WRITE stream, inline",
+    "write-wr:8": "8 B WRITE stream, `ibv_wr_*`",
+    "write:65536": "64 KiB WRITE",
+    "read:65536": "64 KiB READ",
+}
+# The name, and what turns the measurement into the unit that the name gives.
+PERFTESTS = {
+    "ib_send_lat:8": ("8 B SEND latency, µs", 1),
+    "ib_read_lat:8": ("8 B READ latency, µs", 1),
+    "ib_write_bw:8": ("8 B WRITE, thousand messages/s", 1000),
+    "ib_write_bw:65536": ("64 KiB WRITE, MB/s", 65536),
+    "ib_read_bw:65536": ("64 KiB READ, MB/s", 65536),
+}
+
+
+def drivers(machine: Machine) -> list[str]:
+    return [SUBJECT, *machine.rivals]
+
+
+def comparison_header(machine: Machine, *leading: str) -> list[str]:
+    return [*leading, *drivers(machine), *(f"× {rival}" for rival in machine.rivals)]
+
+
+def compared(ours: float, theirs: Sequence[float | None], less_is_better: bool) -> list[Cell]:
+    ratios = [other and (other / ours if less_is_better else ours / other) for other in theirs]
+    return [ours, *theirs, *ratios]
+
+
+def supports(driver: str, label: str) -> bool:
+    return driver != "siw" or "-wr:" not in label
+
+
+def cost(machine: Machine) -> None:
+    """cost per operation, beside rxe and siw"""
+    links = (DIRECT, WIRE, JUMBO)
+    results = machine.run([
+        Step(driver, link, [label for label in OPERATIONS if supports(driver, label)])
+        for link in links for driver in drivers(machine)], cost=True)
+    heading(f"{machine.cost_unit.capitalize()} per operation")
+    paragraph("""One thread drives both ends of an RC connection and checks the data; the kernel's
+        work is included. "direct" is one device; "wire" is two, across a veth pair with that MTU.
+        A SEND goes alone, with its receive and both completions. WRITEs and READs are posted one by
+        one in batches of 32 (8 at 64 KiB), the last one signalled. A column "× rxe" says how many
+        times better than rxe the figure is.""")
+    table(comparison_header(machine, "Link", "Operation"), [
+        [str(link), name, *compared(
+            results.median(SUBJECT, link, label),
+            [results.median(rival, link, label) if supports(rival, label) else None
+             for rival in machine.rivals], less_is_better=True)]
+        for link in links for label, name in OPERATIONS.items()])
+
+
+def sizes(machine: Machine) -> None:
+    """cost against message size, beside rxe, siw, TCP and a bare copy; draws a plot"""
+    counts = [8, *(4 ** power for power in range(3, 11))]
+    sources = {driver: (driver, "write") for driver in drivers(machine)}
+    sources |= {"TCP": (SUBJECT, "tcp"), "copy": (SUBJECT, "copy")}
+    results = machine.run([
+        Step(driver, link, [f"{kind}:{count}" for owner, kind in sources.values()
+                            if owner == driver for count in counts])
+        for link in CARRIERS for driver in drivers(machine)], cost=True)
+    panels = {str(link): {name: [results.median(driver, link, f"{kind}:{count}")
+                                 for count in counts] for name, (driver, kind) in sources.items()}
+              for link in CARRIERS}
+    PLOT.parent.mkdir(parents=True, exist_ok=True)
+    PLOT.write_text(plot.draw(panels, counts, machine.cost_unit))
+    heading(f"{machine.cost_unit.capitalize()} against message size")
+    paragraph(f"""Streams of WRITEs, beside a TCP send and receive between the same addresses and a
+        word-by-word copy. The plot is in `{PLOT}`.""")
+    table(["Link", "Size", *sources],
+          [[link, size(count), *(values[index] for values in series.values())]
+           for link, series in panels.items() for index, count in enumerate(counts)])
+
+
+def perftest(machine: Machine) -> None:
+    """perftest's latency, message rate and bandwidth, beside rxe and siw"""
+    results = machine.run([Step(driver, link, list(PERFTESTS), tool="perftest")
+                           for _ in range(REPEATS) for link in CARRIERS
+                           for driver in drivers(machine)], cost=False)
+    rows: list[list[Cell]] = []
+    for link in CARRIERS:
+        for label, (name, factor) in PERFTESTS.items():
+            ours, *theirs = (results.median(driver, link, label) * factor
+                             for driver in drivers(machine))
+            rows.append([str(link), name, *compared(ours, theirs, "_lat" in label)])
+    heading("perftest, by the wall clock")
+    paragraph(f"""Medians of {REPEATS} runs, with the drivers taking turns. In `ib_send_lat` both
+        processes spin, so on two CPUs a driver's worker may wait a scheduler tick for each message:
+        milliseconds there measure scheduling. In `ib_read_lat` only one spins.""")
+    table(comparison_header(machine, "Link", "Test"), rows)
+
+
+def memory(machine: Machine) -> None:
+    """kernel memory per RC QP"""
+    depth = 128
+    roce = [driver for driver in drivers(machine) if driver != "siw"]
+    results = machine.run([Step(driver, DIRECT, [f"memory:{depth}"]) for driver in roce], cost=True)
+
+    def column(driver: str) -> list[float]:
+        shallow, slab, mapped, deep = (
+            results.median(driver, DIRECT, f"memory:{depth}/{detail}")
+            for detail in ("shallow-kernel", "shallow-slab", "shallow-mapped", "deep-kernel"))
+        return [shallow - mapped, slab, mapped, (deep - shallow) / (depth - 1), deep]
+
+    heading("Kernel memory per RC QP")
+    paragraph("""Bytes, from the fall in free memory over 2,000 QPs that were connected and used
+        once. That includes what the RDMA core and the mappings' bookkeeping take.""")
+    names = ["Fixed: all but the mapped rings, at depth 1", "Slab memory at depth 1",
+             "Mapped rings at depth 1, in whole pages", "Each further send and receive entry",
+             f"In all, at depth {depth}"]
+    table(["Part", *roce], [[name, *(round(value) for value in values)]
+                            for name, *values in zip(names, *map(column, roce))])
+
+
+def scale(machine: Machine) -> None:
+    """cost with 10,000 QPs and MRs against one pair"""
+    labels = ["scale:1", "scale:5000"]
+    results = machine.run([Step(SUBJECT, link, labels) for link in CARRIERS], cost=True)
+    rows: list[list[Cell]] = []
+    for link in CARRIERS:
+        one, many = (results.median(SUBJECT, link, label) for label in labels)
+        rows.append([str(link), one, many, many / one])
+    heading("Many QPs and MRs")
+    paragraph(f"""{machine.cost_unit.capitalize()} for one signalled 8-byte WRITE, with the
+        connected pairs and their MRs used in turn. A count of instructions sees no cache
+        misses; a run on a real host does.""")
+    table(["Link", "One pair", "10,000 QPs and MRs", "Ratio"], rows)
+
+
+def parallel(machine: Machine) -> None:
+    """two QP pairs on two CPUs against one"""
+    counts, kinds = (8, 65536), ("one-pair", "two-pairs")
+    labels = [f"{kind}:{count}" for count in counts for kind in kinds] * REPEATS
+    results = machine.run([Step(SUBJECT, link, labels) for link in CARRIERS], cost=False)
+    rows: list[list[Cell]] = []
+    for link in CARRIERS:
+        for count in counts:
+            one, two = (results.median(SUBJECT, link, f"{kind}:{count}") for kind in kinds)
+            rows.append([str(link), size(count), one, two, two / one])
+    heading("Two CPUs")
+    paragraph(f"""WRITEs a second by the wall clock, medians of {REPEATS}. The pairs share their
+        devices, and each has its own CQs, thread and CPU.""")
+    table(["Link", "Size", "One pair", "Two pairs", "Ratio"], rows)
+
+
+def fairness(machine: Machine) -> None:
+    """what an 8-byte SEND waits for beside a stream of 1 GiB WRITEs"""
+    label = f"fairness:{1 << 30}"
+    results = machine.run([Step(SUBJECT, link, [label]) for link in CARRIERS], cost=True)
+    heading("A small message beside a large one")
+    paragraph("""KiB of a 1 GiB WRITE that land, on one CPU, between the post of an 8-byte SEND on
+        another QP and the completion of its receive. 200 SENDs.""")
+    table(["Link", "Median", "99th percentile", "Worst"],
+          [[str(link), *(results.median(SUBJECT, link, f"{label}/{detail}")
+                         for detail in ("median", "p99", "worst"))] for link in CARRIERS])
+
+
+def kicks(machine: Machine) -> None:
+    """system calls per operation, with and without an engine thread"""
+    labels, engines = ["send:8", "write:8", "write:65536"], ("none", "1")
+    results = machine.run([Step(SUBJECT, link, labels * REPEATS, engine=engine)
+                           for link in CARRIERS for engine in engines], cost=False)
+    heading("Kicks per operation")
+    paragraph(f"""System calls that the provider makes, from the devices' `kicks` counters, medians
+        of {REPEATS}. The engine thread has CPU 1 (`skiffctl set DEV cpus 1`), and the application
+        CPU 0.""")
+    table(["Link", "Operation", "No engine", "Engine thread"],
+          [[str(link), OPERATIONS[label],
+            *(results.median(SUBJECT, link, f"{label}/kicks", engine) for engine in engines)]
+           for link in CARRIERS for label in labels])
+
+
+def crc(machine: Machine) -> None:
+    """the ICRC routines beside ISA-L and libdeflate, natively"""
+    report = output_of(str(BUILD / "tests/crc-bench"))
+    heading("ICRC routines, run natively")
+    print(report, end="\n\n", flush=True)
+
+
+Section = Callable[[Machine], None]
+ALL: list[Section] = [cost, sizes, perftest, memory, scale, parallel, fairness, kicks, crc]
+# These two need a machine with nothing else on it, and with one CPU.
+GUEST_ONLY: list[Section] = [memory, fairness]
