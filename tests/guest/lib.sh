@@ -170,11 +170,11 @@ load_rxe() {
 
 # load_driver [SKIFF_PARAMETER...]: loads $DRIVER.
 load_driver() {
-	if [[ $DRIVER == skiff ]]; then
-		load_skiff "$@"
-	else
-		load_module "rdma_$DRIVER"
-	fi
+	case $DRIVER in
+	skiff) load_skiff "$@" ;;
+	rxe) load_rxe ;;
+	*) load_module "$DRIVER" ;;
+	esac
 }
 
 # Devices
