@@ -96,9 +96,9 @@ def build_skiff(kernel: Kernel, rebuild: bool) -> Path:
     tree = SOURCE if in_place else cached_copy()
     folder = os.environ.get("SKIFF_BUILD") or "build"
     if rebuild:
-        goals = ["user", "module"] if (tree / "Kbuild").exists() else ["user"]
         with locked(tree / folder):
             run(["make", "-s", f"-j{len(os.sched_getaffinity(0))}", "-C", str(tree),
-                 f"BUILD={folder}", f"KDIR={kernel.build}", *goals],
-                f"skiff does not build for Linux {kernel.release}")
+                 f"BUILD={folder}", f"KDIR={kernel.build}", "user", "module"],
+                f"skiff does not build for Linux {kernel.release}; "
+                "--no-build runs the guest with what was built before")
     return tree / folder
