@@ -76,8 +76,8 @@ def good_read(peer):
 
 # Packets that are dropped. Each is a good WRITE but for one fault.
 
-def expect_drop(peer, cause, send, count=1):
-    with peer.counting(cause, count):
+def expect_drop(peer, cause, send):
+    with peer.counting(cause):
         send()
         peer.expect_silence(0)
     peer.expect_memory()
@@ -386,8 +386,8 @@ def train_with_runt(peer):
 @case("a WRITE cut into segments of 15 bytes is dropped", 15)
 def tiny_segments(peer, size):
     datagram = peer.seal(peer.write_only(0, 0, WORD))
-    segments = -(-len(datagram) // size)
-    expect_drop(peer, "drop_malformed", lambda: peer.send_raw(datagram, size), segments)
+    # No segment can hold a packet, so the train is dropped as one.
+    expect_drop(peer, "drop_malformed", lambda: peer.send_raw(datagram, size))
 
 
 def run(function, arguments, family, connection):
