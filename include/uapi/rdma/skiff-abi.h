@@ -1,0 +1,252 @@
+/* SPDX-License-Identifier: ((GPL-2.0 WITH Linux-syscall-note) OR BSD-2-Clause) */
+/*
+ * The rings, the doorbell page and the commands that the module and the provider share.
+ *
+ * The ABI grows by flags and opcodes. Reserved fields and unknown flags must be zero, and the
+ * module says which features it has in struct skiff_alloc_context_resp.
+ */
+#ifndef SKIFF_ABI_H
+#define SKIFF_ABI_H
+
+#include <linux/ioctl.h>
+#include <linux/types.h>
+
+#define SKIFF_DRIVER_ID 0x534b4946
+#define SKIFF_ABI_VERSION 1
+
+/* Where to find a ring: its header lies @offset bytes into a mapping that can be made once. */
+struct skiff_ring_layout {
+	__aligned_u64 mmap_offset;
+	__u32 mmap_size;
+	__u32 offset;
+	__u32 depth; /* a power of two; 0 if there is no ring */
+	__u32 stride;
+};
+
+enum skiff_ring_flags {
+	/* The QP's state allows posts. */
+	SKIFF_RING_OPEN = 1 << 0,
+	/* Receive ring: the QP is in error, so a post needs a kick to be flushed. */
+	SKIFF_RING_FLUSHING = 1 << 1,
+	/* Send ring: a timer will look at it within SKIFF_BURST_MAX_NS, so a post may wait. */
+	SKIFF_RING_WATCHED = 1 << 2,
+};
+
+#define SKIFF_BURST_MAX_NS 100000
+
+enum skiff_arm_flags {
+	SKIFF_ARM_SOLICITED = 1 << 0,
+	SKIFF_ARM_ANY = 1 << 1,
+};
+
+/*
+ * A ring is this header and then its entries. Indices run freely and wrap at 2^32. The client
+ * produces in send and receive rings, and consumes in completion rings.
+ */
+struct skiff_ring_header {
+	/* Written by the client. */
+	__u32 client_index;
+	__u32 arm; /* completion ring: set by the client, cleared by the device, both atomically */
+	__u32 client_reserved[14];
+
+	/* Written by the device. In a completion ring the index moves only at a resize. */
+	__u32 device_index;
+	__u32 flags;
+	struct skiff_ring_layout successor; /* after a resize */
+	__u32 device_reserved[8];
+};
+
+/* These have the values of the verbs opcodes. */
+enum skiff_wr_opcode {
+	SKIFF_WR_WRITE = 0,
+	SKIFF_WR_WRITE_WITH_IMM = 1,
+	SKIFF_WR_SEND = 2,
+	SKIFF_WR_SEND_WITH_IMM = 3,
+	SKIFF_WR_READ = 4,
+	SKIFF_WR_COMPARE_SWAP = 5,
+	SKIFF_WR_FETCH_ADD = 6,
+	SKIFF_WR_LOCAL_INV = 7,
+	SKIFF_WR_BIND_MW = 8,
+	SKIFF_WR_SEND_WITH_INV = 9,
+	SKIFF_WR_FLUSH = 14,
+	SKIFF_WR_ATOMIC_WRITE = 15,
+	/* 0x20 is kept for kernel clients. */
+};
+
+/* These have the values of the verbs send flags. */
+enum skiff_wr_flags {
+	SKIFF_WR_FENCE = 1 << 0,
+	SKIFF_WR_SIGNALED = 1 << 1,
+	SKIFF_WR_SOLICITED = 1 << 2,
+	SKIFF_WR_INLINE = 1 << 3,
+};
+
+struct skiff_sge {
+	__aligned_u64 addr;
+	__u32 length;
+	__u32 lkey;
+};
+
+struct skiff_wqe_remote {
+	__aligned_u64 addr;
+	__u32 rkey;
+	__u32 reserved;
+	union {
+		struct {
+			__aligned_u64 swap_add;
+			__aligned_u64 compare;
+		} atomic;
+		struct {
+			__u32 length;
+			__u8 placement;
+			__u8 selectivity;
+		} flush;
+	};
+};
+
+struct skiff_wqe_datagram {
+	__u32 ah;
+	__u32 qpn;
+	__u32 qkey;
+	__u32 reserved;
+};
+
+struct skiff_wqe_bind {
+	__aligned_u64 addr;
+	__aligned_u64 length;
+	__u32 mr_lkey;
+	__u32 mw_rkey;
+	__u32 new_rkey;
+	__u32 access;
+};
+
+/* Operands that the opcode does not use are ignored. */
+struct skiff_send_wqe {
+	__aligned_u64 wr_id;
+	__u8 opcode;
+	__u8 flags;
+	__u16 count; /* of the SGEs that follow or, with SKIFF_WR_INLINE, of the bytes */
+	union {
+		__be32 imm_data;
+		__u32 invalidate_rkey;
+	};
+	union {
+		struct skiff_wqe_remote remote;
+		struct skiff_wqe_datagram datagram;
+		struct skiff_wqe_bind bind;
+	};
+	struct skiff_sge sge[];
+};
+
+struct skiff_recv_wqe {
+	__aligned_u64 wr_id;
+	__u32 count;
+	__u32 reserved;
+	struct skiff_sge sge[];
+};
+
+/* These have the values of the kernel's verbs. Those of libibverbs differ. */
+enum skiff_wc_flags {
+	SKIFF_WC_GRH = 1 << 0,
+	SKIFF_WC_WITH_IMM = 1 << 1,
+	SKIFF_WC_WITH_INV = 1 << 2,
+};
+
+/* The status and the opcode have the values of the verbs. */
+struct skiff_completion {
+	__aligned_u64 wr_id;
+	__u32 qpn;
+	__u32 byte_len;
+	union {
+		__be32 imm_data;
+		__u32 invalidated_rkey;
+	};
+	__u32 src_qpn;
+	__u8 status;
+	__u8 opcode;
+	__u8 flags;
+	__u8 sl;
+	/* For kernel clients; zero otherwise. */
+	__u16 vlan_id;
+	__u8 network_type;
+	__u8 reserved;
+};
+
+/* An entry is complete once its stamp, which is written last, matches the index being polled. */
+#define SKIFF_CQE_STAMP(index) ((__u32)(index) << 1 | 1)
+
+struct skiff_cqe {
+	struct skiff_completion completion;
+	__aligned_u64 kernel_qp; /* zero in a mapped ring */
+	__u32 reserved[5];
+	__u32 stamp;
+};
+
+#define SKIFF_DOORBELLS (1 << 17)
+
+/*
+ * One per context. Each side of the handshakes below stores one word and then loads another, so
+ * each needs a full fence in between.
+ */
+struct skiff_doorbell_page {
+	/* Written by the device. */
+	__u32 polled; /* an engine thread will see a rung bell */
+	__u32 work_waiting; /* a poll that finds nothing should kick with SKIFF_KICK_HELP */
+	__u32 dead; /* the device was removed */
+	__u32 reserved[13];
+
+	/* A bit per QP, set and cleared atomically by both sides: it has work to be served. */
+	__u32 bells[SKIFF_DOORBELLS / 32];
+};
+
+/* Requests of the kick fd. Those that name a QP take its doorbell number as the argument. */
+#define SKIFF_KICK_QP _IO(0x1b, 0xe0)
+/* The same, and more posts are likely: asks for SKIFF_RING_WATCHED. */
+#define SKIFF_KICK_BURST _IO(0x1b, 0xe1)
+/* Serves rung bells for one turn. */
+#define SKIFF_KICK_HELP _IO(0x1b, 0xe2)
+/* Gives every rung bell a turn. */
+#define SKIFF_KICK_ALL _IO(0x1b, 0xe3)
+
+/* The uverbs object behind the kick fd. */
+enum skiff_objects {
+	SKIFF_OBJECT_KICK = 0x1000,
+};
+
+enum skiff_kick_methods {
+	SKIFF_METHOD_KICK_OPEN = 0x1000,
+};
+
+enum skiff_kick_open_attrs {
+	SKIFF_ATTR_KICK_OPEN_FD = 0x1000,
+};
+
+struct skiff_alloc_context_resp {
+	__aligned_u64 features; /* none yet */
+	__aligned_u64 doorbell_mmap_offset;
+	__u32 doorbell_mmap_size;
+	__u32 reserved;
+};
+
+struct skiff_create_ah_resp {
+	__u32 number;
+	__u32 reserved;
+};
+
+struct skiff_create_cq_resp {
+	struct skiff_ring_layout ring;
+};
+
+struct skiff_create_srq_resp {
+	struct skiff_ring_layout ring;
+};
+
+/* Both rings lie in one mapping. */
+struct skiff_create_qp_resp {
+	struct skiff_ring_layout send;
+	struct skiff_ring_layout recv;
+	__u32 doorbell;
+	__u32 reserved;
+};
+
+#endif

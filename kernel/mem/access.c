@@ -1,0 +1,160 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+/* Checks a key and turns it into a cursor. */
+
+#include <rdma/ib_verbs.h>
+
+#include "mem/access.h"
+
+static __always_inline void open_range(const struct skiff_grant *grant, u64 iova, u32 length,
+				       struct skiff_range *range)
+{
+	u64 position = iova - grant->iova + grant->offset;
+	u32 block_size = 1U << grant->block_shift;
+	u32 within = position & (block_size - 1);
+	u8 *const *block;
+
+	if (!grant->blocks) {
+		skiff_range_init(range, (void *)(uintptr_t)iova, length);
+		return;
+	}
+	block = &grant->blocks[position >> grant->block_shift];
+	range->addr = *block + within;
+	range->run = min(length, block_size - within);
+	range->length = length;
+	range->block = block + 1;
+	range->block_size = block_size;
+}
+
+/* Checks @extent bytes, and opens the first @length of them. */
+static __always_inline bool open_grant(const struct skiff_grant *grant, u32 key, u64 iova,
+				       u32 extent, u32 length, u32 access,
+				       struct skiff_range *range)
+{
+	if (!skiff_grant_allows(grant, key, access) || !skiff_grant_covers(grant, iova, extent))
+		return false;
+	if (length)
+		open_range(grant, iova, length, range);
+	return true;
+}
+
+static void read_grant(struct skiff_region *region, struct skiff_grant *grant)
+{
+	unsigned int sequence;
+
+	do {
+		sequence = read_seqbegin(&region->lock);
+		*grant = region->grant;
+	} while (read_seqretry(&region->lock, sequence));
+}
+
+static noinline bool open_fast_lkey(struct skiff_region *region, u32 key, u64 iova, u32 length,
+				    u32 access, struct skiff_range *range)
+{
+	struct skiff_grant grant;
+
+	read_grant(region, &grant);
+	return open_grant(&grant, key, iova, length, length, access, range);
+}
+
+static __always_inline bool open_lkey(const struct skiff_scope *scope, u32 key, u64 iova,
+				      u32 length, u32 access, struct skiff_range *range)
+{
+	struct skiff_region *region = skiff_region_find(scope, key);
+
+	if (!region)
+		return false;
+	if (region->kind < SKIFF_REGION_FAST)
+		return open_grant(&region->grant, key, iova, length, length, access, range);
+	/* A window has no lkey. */
+	return region->kind == SKIFF_REGION_FAST &&
+	       open_fast_lkey(region, key, iova, length, access, range);
+}
+
+static noinline bool open_list(const struct skiff_scope *scope, const struct skiff_sge *sge,
+			       u32 offset, u32 length, u32 access, struct skiff_cursor *cursor,
+			       struct skiff_range *ranges)
+{
+	struct skiff_range *range = &cursor->range;
+
+	cursor->next = ranges;
+	for (; length; sge++) {
+		u32 step;
+
+		if (offset >= sge->length) {
+			offset -= sge->length;
+			continue;
+		}
+		step = min(length, sge->length - offset);
+		if (!open_lkey(scope, sge->lkey, sge->addr + offset, step, access, range))
+			return false;
+		range = ranges++;
+		length -= step;
+		offset = 0;
+	}
+	return true;
+}
+
+/*
+ * Opens @length bytes from @offset of a scatter list that the caller knows to be that long.
+ * @ranges has room for as many entries as the list.
+ */
+bool skiff_open_local(const struct skiff_scope *scope, const struct skiff_sge *sge, u32 offset,
+		      u32 length, u32 access, struct skiff_cursor *cursor,
+		      struct skiff_range *ranges)
+{
+	if (length && (u64)offset + length <= sge->length)
+		return open_lkey(scope, sge->lkey, sge->addr + offset, length, access,
+				 &cursor->range);
+	return open_list(scope, sge, offset, length, access, cursor, ranges);
+}
+
+static noinline bool open_revocable(const struct skiff_scope *scope, struct skiff_region *region,
+				    u32 key, u64 iova, u32 extent, u32 length, u32 access,
+				    struct skiff_cursor *cursor, struct skiff_region **in_use)
+{
+	struct skiff_grant grant;
+
+	/* A stream of stale keys must not keep the revoker waiting. */
+	if (!READ_ONCE(region->grant.valid) || READ_ONCE(region->grant.key) != key)
+		return false;
+
+	*in_use = region;
+	atomic_inc(&region->remote_users);
+	/* Either skiff_region_revoke() sees this user, or this user sees the key revoked. */
+	smp_mb__after_atomic();
+	read_grant(region, &grant);
+	if ((region->kind != SKIFF_REGION_WINDOW_2 || grant.qpn == scope->qpn) &&
+	    open_grant(&grant, key, iova, extent, length, access, &cursor->range))
+		return true;
+	skiff_close_remote(in_use);
+	return false;
+}
+
+/*
+ * Checks @extent bytes for a peer, and opens the first @length of them. Until the caller passes
+ * @in_use to skiff_close_remote(), it must neither take a QP's lock nor revoke a key.
+ */
+bool skiff_open_remote(const struct skiff_scope *scope, u32 key, u64 iova, u32 extent, u32 length,
+		       u32 access, struct skiff_cursor *cursor, struct skiff_region **in_use)
+{
+	struct skiff_region *region = skiff_region_find(scope, key);
+
+	if (!region)
+		return false;
+	if (region->kind < SKIFF_REGION_FAST)
+		return open_grant(&region->grant, key, iova, extent, length, access,
+				  &cursor->range);
+	return open_revocable(scope, region, key, iova, extent, length, access, cursor, in_use);
+}
+
+/* For an operation on a whole region that touches none of its bytes. */
+bool skiff_key_allows(const struct skiff_scope *scope, u32 key, u32 access)
+{
+	struct skiff_region *region = skiff_region_find(scope, key);
+	struct skiff_grant grant;
+
+	if (!region)
+		return false;
+	read_grant(region, &grant);
+	return skiff_grant_allows(&grant, key, access);
+}

@@ -1,0 +1,62 @@
+/* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
+/* A position in checked memory. It is good for one hold, and can be copied to walk it again. */
+#ifndef SKIFF_MEM_CURSOR_H
+#define SKIFF_MEM_CURSOR_H
+
+#include <linux/minmax.h>
+#include <linux/types.h>
+
+/* @length bytes, of which @run lie at @addr and the rest in the blocks from @block on. */
+struct skiff_range {
+	u8 *addr;
+	u32 run;
+	u32 length;
+	u8 *const *block;
+	u32 block_size;
+};
+
+/* It does not know where it ends: its users never take more than it was opened with. */
+struct skiff_cursor {
+	struct skiff_range range;
+	const struct skiff_range *next;
+};
+
+static inline void skiff_range_init(struct skiff_range *range, void *addr, u32 length)
+{
+	range->addr = addr;
+	range->run = length;
+	range->length = length;
+}
+
+static inline void skiff_cursor_init(struct skiff_cursor *cursor, void *addr, u32 length)
+{
+	skiff_range_init(&cursor->range, addr, length);
+}
+
+void skiff_cursor_refill(struct skiff_cursor *cursor);
+
+/* How many bytes lie in one piece at cursor->range.addr. At least one must be left. */
+static inline u32 skiff_cursor_run(struct skiff_cursor *cursor)
+{
+	if (!cursor->range.run)
+		skiff_cursor_refill(cursor);
+	return cursor->range.run;
+}
+
+/* Steps over @length bytes of the current run, and returns where they are. */
+static inline u8 *skiff_cursor_take(struct skiff_cursor *cursor, u32 length)
+{
+	u8 *addr = cursor->range.addr;
+
+	cursor->range.addr += length;
+	cursor->range.run -= length;
+	cursor->range.length -= length;
+	return addr;
+}
+
+void skiff_cursor_skip(struct skiff_cursor *cursor, u32 length);
+void skiff_cursor_copy(struct skiff_cursor *to, struct skiff_cursor *from, u32 length);
+void skiff_cursor_write(struct skiff_cursor *to, const void *from, u32 length);
+void skiff_cursor_read(struct skiff_cursor *from, void *to, u32 length);
+
+#endif

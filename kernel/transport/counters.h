@@ -1,0 +1,52 @@
+/* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
+/* The port counters. */
+#ifndef SKIFF_TRANSPORT_COUNTERS_H
+#define SKIFF_TRANSPORT_COUNTERS_H
+
+#include <linux/percpu.h>
+
+enum skiff_counter {
+	SKIFF_SENT_PKTS,
+	SKIFF_RCVD_PKTS,
+	SKIFF_DUPLICATE_REQUEST,
+	SKIFF_OUT_OF_SEQ_REQUEST,
+	SKIFF_RCVD_RNR_ERR,
+	SKIFF_SEND_RNR_ERR,
+	SKIFF_RCVD_SEQ_ERR,
+	SKIFF_RETRY_EXCEEDED_ERR,
+	SKIFF_RETRY_RNR_EXCEEDED_ERR,
+	SKIFF_COMPLETER_RETRY_ERR,
+	SKIFF_SEND_ERR,
+	SKIFF_LINK_DOWNED,
+	SKIFF_RDMA_SENDS,
+	SKIFF_RDMA_RECVS,
+	SKIFF_DIRECT_PKTS,
+	SKIFF_KICKS,
+	SKIFF_SENT_TRAINS,
+	SKIFF_SENT_ACKS,
+	SKIFF_DROP_BAD_ICRC,
+	SKIFF_DROP_MALFORMED,
+	SKIFF_DROP_NO_QP,
+	SKIFF_DROP_BAD_PKEY,
+	SKIFF_DROP_BAD_QKEY,
+	SKIFF_DROP_WRONG_PEER,
+	SKIFF_DROP_QP_STATE,
+	SKIFF_DROP_NO_RECV,
+	SKIFF_DROP_NO_ROUTE,
+	SKIFF_DROP_NO_ACCESS,
+	SKIFF_DROP_STALE_RESPONSE,
+	SKIFF_COUNTERS,
+};
+
+/* Per CPU. */
+struct skiff_counters {
+	u64 value[SKIFF_COUNTERS];
+};
+
+static inline void skiff_count(struct skiff_counters __percpu *counters, enum skiff_counter which,
+			       u32 amount)
+{
+	this_cpu_add(counters->value[which], amount);
+}
+
+#endif

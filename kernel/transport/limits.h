@@ -1,0 +1,29 @@
+/* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
+/* The device's limits: both what it reports and what it enforces. */
+#ifndef SKIFF_TRANSPORT_LIMITS_H
+#define SKIFF_TRANSPORT_LIMITS_H
+
+#define SKIFF_MAX_MESSAGE (1U << 31)
+#define SKIFF_MAX_SGE 32
+#define SKIFF_MAX_SGE_READ 16 /* above this, NFS takes it for the pages in an MR */
+#define SKIFF_MAX_INLINE 512
+#define SKIFF_MAX_WR 32768
+#define SKIFF_MAX_CQE (1 << 22)
+#define SKIFF_MAX_RD_ATOMIC 128
+#define SKIFF_MAX_FAST_REG_PAGES 512
+#define SKIFF_BLOCK_SIZES 0x7ffff000UL /* each power of two from 4 KiB to 1 GiB */
+
+#define SKIFF_MAX_PD (1 << 23)
+#define SKIFF_MAX_QP (1 << 17)
+#define SKIFF_MAX_CQ (1 << 20)
+#define SKIFF_MAX_SRQ (1 << 20)
+#define SKIFF_MAX_MR (1 << 22)
+#define SKIFF_MAX_MW (1 << 22)
+#define SKIFF_MAX_AH (1 << 22)
+
+#define SKIFF_MAX_GROUPS 8192
+#define SKIFF_MAX_GROUP_QPS 64
+#define SKIFF_MAX_MEMBERSHIPS 65536
+#define SKIFF_MAX_GIDS 256
+
+#endif

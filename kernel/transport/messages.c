@@ -1,0 +1,254 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+/* Places SENDs, WRITEs and datagrams, and completes the receives that they use. */
+
+#include "transport/responder.h"
+
+/* UCX up to 1.18 reads the packet type from the service level, where mlx5 reports it. */
+#define SL_ROCE_V2_IPV4 2
+#define GSI_QPN 1
+#define MAD_BYTES 256
+
+static void finish_recv(struct skiff_transport *transport, struct skiff_completion *completion,
+			bool solicited)
+{
+	transport->responder.has_recv = false;
+	completion->wr_id = transport->responder.recv->wr_id;
+	completion->qpn = transport->scope.qpn;
+	skiff_host_complete_recv(transport, completion, solicited);
+}
+
+void skiff_abort_recv(struct skiff_transport *transport, enum ib_wc_status status)
+{
+	struct skiff_completion completion = { .status = status, .opcode = IB_WC_RECV };
+
+	finish_recv(transport, &completion, false);
+}
+
+static void complete_recv(struct skiff_transport *transport, const struct skiff_span *span,
+			  struct skiff_completion *completion)
+{
+	if (span->flags & (SKIFF_IMM | SKIFF_INV)) {
+		completion->flags |= span->flags & SKIFF_IMM ? IB_WC_WITH_IMM :
+							       IB_WC_WITH_INVALIDATE;
+		completion->imm_data = span->imm_data;
+	}
+	skiff_count(transport->counters, SKIFF_RDMA_RECVS, 1);
+	finish_recv(transport, completion, span->flags & SKIFF_SOLICITED);
+}
+
+static noinline void lack_recv(struct skiff_transport *transport, int err)
+{
+	struct skiff_responder *responder = &transport->responder;
+
+	if (err != -EAGAIN) {
+		skiff_responder_fail(transport, responder->psn, SKIFF_NAK_OPERATION,
+				     err == -EINVAL ? IB_WC_LOC_QP_OP_ERR : IB_WC_SUCCESS);
+	} else if (transport->service == SKIFF_RC) {
+		skiff_count(transport->counters, SKIFF_SEND_RNR_ERR, 1);
+		responder->syndrome = SKIFF_RNR_NAK | responder->rnr_timer;
+		responder->out_of_sequence = true;
+	} else {
+		skiff_count(transport->counters, SKIFF_DROP_NO_RECV, 1);
+		responder->message = SKIFF_OP_NONE;
+	}
+}
+
+/* An unreliable QP keeps the receive of a message that was lost for the next one. */
+static int take_recv(struct skiff_transport *transport)
+{
+	struct skiff_responder *responder = &transport->responder;
+	u64 length = 0;
+	int err;
+
+	if (responder->has_recv)
+		return 0;
+	err = skiff_host_take_recv(transport, responder->recv);
+	if (err)
+		return err;
+
+	for (u32 i = 0; i < responder->recv->count; i++)
+		length += responder->recv->sge[i].length;
+	responder->recv_length = min_t(u64, length, SKIFF_MAX_MESSAGE);
+	responder->has_recv = true;
+	return 0;
+}
+
+static bool open_recv(struct skiff_transport *transport, struct skiff_turn *turn, u32 offset,
+		      u32 length, struct skiff_cursor *target)
+{
+	struct skiff_responder *responder = &transport->responder;
+
+	if (skiff_open_local(&responder->recv_scope, responder->recv->sge, offset, length,
+			     IB_ACCESS_LOCAL_WRITE, target, turn->target))
+		return true;
+	skiff_responder_fail(transport, responder->psn, SKIFF_NAK_OPERATION, IB_WC_LOC_PROT_ERR);
+	return false;
+}
+
+bool skiff_place_send(struct skiff_transport *transport, struct skiff_turn *turn,
+		      struct skiff_span *span)
+{
+	struct skiff_responder *responder = &transport->responder;
+	struct skiff_completion completion = { .opcode = IB_WC_RECV };
+	struct skiff_cursor target;
+
+	if (span->flags & SKIFF_FIRST) {
+		int err = take_recv(transport);
+
+		if (err) {
+			lack_recv(transport, err);
+			return false;
+		}
+		responder->placed = 0;
+	}
+	if (span->length > responder->recv_length - responder->placed) {
+		skiff_responder_fail(transport, responder->psn, SKIFF_NAK_INVALID_REQUEST,
+				     IB_WC_LOC_LEN_ERR);
+		return false;
+	}
+	if (!open_recv(transport, turn, responder->placed, span->length, &target))
+		return false;
+	skiff_cursor_copy(&target, &span->payload, span->length);
+	responder->placed += span->length;
+	if (!(span->flags & SKIFF_LAST))
+		return true;
+
+	if ((span->flags & SKIFF_INV) &&
+	    !skiff_key_invalidate(&transport->scope, span->invalidate_rkey)) {
+		skiff_responder_fail(transport, responder->psn, SKIFF_NAK_ACCESS,
+				     IB_WC_LOC_ACCESS_ERR);
+		return false;
+	}
+	completion.byte_len = responder->placed;
+	completion.src_qpn = transport->dest_qpn;
+	complete_recv(transport, span, &completion);
+	return true;
+}
+
+/* An empty WRITE names no memory, so its key is not looked at. */
+static __always_inline bool write_bytes(struct skiff_transport *transport, struct skiff_span *span,
+					u32 length)
+{
+	struct skiff_responder *responder = &transport->responder;
+	struct skiff_region *in_use = NULL;
+	struct skiff_cursor target;
+
+	if (!responder->write_length)
+		return true;
+	if (!skiff_open_remote(&transport->scope, responder->write_rkey,
+			       responder->write_iova + responder->placed,
+			       responder->write_length - responder->placed, length,
+			       IB_ACCESS_REMOTE_WRITE, &target, &in_use)) {
+		skiff_responder_reject(transport, SKIFF_NAK_ACCESS);
+		return false;
+	}
+	skiff_cursor_copy(&target, &span->payload, length);
+	skiff_close_remote(&in_use);
+	responder->placed += length;
+	return true;
+}
+
+/* Only the last packet needs a receive, so those before it land even if there is none. */
+static noinline bool write_with_imm(struct skiff_transport *transport, struct skiff_span *span)
+{
+	struct skiff_responder *responder = &transport->responder;
+	struct skiff_completion completion = {
+		.opcode = IB_WC_RECV_RDMA_WITH_IMM,
+		.byte_len = responder->write_length,
+		.src_qpn = transport->dest_qpn,
+	};
+	u32 leading = (span->packets - 1) << transport->mtu_shift;
+	int err;
+
+	if (!write_bytes(transport, span, leading))
+		return false;
+	err = take_recv(transport);
+	if (err) {
+		if (leading)
+			responder->message = SKIFF_OP_WRITE;
+		responder->psn += span->packets - 1;
+		lack_recv(transport, err);
+		return false;
+	}
+	if (!write_bytes(transport, span, span->length - leading))
+		return false;
+	complete_recv(transport, span, &completion);
+	return true;
+}
+
+bool skiff_place_write(struct skiff_transport *transport, struct skiff_span *span)
+{
+	struct skiff_responder *responder = &transport->responder;
+	u32 left;
+
+	if (span->flags & SKIFF_FIRST) {
+		responder->write_iova = span->iova;
+		responder->write_rkey = span->rkey;
+		responder->write_length = span->extent;
+		responder->placed = 0;
+	}
+	left = responder->write_length - responder->placed;
+	if (!(responder->access & IB_ACCESS_REMOTE_WRITE) || left > SKIFF_MAX_MESSAGE ||
+	    (span->flags & SKIFF_LAST ? span->length != left : span->length >= left)) {
+		skiff_responder_reject(transport, SKIFF_NAK_INVALID_REQUEST);
+		return false;
+	}
+	if (span->flags & SKIFF_IMM)
+		return write_with_imm(transport, span);
+	return write_bytes(transport, span, span->length);
+}
+
+static void describe_origin(const struct skiff_transport *transport,
+			    const struct skiff_origin *origin, struct skiff_completion *completion)
+{
+	if (!transport->requester.kernel_client) {
+		completion->sl = origin->ipv4 ? SL_ROCE_V2_IPV4 : 0;
+		return;
+	}
+	completion->flags |= IB_WC_WITH_NETWORK_HDR_TYPE;
+	completion->network_type = origin->ipv4 ? RDMA_NETWORK_IPV4 : RDMA_NETWORK_IPV6;
+	if (origin->vlan_id != 0xffff) {
+		completion->flags |= IB_WC_WITH_VLAN;
+		completion->vlan_id = origin->vlan_id;
+	}
+}
+
+void skiff_place_datagram(struct skiff_transport *transport, struct skiff_turn *turn,
+			  struct skiff_span *span)
+{
+	struct skiff_completion completion = {
+		.opcode = IB_WC_RECV,
+		.byte_len = SKIFF_GRH_BYTES + span->length,
+		.src_qpn = span->src_qpn,
+		.flags = IB_WC_GRH,
+	};
+	struct skiff_cursor target;
+	int err;
+
+	if (span->qkey != transport->qkey) {
+		skiff_count(transport->counters, SKIFF_DROP_BAD_QKEY, 1);
+		return;
+	}
+	/* The MAD layer does not replace a receive that failed, so a peer must not fail one. */
+	if (transport->scope.qpn == GSI_QPN && span->length != MAD_BYTES) {
+		skiff_count(transport->counters, SKIFF_DROP_MALFORMED, 1);
+		return;
+	}
+	err = take_recv(transport);
+	if (err) {
+		lack_recv(transport, err);
+		return;
+	}
+	/* Any host can send a datagram that is too long, so this does not end the QP. */
+	if (completion.byte_len > transport->responder.recv_length) {
+		skiff_abort_recv(transport, IB_WC_LOC_LEN_ERR);
+		return;
+	}
+	if (!open_recv(transport, turn, 0, completion.byte_len, &target))
+		return;
+
+	skiff_cursor_write(&target, span->origin->grh, SKIFF_GRH_BYTES);
+	skiff_cursor_copy(&target, &span->payload, span->length);
+	describe_origin(transport, span->origin, &completion);
+	complete_recv(transport, span, &completion);
+}

@@ -1,0 +1,34 @@
+/* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
+/* Between spans and the transport headers of RoCE packets. */
+#ifndef SKIFF_TRANSPORT_PACKET_H
+#define SKIFF_TRANSPORT_PACKET_H
+
+#include "transport/span.h"
+
+#define SKIFF_BTH_BYTES 12
+#define SKIFF_ICRC_BYTES 4
+#define SKIFF_MAX_HEADER_BYTES 40 /* an atomic request */
+#define SKIFF_MAX_PAYLOAD_BYTES 4096
+
+/* The BTH byte that switches may change. The ICRC takes it as all ones. */
+#define SKIFF_BTH_VARIANT_BYTE 4
+
+/* One table row per wire opcode. */
+struct skiff_opcode {
+	u8 op;
+	u8 flags;
+	u8 parts;
+	u8 header_bytes; /* 0 for an opcode that skiff does not have */
+};
+
+/* Set at load. */
+extern struct skiff_opcode skiff_opcodes[256];
+
+void skiff_packet_init(void);
+u8 skiff_packet_opcode(const struct skiff_span *span, u32 index);
+void skiff_packet_write(const struct skiff_span *span, u32 index, u8 opcode, u32 payload_bytes,
+			u8 *header);
+bool skiff_packet_parse(const u8 *header, u32 packet_bytes, struct skiff_span *span);
+bool skiff_span_join(struct skiff_span *span, const struct skiff_span *packet);
+
+#endif

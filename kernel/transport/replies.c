@@ -1,0 +1,254 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+/* Executes READs, atomics and FLUSHes, and sends every kind of answer in PSN order. */
+
+#include "transport/responder.h"
+
+static struct skiff_reply *reply_at(const struct skiff_responder *responder, u32 index)
+{
+	return &responder->replies[index & responder->reply_mask];
+}
+
+/* The check_ and execute_ functions return the NAK that the request deserves, or 0. */
+static u8 check_range(struct skiff_transport *transport, const struct skiff_span *span, u32 access)
+{
+	struct skiff_region *in_use = NULL;
+	struct skiff_cursor unused;
+
+	if (span->extent && !skiff_open_remote(&transport->scope, span->rkey, span->iova,
+					       span->extent, 0, access, &unused, &in_use))
+		return SKIFF_NAK_ACCESS;
+	skiff_close_remote(&in_use);
+	return 0;
+}
+
+static u8 check_read(struct skiff_transport *transport, const struct skiff_span *span)
+{
+	if (!(transport->responder.access & IB_ACCESS_REMOTE_READ) ||
+	    span->extent > SKIFF_MAX_MESSAGE)
+		return SKIFF_NAK_INVALID_REQUEST;
+	return check_range(transport, span, IB_ACCESS_REMOTE_READ);
+}
+
+static u8 execute_flush(struct skiff_transport *transport, const struct skiff_span *span)
+{
+	u32 placement = span->flush & ~SKIFF_FLUSH_WHOLE_REGION, access = 0;
+
+	if (!placement || (placement & ~(SKIFF_FLUSH_GLOBAL | SKIFF_FLUSH_PERSISTENT)))
+		return SKIFF_NAK_INVALID_REQUEST;
+	if (placement & SKIFF_FLUSH_GLOBAL)
+		access |= IB_ACCESS_FLUSH_GLOBAL;
+	if (placement & SKIFF_FLUSH_PERSISTENT)
+		access |= IB_ACCESS_FLUSH_PERSISTENT;
+
+	/* Earlier writes are visible to every CPU before the response leaves. */
+	smp_mb();
+	if (span->flush & SKIFF_FLUSH_WHOLE_REGION)
+		return skiff_key_allows(&transport->scope, span->rkey, access) ? 0 :
+										 SKIFF_NAK_ACCESS;
+	return check_range(transport, span, access);
+}
+
+static u64 operate(atomic64_t *word, struct skiff_span *span)
+{
+	u64 value;
+
+	if (span->op == SKIFF_OP_FETCH_ADD)
+		return atomic64_fetch_add(span->swap_add, word);
+	if (span->op == SKIFF_OP_COMPARE_SWAP)
+		return atomic64_cmpxchg(word, span->compare, span->swap_add);
+
+	skiff_cursor_read(&span->payload, &value, sizeof(value));
+	atomic64_set_release(word, value);
+	return 0;
+}
+
+static u8 execute_atomic(struct skiff_transport *transport, struct skiff_span *span, u64 *original)
+{
+	bool write = span->op == SKIFF_OP_ATOMIC_WRITE;
+	u32 access = write ? IB_ACCESS_REMOTE_WRITE : IB_ACCESS_REMOTE_ATOMIC;
+	struct skiff_region *in_use = NULL;
+	struct skiff_cursor target;
+	u8 nak = 0;
+
+	if (!(transport->responder.access & access) || span->iova % sizeof(u64) ||
+	    (write && (span->length != sizeof(u64) || span->extent != sizeof(u64))))
+		return SKIFF_NAK_INVALID_REQUEST;
+	if (!skiff_open_remote(&transport->scope, span->rkey, span->iova, sizeof(u64), sizeof(u64),
+			       access, &target, &in_use))
+		return SKIFF_NAK_ACCESS;
+
+	/* In a zero-based region an aligned iova need not be an aligned address. */
+	if ((uintptr_t)target.range.addr % sizeof(u64))
+		nak = SKIFF_NAK_INVALID_REQUEST;
+	else
+		*original = operate((atomic64_t *)target.range.addr, span);
+	skiff_close_remote(&in_use);
+	return nak;
+}
+
+static bool has_room(const struct skiff_responder *responder)
+{
+	u8 limit = max_t(u8, responder->max_rd_atomic, 1);
+
+	return responder->replies_kept < limit ||
+	       reply_at(responder, responder->reply_tail - limit)->answered;
+}
+
+static void aim(struct skiff_reply *reply, const struct skiff_span *span)
+{
+	reply->psn = span->psn;
+	reply->due = true;
+	reply->first = true;
+	if (span->op == SKIFF_OP_READ) {
+		reply->iova = span->iova;
+		reply->rkey = span->rkey;
+		reply->length = span->extent;
+	}
+}
+
+void skiff_reply_accept(struct skiff_transport *transport, struct skiff_span *span)
+{
+	struct skiff_responder *responder = &transport->responder;
+	struct skiff_reply reply = { .first_psn = responder->psn, .packets = 1, .op = span->op };
+	u8 nak;
+
+	if (!has_room(responder))
+		nak = SKIFF_NAK_INVALID_REQUEST;
+	else if (span->op == SKIFF_OP_READ)
+		nak = check_read(transport, span);
+	else if (span->op == SKIFF_OP_FLUSH)
+		nak = execute_flush(transport, span);
+	else
+		nak = execute_atomic(transport, span, &reply.original);
+	if (nak) {
+		skiff_responder_reject(transport, nak);
+		return;
+	}
+
+	if (span->op == SKIFF_OP_READ)
+		reply.packets = skiff_packets(transport, span->extent);
+	aim(&reply, span);
+	/* The reply that makes way may have been asked for again, by a stale duplicate. */
+	if (responder->reply_tail - responder->reply_next > responder->reply_mask)
+		responder->reply_next++;
+	*reply_at(responder, responder->reply_tail++) = reply;
+	if (responder->replies_kept <= responder->reply_mask)
+		responder->replies_kept++;
+
+	responder->psn += reply.packets;
+	responder->msn++;
+	/* The response acknowledges all before it. */
+	responder->syndrome = 0;
+}
+
+/* A READ is done again, from wherever it asks. The others only repeat their answer. */
+void skiff_reply_repeat(struct skiff_transport *transport, const struct skiff_span *span)
+{
+	struct skiff_responder *responder = &transport->responder;
+	u32 packets = span->op == SKIFF_OP_READ ? skiff_packets(transport, span->extent) : 1;
+
+	for (u32 age = 1; age <= responder->replies_kept; age++) {
+		u32 index = responder->reply_tail - age;
+		struct skiff_reply *reply = reply_at(responder, index);
+		u32 skipped = (span->psn - reply->first_psn) & SKIFF_PSN_MASK;
+
+		if (skipped >= reply->packets)
+			continue;
+		if (reply->op != span->op || packets > reply->packets - skipped)
+			return;
+		aim(reply, span);
+		if (age > responder->reply_tail - responder->reply_next)
+			responder->reply_next = index;
+		return;
+	}
+}
+
+static bool cut_read_response(struct skiff_transport *transport, struct skiff_reply *reply,
+			      struct skiff_span *span)
+{
+	struct skiff_responder *responder = &transport->responder;
+	u32 length = min_t(u32, reply->length, SKIFF_SPAN_BYTES);
+
+	if (length &&
+	    !skiff_open_remote(&transport->scope, reply->rkey, reply->iova, length, length,
+			       IB_ACCESS_REMOTE_READ, &span->payload, &responder->in_use)) {
+		responder->reply_next = responder->reply_tail;
+		skiff_responder_fail(transport, reply->psn, SKIFF_NAK_ACCESS, IB_WC_SUCCESS);
+		return false;
+	}
+
+	span->length = length;
+	span->packets = skiff_packets(transport, length);
+	span->flags = (reply->first ? SKIFF_FIRST : 0) | (length == reply->length ? SKIFF_LAST : 0);
+	reply->first = false;
+	reply->psn += span->packets;
+	reply->iova += length;
+	reply->length -= length;
+	return true;
+}
+
+static noinline bool next_response(struct skiff_transport *transport, struct skiff_turn *turn,
+				   struct skiff_span *span)
+{
+	struct skiff_responder *responder = &transport->responder;
+
+	for (; responder->reply_next != responder->reply_tail; responder->reply_next++) {
+		struct skiff_reply *reply = reply_at(responder, responder->reply_next);
+
+		if (!reply->due)
+			continue;
+		if (turn->reply_budget <= 0)
+			return false;
+
+		skiff_span_begin(transport, span, SKIFF_OP_READ_RESPONSE, reply->psn);
+		span->syndrome = SKIFF_ACK;
+		span->msn = responder->msn;
+		if (skiff_op_is_atomic(reply->op)) {
+			span->op = SKIFF_OP_ATOMIC_ACK;
+			span->original = reply->original;
+		} else if (reply->op == SKIFF_OP_READ &&
+			   !cut_read_response(transport, reply, span)) {
+			return false;
+		}
+
+		if (span->flags & SKIFF_LAST) {
+			reply->due = false;
+			reply->answered = true;
+		}
+		turn->reply_budget -= SKIFF_SPAN_COST + span->length;
+		return true;
+	}
+	return false;
+}
+
+/*
+ * Hands out the next answer to send. The host must be done with it before it calls again, and must
+ * go on until the result is false. If skiff_responder_owes() then, the budget ran out.
+ */
+bool skiff_responder_next(struct skiff_transport *transport, struct skiff_turn *turn,
+			  struct skiff_span *span)
+{
+	struct skiff_responder *responder = &transport->responder;
+	u32 psn = responder->psn;
+
+	skiff_close_remote(&responder->in_use);
+	if (responder->reply_next != responder->reply_tail) {
+		if (next_response(transport, turn, span))
+			return true;
+		if (responder->reply_next != responder->reply_tail)
+			return false;
+	}
+	if (!responder->syndrome)
+		return false;
+
+	if (responder->failed)
+		psn = responder->nak_psn;
+	else if (responder->syndrome == SKIFF_ACK)
+		psn--;
+	skiff_span_begin(transport, span, SKIFF_OP_ACK, psn);
+	span->syndrome = responder->syndrome;
+	span->msn = responder->msn;
+	responder->syndrome = 0;
+	skiff_count(transport->counters, SKIFF_SENT_ACKS, 1);
+	return true;
+}

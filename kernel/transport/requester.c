@@ -1,0 +1,358 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+/* Decides what a QP sends next, and completes its requests in order. */
+
+#include <linux/string.h>
+
+#include "transport/requester.h"
+
+/* The most that is on the wire unacknowledged. */
+#define WINDOW_BYTES (256 * 1024)
+#define WINDOW_PACKETS 256
+
+#define QKEY_FROM_QP 0x80000000U
+
+void skiff_requester_reset(struct skiff_transport *transport, u32 index)
+{
+	struct skiff_requester *requester = &transport->requester;
+
+	memset_startat(requester, 0, max_rd_atomic);
+	requester->head = index;
+	requester->next = index;
+	requester->tail = index;
+	WRITE_ONCE(*requester->released, index);
+}
+
+/* Nothing may have been posted since the reset. */
+void skiff_requester_start(struct skiff_transport *transport, u32 psn)
+{
+	struct skiff_requester *requester = &transport->requester;
+
+	requester->acked_psn = psn;
+	requester->next_psn = psn;
+	requester->high_psn = psn;
+	requester->tail_psn = psn;
+}
+
+static noinline void report(struct skiff_transport *transport, const struct skiff_request *request,
+			    enum ib_wc_status status)
+{
+	struct skiff_completion completion = {
+		.wr_id = request->wqe.wr_id,
+		.qpn = transport->scope.qpn,
+		.byte_len = status || !request->packets ? 0 : request->length,
+		.status = status,
+		.opcode = skiff_request_wc_opcode(request),
+	};
+
+	skiff_host_complete_send(transport, &completion);
+}
+
+static __always_inline void complete_oldest(struct skiff_transport *transport,
+					    const struct skiff_request *request,
+					    enum ib_wc_status status)
+{
+	struct skiff_requester *requester = &transport->requester;
+
+	if (requester->next == requester->head)
+		requester->next++;
+	/* Whoever sees the completion finds the ring entry free. Pairs with the poster's acquire. */
+	smp_store_release(requester->released, ++requester->head);
+	if (status || requester->signal_all || (request->wqe.flags & SKIFF_WR_SIGNALED))
+		report(transport, request, status);
+}
+
+bool skiff_requester_draining(const struct skiff_transport *transport)
+{
+	const struct skiff_requester *requester = &transport->requester;
+
+	return requester->head != requester->tail &&
+	       skiff_before(skiff_request_at(requester, requester->head)->first_psn,
+			    requester->high_psn);
+}
+
+/* Completes what has been acknowledged or executed. */
+void skiff_requester_retire(struct skiff_transport *transport)
+{
+	struct skiff_requester *requester = &transport->requester;
+
+	while (requester->head != requester->tail) {
+		const struct skiff_request *request = skiff_request_at(requester, requester->head);
+
+		if (request->packets ?
+			    skiff_before(requester->acked_psn, skiff_request_end(request)) :
+			    !request->executed)
+			break;
+		if (request->packets && request->op == SKIFF_OP_SEND)
+			skiff_count(transport->counters, SKIFF_RDMA_SENDS, 1);
+		complete_oldest(transport, request, IB_WC_SUCCESS);
+	}
+}
+
+/* Fails the oldest request, and with it the QP or, if that is unreliable, its send queue. */
+void skiff_requester_fail(struct skiff_transport *transport, enum ib_wc_status status)
+{
+	struct skiff_requester *requester = &transport->requester;
+	enum ib_qp_state state = skiff_state(transport);
+
+	if (transport->service == SKIFF_RC)
+		skiff_transport_fail(transport);
+	else if (state != IB_QPS_ERR && cmpxchg(&transport->state, state, IB_QPS_SQE) == state)
+		skiff_host_failed(transport);
+
+	requester->acked_psn = requester->next_psn;
+	requester->high_psn = requester->next_psn;
+	complete_oldest(transport, skiff_request_at(requester, requester->head), status);
+}
+
+void skiff_requester_flush(struct skiff_transport *transport, struct skiff_turn *turn)
+{
+	struct skiff_requester *requester = &transport->requester;
+
+	while (requester->head != requester->tail && turn->request_budget > 0) {
+		complete_oldest(transport, skiff_request_at(requester, requester->head),
+				IB_WC_WR_FLUSH_ERR);
+		turn->request_budget -= SKIFF_FLUSH_COST;
+	}
+	/* A send queue that recovers from its error goes on from here. */
+	skiff_requester_start(transport, requester->next_psn);
+}
+
+static u32 window(const struct skiff_transport *transport)
+{
+	if (transport->requester.probing)
+		return 1;
+	return min_t(u32, WINDOW_BYTES >> transport->mtu_shift, WINDOW_PACKETS);
+}
+
+static __always_inline bool open_payload(struct skiff_transport *transport, struct skiff_turn *turn,
+					 struct skiff_request *request, u32 offset,
+					 struct skiff_span *span)
+{
+	struct skiff_send_wqe *wqe = &request->wqe;
+
+	if (wqe->flags & SKIFF_WR_INLINE) {
+		skiff_cursor_init(&span->payload, (u8 *)wqe->sge + offset, span->length);
+		return true;
+	}
+	if (skiff_open_local(&transport->scope, wqe->sge, offset, span->length, 0, &span->payload,
+			     turn->source))
+		return true;
+	request->status = IB_WC_LOC_PROT_ERR;
+	return false;
+}
+
+static void address_datagram(const struct skiff_transport *transport,
+			     const struct skiff_wqe_datagram *datagram, struct skiff_span *span)
+{
+	span->dest_qpn = datagram->qpn;
+	span->qkey = datagram->qkey & QKEY_FROM_QP ? transport->qkey : datagram->qkey;
+	span->src_qpn = transport->scope.qpn;
+	span->ah = datagram->ah;
+}
+
+/* ACKs are coalesced: one is asked for each quarter of the window, and before every pause. */
+static bool wants_ack(const struct skiff_transport *transport, const struct skiff_turn *turn,
+		      u32 limit)
+{
+	const struct skiff_requester *requester = &transport->requester;
+
+	return requester->next == requester->tail || requester->unsolicited >= limit / 4 ||
+	       requester->next_psn - requester->acked_psn >= limit || turn->request_budget <= 0 ||
+	       !skiff_request_at(requester, requester->next)->packets;
+}
+
+static __always_inline void advance(struct skiff_requester *requester, struct skiff_turn *turn,
+				    const struct skiff_request *request, u32 packets, u32 bytes)
+{
+	if (requester->acked_psn == requester->next_psn)
+		requester->restart_timer = true;
+	requester->next_psn += packets;
+	if (skiff_before(requester->high_psn, requester->next_psn))
+		requester->high_psn = requester->next_psn;
+	if (requester->next_psn == skiff_request_end(request))
+		requester->next++;
+	turn->request_budget -= SKIFF_SPAN_COST + bytes;
+}
+
+/* The next piece of a SEND or WRITE. */
+static __always_inline bool cut_message(struct skiff_transport *transport, struct skiff_turn *turn,
+					struct skiff_request *request, struct skiff_span *span)
+{
+	struct skiff_requester *requester = &transport->requester;
+	u32 in_flight = requester->next_psn - requester->acked_psn, limit = window(transport);
+	u32 sent = requester->next_psn - request->first_psn, packets = request->packets - sent;
+	u32 offset = sent << transport->mtu_shift;
+
+	if (in_flight >= limit)
+		return false;
+
+	skiff_span_begin(transport, span, request->op, requester->next_psn);
+	span->flags = request->last_flags;
+	span->length = request->length - offset;
+	if (packets > 1) {
+		span->packets = min3(packets, limit - in_flight,
+				     (u32)SKIFF_SPAN_BYTES >> transport->mtu_shift);
+		if (span->packets < packets) {
+			span->flags = 0;
+			span->length = span->packets << transport->mtu_shift;
+		}
+	}
+	if (!sent)
+		span->flags |= SKIFF_FIRST;
+	span->imm_data = request->wqe.imm_data;
+	if (transport->service == SKIFF_UD) {
+		address_datagram(transport, &request->wqe.datagram, span);
+	} else {
+		span->iova = request->wqe.remote.addr;
+		span->rkey = request->wqe.remote.rkey;
+		span->extent = request->length;
+	}
+	if (!open_payload(transport, turn, request, offset, span))
+		return false;
+
+	advance(requester, turn, request, span->packets, span->length);
+	if (transport->service == SKIFF_RC) {
+		requester->unsolicited += span->packets;
+		if (wants_ack(transport, turn, limit)) {
+			span->flags |= SKIFF_ACK_REQUEST;
+			requester->unsolicited = 0;
+		}
+	}
+	return true;
+}
+
+/* A request that gets a response of its own. */
+static noinline bool cut_question(struct skiff_transport *transport, struct skiff_turn *turn,
+				  struct skiff_request *request, struct skiff_span *span)
+{
+	struct skiff_requester *requester = &transport->requester;
+	const struct skiff_wqe_remote *remote = &request->wqe.remote;
+	u32 psn = requester->next_psn, in_flight = psn - requester->acked_psn;
+	u32 packets = skiff_read_chunk_end(transport, request, psn) - psn;
+	u32 offset = (psn - request->first_psn) << transport->mtu_shift;
+	u32 bytes = min(request->length - offset, packets << transport->mtu_shift);
+
+	if (requester->awaited >= max_t(u8, requester->max_rd_atomic, 1) ||
+	    (in_flight && in_flight + packets > window(transport)))
+		return false;
+
+	skiff_span_begin(transport, span, request->op, psn);
+	span->flags |= SKIFF_ACK_REQUEST;
+	span->iova = remote->addr + offset;
+	span->rkey = remote->rkey;
+	span->extent = bytes;
+	if (skiff_op_is_atomic(request->op)) {
+		span->swap_add = remote->atomic.swap_add;
+		span->compare = remote->atomic.compare;
+	} else if (request->op == SKIFF_OP_FLUSH) {
+		span->extent = remote->flush.length;
+		span->flush = remote->flush.selectivity << 4 | remote->flush.placement;
+	} else if (request->op == SKIFF_OP_ATOMIC_WRITE) {
+		span->length = bytes;
+		if (!open_payload(transport, turn, request, 0, span))
+			return false;
+	}
+
+	advance(requester, turn, request, packets, bytes);
+	requester->awaited++;
+	requester->unsolicited = 0;
+	return true;
+}
+
+static bool may_start(const struct skiff_transport *transport, const struct skiff_request *request)
+{
+	const struct skiff_requester *requester = &transport->requester;
+
+	if (skiff_state(transport) == IB_QPS_SQD && !request->executed &&
+	    request->first_psn == requester->high_psn)
+		return false;
+	if (!(request->wqe.flags & SKIFF_WR_FENCE) || request->first_psn != requester->next_psn)
+		return true;
+	return request->packets ? !requester->awaited : requester->next == requester->head;
+}
+
+/*
+ * A pause that wants_ack() could not foresee has left packets that nobody will acknowledge. Steps
+ * back to send the last of them again, this time with a request for an ACK.
+ */
+static bool solicit_ack(struct skiff_requester *requester)
+{
+	if (!requester->unsolicited || requester->awaited ||
+	    requester->next_psn == requester->acked_psn)
+		return false;
+
+	requester->next_psn--;
+	while (requester->next == requester->tail ||
+	       skiff_before(requester->next_psn,
+			    skiff_request_at(requester, requester->next)->first_psn))
+		requester->next--;
+	requester->unsolicited = WINDOW_PACKETS;
+	return true;
+}
+
+/* Deals with a request that sends nothing, and returns whether the queue has moved on. */
+static noinline bool step_over(struct skiff_transport *transport, struct skiff_turn *turn,
+			       struct skiff_request *request)
+{
+	struct skiff_requester *requester = &transport->requester;
+
+	if (!request->status && (request->executed || skiff_request_execute(transport, request))) {
+		requester->next++;
+		turn->request_budget -= SKIFF_SPAN_COST;
+		skiff_requester_retire(transport);
+		return true;
+	}
+	/* Earlier requests complete first. */
+	if (requester->next != requester->head)
+		return false;
+	skiff_requester_fail(transport, request->status);
+	return true;
+}
+
+static noinline void check_drained(struct skiff_transport *transport)
+{
+	if (skiff_state(transport) == IB_QPS_SQD && !skiff_requester_draining(transport)) {
+		transport->requester.notify_drained = false;
+		skiff_host_event(transport, IB_EVENT_SQ_DRAINED);
+	}
+}
+
+/*
+ * Hands out the next span to send. The host must be done with it before it calls again, and must
+ * go on until the answer is false.
+ */
+bool skiff_requester_next(struct skiff_transport *transport, struct skiff_turn *turn,
+			  struct skiff_span *span)
+{
+	struct skiff_requester *requester = &transport->requester;
+
+	if (transport->service != SKIFF_RC) {
+		requester->acked_psn = requester->next_psn;
+		skiff_requester_retire(transport);
+	}
+
+	while (requester->next != requester->tail && turn->request_budget > 0 &&
+	       !requester->rnr_wait) {
+		struct skiff_request *request = skiff_request_at(requester, requester->next);
+		enum ib_qp_state state = skiff_state(transport);
+
+		if (state != IB_QPS_RTS && state != IB_QPS_SQD)
+			break;
+		if (may_start(transport, request)) {
+			if (request->packets && !request->status &&
+			    (skiff_op_awaits_response(request->op) ?
+				     cut_question(transport, turn, request, span) :
+				     cut_message(transport, turn, request, span)))
+				return true;
+			if ((request->status || !request->packets) &&
+			    step_over(transport, turn, request))
+				continue;
+		}
+		if (!solicit_ack(requester))
+			break;
+	}
+
+	if (unlikely(requester->notify_drained))
+		check_drained(transport);
+	return false;
+}

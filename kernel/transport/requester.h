@@ -1,0 +1,41 @@
+/* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
+/* What the requester's files share. */
+#ifndef SKIFF_TRANSPORT_REQUESTER_H
+#define SKIFF_TRANSPORT_REQUESTER_H
+
+#include "transport/transport.h"
+
+static inline struct skiff_request *skiff_request_at(const struct skiff_requester *requester,
+						     u32 index)
+{
+	return requester->queue + (size_t)(index & requester->mask) * requester->stride;
+}
+
+static inline u32 skiff_request_end(const struct skiff_request *request)
+{
+	return request->first_psn + request->packets;
+}
+
+static inline bool skiff_before(u32 a, u32 b)
+{
+	return (s32)(a - b) < 0;
+}
+
+/*
+ * Responses have no flow control, so a READ is asked for a span at a time. The cuts are fixed,
+ * because a responder accepts a repeated request only if it lies within an earlier one.
+ */
+static inline u32 skiff_read_chunk_end(const struct skiff_transport *transport,
+				       const struct skiff_request *request, u32 psn)
+{
+	u32 chunk = SKIFF_SPAN_BYTES >> transport->mtu_shift;
+
+	return request->first_psn +
+	       min(((psn - request->first_psn) | (chunk - 1)) + 1, request->packets);
+}
+
+enum ib_wc_opcode skiff_request_wc_opcode(const struct skiff_request *request);
+bool skiff_request_execute(struct skiff_transport *transport, struct skiff_request *request);
+void skiff_requester_retire(struct skiff_transport *transport);
+
+#endif

@@ -1,0 +1,195 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+/* Keeps arriving requests in sequence, and deals with those that cannot be executed. */
+
+#include <linux/string.h>
+
+#include "transport/responder.h"
+
+/* The host frees the replies. */
+void skiff_responder_reset(struct skiff_transport *transport)
+{
+	memset_startat(&transport->responder, 0, replies);
+}
+
+/*
+ * Ends the connection over the packet at @psn. The client learns why from the receive in use, if
+ * @recv_status is an error, and otherwise from an event.
+ */
+void skiff_responder_fail(struct skiff_transport *transport, u32 psn, enum skiff_syndrome nak,
+			  enum ib_wc_status recv_status)
+{
+	struct skiff_responder *responder = &transport->responder;
+	bool first = skiff_transport_fail(transport);
+
+	if (transport->service == SKIFF_RC) {
+		responder->failed = true;
+		responder->syndrome = nak;
+		responder->nak_psn = psn;
+	}
+
+	if (recv_status)
+		skiff_abort_recv(transport, recv_status);
+	else if (first && nak == SKIFF_NAK_ACCESS)
+		skiff_host_event(transport, IB_EVENT_QP_ACCESS_ERR);
+	else if (first && nak == SKIFF_NAK_INVALID_REQUEST)
+		skiff_host_event(transport, IB_EVENT_QP_REQ_ERR);
+	else if (first)
+		skiff_host_event(transport, IB_EVENT_QP_FATAL);
+}
+
+/* The request that was expected next is at fault. An unreliable QP just forgets its message. */
+void skiff_responder_reject(struct skiff_transport *transport, enum skiff_syndrome nak)
+{
+	struct skiff_responder *responder = &transport->responder;
+
+	if (transport->service == SKIFF_RC) {
+		skiff_responder_fail(transport, responder->psn, nak,
+				     responder->has_recv ? IB_WC_REM_INV_REQ_ERR : IB_WC_SUCCESS);
+		return;
+	}
+	skiff_count(transport->counters,
+		    nak == SKIFF_NAK_ACCESS ? SKIFF_DROP_NO_ACCESS : SKIFF_DROP_MALFORMED, 1);
+	responder->message = SKIFF_OP_NONE;
+}
+
+/* Returns whether any of the span is left to execute. */
+static noinline bool resequence_reliable(struct skiff_transport *transport, struct skiff_span *span,
+					 s32 distance)
+{
+	struct skiff_responder *responder = &transport->responder;
+	u32 seen = -distance;
+
+	if (distance > 0) {
+		skiff_count(transport->counters, SKIFF_OUT_OF_SEQ_REQUEST, span->packets);
+		if (!responder->out_of_sequence)
+			responder->syndrome = SKIFF_NAK_SEQUENCE;
+		responder->out_of_sequence = true;
+		return false;
+	}
+
+	skiff_count(transport->counters, SKIFF_DUPLICATE_REQUEST, min(seen, span->packets));
+	if (skiff_op_awaits_response(span->op)) {
+		skiff_reply_repeat(transport, span);
+		return false;
+	}
+	if (!responder->syndrome)
+		responder->syndrome = SKIFF_ACK;
+	if (seen >= span->packets)
+		return false;
+	skiff_span_skip(span, seen);
+	return true;
+}
+
+/* A gap loses the message that it falls in, and any first packet starts afresh. */
+static noinline bool resequence_unreliable(struct skiff_transport *transport,
+					   const struct skiff_span *span, s32 distance)
+{
+	struct skiff_responder *responder = &transport->responder;
+
+	if (distance || (span->flags & SKIFF_FIRST))
+		responder->message = SKIFF_OP_NONE;
+	if (responder->message || (span->flags & SKIFF_FIRST)) {
+		responder->psn = span->psn;
+		return true;
+	}
+	skiff_count(transport->counters, SKIFF_OUT_OF_SEQ_REQUEST, span->packets);
+	return false;
+}
+
+static noinline void establish(struct skiff_transport *transport)
+{
+	transport->responder.established = true;
+	if (skiff_state(transport) == IB_QPS_RTR)
+		skiff_host_event(transport, IB_EVENT_COMM_EST);
+}
+
+static __always_inline void execute(struct skiff_transport *transport, struct skiff_turn *turn,
+				    struct skiff_span *span)
+{
+	struct skiff_responder *responder = &transport->responder;
+
+	if (responder->message != (span->flags & SKIFF_FIRST ? SKIFF_OP_NONE : span->op) ||
+	    !skiff_span_fits_mtu(transport, span)) {
+		skiff_responder_reject(transport, SKIFF_NAK_INVALID_REQUEST);
+		return;
+	}
+
+	if (span->op == SKIFF_OP_WRITE) {
+		if (!skiff_place_write(transport, span))
+			return;
+	} else if (span->op == SKIFF_OP_SEND) {
+		if (!skiff_place_send(transport, turn, span))
+			return;
+	} else {
+		skiff_reply_accept(transport, span);
+		return;
+	}
+
+	responder->psn += span->packets;
+	responder->message = span->op;
+	if (span->flags & SKIFF_LAST) {
+		responder->message = SKIFF_OP_NONE;
+		responder->msn++;
+	}
+	if ((span->flags & SKIFF_ACK_REQUEST) && transport->service == SKIFF_RC)
+		responder->syndrome = SKIFF_ACK;
+}
+
+/* Uses the span up. Afterwards skiff_responder_next() may have something to send. */
+void skiff_responder_receive(struct skiff_transport *transport, struct skiff_turn *turn,
+			     struct skiff_span *span)
+{
+	struct skiff_responder *responder = &transport->responder;
+	s32 distance = skiff_psn_distance(span->psn, responder->psn);
+
+	if (!skiff_span_admit(transport, span))
+		return;
+
+	if (transport->service == SKIFF_RC) {
+		if (unlikely(distance) && !resequence_reliable(transport, span, distance))
+			return;
+		if (unlikely(responder->out_of_sequence)) {
+			responder->out_of_sequence = false;
+			/* A NAK that has not left yet is no longer true. */
+			if (responder->syndrome)
+				responder->syndrome = SKIFF_ACK;
+		}
+	} else if (transport->service == SKIFF_UD) {
+		skiff_place_datagram(transport, turn, span);
+		return;
+	} else if (!resequence_unreliable(transport, span, distance)) {
+		return;
+	}
+
+	if (unlikely(!responder->established))
+		establish(transport);
+	execute(transport, turn, span);
+}
+
+/*
+ * Flushes the receive in use and, if @queue, those that are posted. Returns false if the budget
+ * ran out first.
+ */
+bool skiff_responder_flush(struct skiff_transport *transport, struct skiff_turn *turn, bool queue)
+{
+	struct skiff_responder *responder = &transport->responder;
+
+	if (!responder->failed) {
+		responder->syndrome = 0;
+		responder->reply_next = responder->reply_tail;
+	}
+	if (responder->has_recv)
+		skiff_abort_recv(transport, IB_WC_WR_FLUSH_ERR);
+
+	for (; queue; turn->reply_budget -= SKIFF_FLUSH_COST) {
+		int err;
+
+		if (turn->reply_budget <= 0)
+			return false;
+		err = skiff_host_take_recv(transport, responder->recv);
+		if (err && err != -EINVAL)
+			break;
+		skiff_abort_recv(transport, IB_WC_WR_FLUSH_ERR);
+	}
+	return true;
+}

@@ -1,0 +1,24 @@
+/* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
+/* What the responder's files share. */
+#ifndef SKIFF_TRANSPORT_RESPONDER_H
+#define SKIFF_TRANSPORT_RESPONDER_H
+
+#include "transport/transport.h"
+
+void skiff_responder_fail(struct skiff_transport *transport, u32 psn, enum skiff_syndrome nak,
+			  enum ib_wc_status recv_status);
+void skiff_responder_reject(struct skiff_transport *transport, enum skiff_syndrome nak);
+
+/* messages.c: each returns whether it took the whole span. */
+bool skiff_place_send(struct skiff_transport *transport, struct skiff_turn *turn,
+		      struct skiff_span *span);
+bool skiff_place_write(struct skiff_transport *transport, struct skiff_span *span);
+void skiff_place_datagram(struct skiff_transport *transport, struct skiff_turn *turn,
+			  struct skiff_span *span);
+void skiff_abort_recv(struct skiff_transport *transport, enum ib_wc_status status);
+
+/* replies.c */
+void skiff_reply_accept(struct skiff_transport *transport, struct skiff_span *span);
+void skiff_reply_repeat(struct skiff_transport *transport, const struct skiff_span *span);
+
+#endif

@@ -1,0 +1,281 @@
+/* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
+/*
+ * The RoCE protocol for one QP, with no I/O, clock or lock of its own. Requests, spans and the
+ * time go in; spans, completions and a deadline come out.
+ *
+ * A QP has two halves. The host gives each a lock, and holds it around every call that has the
+ * half's name.
+ */
+#ifndef SKIFF_TRANSPORT_TRANSPORT_H
+#define SKIFF_TRANSPORT_TRANSPORT_H
+
+#include <rdma/ib_verbs.h>
+#include <rdma/skiff-abi.h>
+
+#include "mem/region.h"
+#include "transport/counters.h"
+#include "transport/limits.h"
+#include "transport/span.h"
+
+/* Kernel clients only. Its operands are a struct skiff_grant in the place of the SGEs. */
+#define SKIFF_WR_REG_MR 0x20
+
+/* Work is measured in bytes copied. These are the allowance, and the costs that are not copies. */
+#define SKIFF_TURN_BUDGET (2 * SKIFF_SPAN_BYTES)
+#define SKIFF_SPAN_COST 256
+#define SKIFF_FLUSH_COST 64
+
+/* What one CPU needs while it runs QPs. */
+struct skiff_turn {
+	int request_budget;
+	int reply_budget;
+	struct skiff_range source[SKIFF_MAX_SGE];
+	struct skiff_range target[SKIFF_MAX_SGE];
+};
+
+/* A checked, private copy of a send ring entry. */
+struct skiff_request {
+	u32 first_psn;
+	u32 packets; /* the PSNs that it takes: none if it is local or malformed */
+	u32 length;
+	u8 op;
+	u8 last_flags; /* of its last packet */
+	u8 status; /* the error that it will complete with, once it is the oldest */
+	bool executed; /* of a local request */
+	struct skiff_send_wqe wqe;
+};
+
+/*
+ * Indices and PSNs run freely; the wire sees a PSN's low 24 bits.
+ * head <= next <= tail, and acked_psn <= next_psn <= high_psn <= tail_psn.
+ */
+struct skiff_requester {
+	/* Fixed. */
+	void *queue;
+	u32 *released; /* where the client learns of free ring entries */
+	u32 mask;
+	u16 stride;
+	u16 max_inline;
+	u8 max_sge;
+	bool signal_all;
+	bool kernel_client;
+
+	/* Attributes. */
+	u8 max_rd_atomic;
+	u8 timeout;
+	u8 retry_count;
+	u8 rnr_retry;
+
+	u8 retries; /* since the last progress, as are the next three */
+	u8 rnr_retries;
+	bool rewound; /* further signs of the same loss are ignored */
+	bool probing; /* after an RNR NAK, one packet at a time */
+	bool rnr_wait;
+	bool restart_timer;
+	bool notify_drained;
+	u8 awaited; /* requests on the wire that get a response of their own */
+	u16 unsolicited; /* packets sent since one last asked for an ACK */
+
+	u32 head; /* the oldest request that has not completed */
+	u32 next; /* the request that holds next_psn */
+	u32 tail;
+	u32 acked_psn; /* the oldest not acknowledged */
+	u32 next_psn;
+	u32 high_psn; /* the first never sent */
+	u32 tail_psn;
+	u32 rnr_delay_ns;
+	u64 deadline;
+};
+
+/* A READ, atomic or FLUSH: kept to be answered, and to be answered again if it is repeated. */
+struct skiff_reply {
+	u32 first_psn;
+	u32 packets;
+	u32 psn; /* of the next response; this and the rest describe what is still to send */
+	u32 length;
+	u32 rkey;
+	u8 op;
+	bool due;
+	bool first;
+	bool answered; /* in full, at least once */
+	union {
+		u64 iova;
+		u64 original;
+	};
+};
+
+struct skiff_responder {
+	/* Fixed. */
+	struct skiff_recv_wqe *recv; /* a private copy of the receive in use */
+	struct skiff_scope recv_scope; /* an SRQ has its own PD */
+
+	/* Attributes. */
+	struct skiff_reply *replies; /* reply_mask + 1 of them, from RTR on */
+	u32 access;
+	u8 reply_mask;
+	u8 max_rd_atomic;
+	u8 rnr_timer;
+
+	u8 message; /* the SEND or WRITE that has begun, or SKIFF_OP_NONE */
+	u8 syndrome; /* of the ACK or NAK that is due; 0 for none */
+	u8 replies_kept;
+	bool has_recv;
+	bool out_of_sequence; /* one NAK was sent, and the rest go unanswered */
+	bool established;
+	bool failed; /* it caused the error state, and may still send the NAK */
+
+	u32 psn; /* expected next */
+	u32 msn;
+	u32 nak_psn; /* if @failed */
+	u32 reply_next; /* none before it is due */
+	u32 reply_tail;
+	u32 recv_length;
+	u32 placed; /* bytes of the message so far */
+	u32 write_rkey;
+	u32 write_length;
+	u64 write_iova;
+	struct skiff_region *in_use; /* under the response span that was last handed out */
+};
+
+/*
+ * The fields before the halves change only under both locks, but for @state: either half may
+ * move it to an error state under its own.
+ */
+struct skiff_transport {
+	enum ib_qp_state state;
+	u8 service;
+	u8 mtu_shift;
+	u16 pkey;
+	u32 dest_qpn;
+	u32 qkey;
+	struct skiff_scope scope;
+	struct skiff_counters __percpu *counters;
+
+	struct skiff_requester requester;
+	struct skiff_responder responder;
+};
+
+static inline enum ib_qp_state skiff_state(const struct skiff_transport *transport)
+{
+	return READ_ONCE(transport->state);
+}
+
+/* The host provides these. They are called with the lock of at least one half. */
+void skiff_host_complete_send(struct skiff_transport *transport,
+			      const struct skiff_completion *completion);
+void skiff_host_complete_recv(struct skiff_transport *transport,
+			      const struct skiff_completion *completion, bool solicited);
+void skiff_host_event(struct skiff_transport *transport, enum ib_event_type event);
+/* The QP has entered an error state, and both halves need a turn to flush. */
+void skiff_host_failed(struct skiff_transport *transport);
+/*
+ * Copies out the next receive. Returns -EAGAIN if there is none, -EINVAL if it is malformed and
+ * only its wr_id is good, and -EIO if the queue is broken.
+ */
+int skiff_host_take_recv(struct skiff_transport *transport, struct skiff_recv_wqe *recv);
+
+/* Moves the QP to the error state. Returns false if it was there already. */
+static inline bool skiff_transport_fail(struct skiff_transport *transport)
+{
+	if (xchg(&transport->state, IB_QPS_ERR) == IB_QPS_ERR)
+		return false;
+	skiff_host_failed(transport);
+	return true;
+}
+
+/* Starts a span that carries no payload yet. */
+static inline void skiff_span_begin(const struct skiff_transport *transport,
+				    struct skiff_span *span, enum skiff_op op, u32 psn)
+{
+	span->service = transport->service;
+	span->op = op;
+	span->flags = SKIFF_ONLY;
+	span->pkey = transport->pkey;
+	span->segment = 1U << transport->mtu_shift;
+	span->dest_qpn = transport->dest_qpn;
+	span->psn = psn;
+	span->packets = 1;
+	span->length = 0;
+}
+
+/* How many packets carry @length bytes. */
+static inline u32 skiff_packets(const struct skiff_transport *transport, u32 length)
+{
+	return length ? ((length - 1) >> transport->mtu_shift) + 1 : 1;
+}
+
+/* Each packet must be a full MTU, but for the last of a message, which must not be empty. */
+static inline bool skiff_span_fits_mtu(const struct skiff_transport *transport,
+				       const struct skiff_span *span)
+{
+	u32 mtu = 1U << transport->mtu_shift;
+
+	if (span->packets > 1 && span->segment != mtu)
+		return false;
+	if (!(span->flags & SKIFF_LAST))
+		return span->length == span->packets << transport->mtu_shift;
+	return span->packets == skiff_packets(transport, span->length) &&
+	       (span->length || (span->flags & SKIFF_FIRST));
+}
+
+/* Whether a span that arrived is for the likes of this QP. One that is not has been counted. */
+static inline bool skiff_span_admit(struct skiff_transport *transport,
+				    const struct skiff_span *span)
+{
+	enum ib_qp_state state = skiff_state(transport);
+	enum skiff_counter drop;
+
+	if (unlikely(span->service != transport->service))
+		drop = SKIFF_DROP_MALFORMED;
+	else if (unlikely((span->pkey ^ transport->pkey) & 0x7fff))
+		drop = SKIFF_DROP_BAD_PKEY;
+	else if (unlikely(state < IB_QPS_RTR || state == IB_QPS_ERR))
+		drop = SKIFF_DROP_QP_STATE;
+	else
+		return true;
+	skiff_count(transport->counters, drop, span->packets);
+	return false;
+}
+
+/* request.c: takes ring entries in. */
+void skiff_requester_post(struct skiff_transport *transport, const struct skiff_send_wqe *entry);
+
+/* requester.c: makes spans of them, and completes them. */
+void skiff_requester_reset(struct skiff_transport *transport, u32 index);
+void skiff_requester_start(struct skiff_transport *transport, u32 psn);
+bool skiff_requester_next(struct skiff_transport *transport, struct skiff_turn *turn,
+			  struct skiff_span *span);
+void skiff_requester_fail(struct skiff_transport *transport, enum ib_wc_status status);
+void skiff_requester_flush(struct skiff_transport *transport, struct skiff_turn *turn);
+bool skiff_requester_draining(const struct skiff_transport *transport);
+
+/* recovery.c: responses and timeouts. */
+void skiff_requester_receive(struct skiff_transport *transport, struct skiff_turn *turn,
+			     struct skiff_span *span);
+u64 skiff_requester_deadline(struct skiff_transport *transport, u64 now);
+void skiff_requester_tick(struct skiff_transport *transport, u64 now);
+
+/* Whether the requester has a deadline, so that the host can spare itself the clock. */
+static inline bool skiff_requester_waits(const struct skiff_transport *transport)
+{
+	return transport->requester.acked_psn != transport->requester.high_psn;
+}
+
+/* responder.c: executes requests. */
+void skiff_responder_reset(struct skiff_transport *transport);
+void skiff_responder_receive(struct skiff_transport *transport, struct skiff_turn *turn,
+			     struct skiff_span *span);
+bool skiff_responder_flush(struct skiff_transport *transport, struct skiff_turn *turn, bool queue);
+
+/* replies.c: answers them. */
+bool skiff_responder_next(struct skiff_transport *transport, struct skiff_turn *turn,
+			  struct skiff_span *span);
+
+static inline bool skiff_responder_owes(const struct skiff_transport *transport)
+{
+	const struct skiff_responder *responder = &transport->responder;
+
+	return responder->syndrome || responder->reply_next != responder->reply_tail;
+}
+
+#endif
