@@ -1,0 +1,64 @@
+/* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
+/*
+ * The rest of the module is written for the newest kernel. This header, which Kbuild puts in front
+ * of every file, fills in for older ones by what the compile probes found.
+ */
+#ifndef SKIFF_COMPAT_COMPAT_H
+#define SKIFF_COMPAT_COMPAT_H
+
+#define pr_fmt(fmt) KBUILD_MODNAME ": " fmt
+
+#include <linux/hrtimer.h>
+#include <linux/mm.h>
+#include <rdma/ib_verbs.h>
+#include <rdma/uverbs_ioctl.h>
+
+#include "probes.gen.h"
+
+#ifndef CONFIG_INFINIBAND_VIRT_DMA
+#error "skiff needs a kernel with the RDMA core (CONFIG_INFINIBAND) and without CONFIG_HIGHMEM"
+#endif
+#if !IS_ENABLED(CONFIG_INFINIBAND_USER_ACCESS) || !IS_ENABLED(CONFIG_NET_UDP_TUNNEL) || \
+	!defined(CONFIG_NETFILTER)
+#error "skiff needs CONFIG_INFINIBAND_USER_ACCESS, CONFIG_NET_UDP_TUNNEL and CONFIG_NETFILTER"
+#endif
+
+#ifndef HAVE_HRTIMER_SETUP
+static inline void hrtimer_setup(struct hrtimer *timer,
+				 enum hrtimer_restart (*function)(struct hrtimer *),
+				 clockid_t clock, enum hrtimer_mode mode)
+{
+	hrtimer_init(timer, clock, mode);
+	timer->function = function;
+}
+#endif
+
+#ifndef HAVE_VM_FLAGS_SET
+static inline void vm_flags_set(struct vm_area_struct *vma, vm_flags_t flags)
+{
+	vma->vm_flags |= flags;
+}
+#endif
+
+#ifdef HAVE_CREATE_CQ_BUNDLE
+#define skiff_create_cq_data struct uverbs_attr_bundle
+#define skiff_create_cq_udata(data) ((data) ? &(data)->driver_udata : NULL)
+#else
+#define skiff_create_cq_data struct ib_udata
+#define skiff_create_cq_udata(data) (data)
+#endif
+
+/*
+ * ATOMIC WRITE needs nothing from the core. FLUSH needs an access flag that this core refuses, so
+ * it is not advertised, and no MR allows it.
+ */
+#ifndef HAVE_FLUSH_AND_ATOMIC_WRITE
+#define IB_WC_FLUSH 8
+#define IB_WC_ATOMIC_WRITE 9
+#define IB_ACCESS_FLUSH_GLOBAL BIT(8)
+#define IB_ACCESS_FLUSH_PERSISTENT BIT(9)
+#define IB_DEVICE_FLUSH_GLOBAL 0
+#define IB_DEVICE_ATOMIC_WRITE BIT_ULL(40)
+#endif
+
+#endif

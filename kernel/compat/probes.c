@@ -1,0 +1,29 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+/*
+ * Compile probes. Each is built alone, with its name defined, and the kernel has the feature if it
+ * compiles. Stable kernels carry backports, so version numbers would not do.
+ */
+
+#include <linux/hrtimer.h>
+#include <linux/mm.h>
+#include <rdma/ib_verbs.h>
+
+void probe(void);
+
+void probe(void)
+{
+#ifdef HAVE_HRTIMER_SETUP
+	hrtimer_setup(NULL, NULL, CLOCK_MONOTONIC, HRTIMER_MODE_ABS);
+#endif
+#ifdef HAVE_VM_FLAGS_SET
+	vm_flags_set(NULL, 0);
+#endif
+#ifdef HAVE_CREATE_CQ_BUNDLE
+	int (*create)(struct ib_cq * cq, const struct ib_cq_init_attr *attr,
+		      struct uverbs_attr_bundle *attrs) = NULL;
+	const struct ib_device_ops ops __maybe_unused = { .create_cq = create };
+#endif
+#ifdef HAVE_FLUSH_AND_ATOMIC_WRITE
+	BUILD_BUG_ON(IB_WC_FLUSH == IB_WC_ATOMIC_WRITE);
+#endif
+}

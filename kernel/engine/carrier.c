@@ -1,0 +1,92 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+/* Gives a connected QP's requests to a carrier. The direct one is a function call to the peer. */
+
+#include "engine/engine.h"
+
+/* Returns the peer with its responder locked, or why its packets would be dropped. */
+static struct skiff_qp *lock_peer(struct skiff_qp *qp, enum skiff_counter *drop)
+{
+	const struct skiff_address *address = qp->request_route.peer;
+	struct skiff_qp *peer = skiff_qp_find(address->nic, qp->transport.dest_qpn);
+
+	*drop = SKIFF_DROP_NO_QP;
+	if (!peer)
+		return NULL;
+
+	spin_lock(&peer->responder_lock);
+	/* Its answers must be meant for us, as they are what the call returns. */
+	if (skiff_qp_hears(peer, address, &qp->path.source) &&
+	    (peer->transport.service != SKIFF_RC || skiff_state(&peer->transport) < IB_QPS_RTR ||
+	     peer->transport.dest_qpn == qp->transport.scope.qpn))
+		return peer;
+	spin_unlock(&peer->responder_lock);
+	*drop = SKIFF_DROP_WRONG_PEER;
+	return NULL;
+}
+
+/* Returns how many packets' worth came back. */
+static u32 pull_replies(struct skiff_turn *turn, struct skiff_qp *qp, struct skiff_qp *peer)
+{
+	struct skiff_span reply;
+	u32 packets = 0;
+
+	/* The requester has paid for what it asked to read. */
+	turn->reply_budget = SKIFF_SPAN_BYTES;
+	while (skiff_responder_next(&peer->transport, turn, &reply)) {
+		packets += reply.packets;
+		skiff_requester_receive(&qp->transport, turn, &reply);
+	}
+	if (unlikely(skiff_responder_owes(&peer->transport)))
+		skiff_qp_defer(peer);
+	return packets;
+}
+
+static void send_direct(struct skiff_turn *turn, struct skiff_qp *qp, struct skiff_span *span)
+{
+	const struct skiff_route *route = &qp->request_route;
+	u32 sent = 0, returned = 0;
+	enum skiff_counter drop;
+	struct skiff_qp *peer = lock_peer(qp, &drop);
+
+	do {
+		sent += span->packets;
+		if (!peer)
+			continue;
+		skiff_responder_receive(&peer->transport, turn, span);
+		if (skiff_responder_owes(&peer->transport))
+			returned += pull_replies(turn, qp, peer);
+	} while (skiff_requester_next(&qp->transport, turn, span));
+
+	if (peer)
+		spin_unlock(&peer->responder_lock);
+	else
+		skiff_count(route->peer->nic->counters, drop, sent);
+	skiff_count_direct(route->local, route->peer, sent);
+	skiff_count_direct(route->peer, route->local, returned);
+}
+
+static void send_by_wire(struct skiff_cpu *cpu, struct skiff_qp *qp, struct skiff_span *span)
+{
+	struct skiff_route *route = &qp->request_route;
+
+	do {
+		if (route->local)
+			skiff_train_add(&cpu->train, route, &qp->path, span);
+		else
+			skiff_count(qp->transport.counters, SKIFF_DROP_NO_ROUTE, span->packets);
+	} while (skiff_requester_next(&qp->transport, &cpu->turn, span));
+	skiff_train_end(&cpu->train);
+}
+
+void skiff_send_requests(struct skiff_cpu *cpu, struct skiff_qp *qp)
+{
+	struct skiff_span span;
+
+	if (!skiff_requester_next(&qp->transport, &cpu->turn, &span))
+		return;
+	skiff_route_resolve(&qp->request_route, &skiff_qp_device(qp)->nic, &qp->path);
+	if (qp->request_route.peer)
+		send_direct(&cpu->turn, qp, &span);
+	else
+		send_by_wire(cpu, qp, &span);
+}

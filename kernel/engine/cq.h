@@ -1,0 +1,40 @@
+/* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
+/* The device's end of a completion queue. */
+#ifndef SKIFF_ENGINE_CQ_H
+#define SKIFF_ENGINE_CQ_H
+
+#include <linux/workqueue.h>
+#include <rdma/ib_verbs.h>
+
+#include "engine/ring.h"
+
+struct skiff_cq {
+	struct ib_cq ib;
+	struct skiff_context *context; /* NULL for a kernel client */
+	bool has_handler;
+
+	spinlock_t lock; /* guards up to @memory; it is the innermost lock, with softirqs off */
+	bool overrun;
+	u32 produced;
+	u32 consumed; /* the client's index when it was last looked at */
+	struct skiff_ring ring;
+	struct skiff_shared memory;
+
+	struct mutex resize_lock;
+
+	/* For a kernel client. */
+	spinlock_t poll_lock; /* guards the client's end, with interrupts off */
+	unsigned long pending; /* atomic bits: which of its handlers @work is to call */
+	struct work_struct work;
+};
+
+static inline struct skiff_cq *to_skiff_cq(struct ib_cq *cq)
+{
+	return container_of(cq, struct skiff_cq, ib);
+}
+
+void skiff_cq_init(struct skiff_cq *cq);
+bool skiff_cq_push(struct skiff_cq *cq, const struct skiff_completion *completion, struct ib_qp *qp,
+		   bool solicited);
+
+#endif

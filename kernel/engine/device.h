@@ -1,0 +1,85 @@
+/* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
+/* A device, and a process's context on it. */
+#ifndef SKIFF_ENGINE_DEVICE_H
+#define SKIFF_ENGINE_DEVICE_H
+
+#include <linux/cpumask.h>
+#include <rdma/ib_verbs.h>
+
+#include "engine/ring.h"
+#include "net/address.h"
+
+#define SKIFF_PORT 1
+
+/* The objects that have a limit. */
+enum skiff_quota {
+	SKIFF_QUOTA_PD,
+	SKIFF_QUOTA_AH,
+	SKIFF_QUOTA_MR,
+	SKIFF_QUOTA_MW,
+	SKIFF_QUOTA_CQ,
+	SKIFF_QUOTA_SRQ,
+	SKIFF_QUOTA_QP,
+	SKIFF_QUOTA_GROUP,
+	SKIFF_QUOTA_MEMBERSHIP,
+	SKIFF_QUOTAS,
+};
+
+/* Objects by number, read in a hold. Numbers go round, so that none is used again soon. */
+struct skiff_table {
+	struct xarray entries;
+	u32 next; /* under the xarray's lock */
+};
+
+struct skiff_device {
+	struct ib_device ib;
+	struct skiff_nic nic;
+
+	struct skiff_table qps;
+	struct skiff_table keys;
+	struct skiff_table ahs;
+
+	/* Written under RTNL, and read without it. */
+	u32 datagram_bytes;
+	bool port_up;
+
+	/* Guards the rest, and nests inside the CPU hotplug lock. */
+	struct mutex lock ____cacheline_aligned;
+	struct list_head contexts;
+	struct list_head pollers;
+	cpumask_var_t cpus; /* wanted for pollers, online or not */
+	u32 idle_us; /* read without the lock */
+	bool removing;
+	struct hlist_node hotplug;
+
+	atomic_t in_use[SKIFF_QUOTAS];
+};
+
+struct skiff_context {
+	struct ib_ucontext ib;
+	struct skiff_shared memory;
+	struct skiff_doorbell_page *page;
+	struct xarray qps; /* by doorbell slot, read in a hold */
+	atomic_t slots; /* above every slot that was ever used */
+	u32 next_bell; /* where to go on serving; a hint that needs no lock */
+
+	struct mutex mmap_lock; /* guards the mmap entries of the context's memory */
+
+	struct list_head in_device; /* under the device's lock */
+	/* Written under the poller's lock, and read in a hold. */
+	struct skiff_poller *poller;
+	struct list_head in_poller;
+	bool polled; /* the copy of page->polled that can be trusted */
+};
+
+static inline struct skiff_device *to_skiff_device(struct ib_device *device)
+{
+	return container_of(device, struct skiff_device, ib);
+}
+
+static inline struct skiff_context *to_skiff_context(struct ib_ucontext *context)
+{
+	return container_of(context, struct skiff_context, ib);
+}
+
+#endif

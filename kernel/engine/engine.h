@@ -1,0 +1,68 @@
+/* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
+/* Who runs a QP, and when. Whoever is already there does the work, within a budget. */
+#ifndef SKIFF_ENGINE_ENGINE_H
+#define SKIFF_ENGINE_ENGINE_H
+
+#include "engine/qp.h"
+#include "mem/hold.h"
+#include "net/train.h"
+
+#define SKIFF_FAILED_QPS 8
+
+/* One per CPU, used in a hold. */
+struct skiff_cpu {
+	struct skiff_turn turn;
+	struct skiff_train train;
+	/* Flushing takes locks in the wrong order, so it waits here until they are dropped. */
+	unsigned int failed_count;
+	struct skiff_qp *failed[SKIFF_FAILED_QPS];
+};
+
+extern struct skiff_cpu __percpu *skiff_cpus;
+extern struct workqueue_struct *skiff_turn_queue;
+extern struct workqueue_struct *skiff_handler_queue;
+
+static inline void skiff_count_direct(const struct skiff_address *from,
+				      const struct skiff_address *to, u32 packets)
+{
+	skiff_count(from->nic->counters, SKIFF_SENT_PKTS, packets);
+	skiff_count(from->nic->counters, SKIFF_DIRECT_PKTS, packets);
+	skiff_count(to->nic->counters, SKIFF_RCVD_PKTS, packets);
+}
+
+/* engine.c */
+int skiff_engine_init(void);
+void skiff_engine_exit(void);
+void skiff_qp_init(struct skiff_qp *qp);
+void skiff_qp_stop(struct skiff_qp *qp);
+void skiff_qp_defer(struct skiff_qp *qp);
+void skiff_qp_post_done(struct skiff_qp *qp);
+
+/* run.c, in a hold. */
+int skiff_qp_run(struct skiff_qp *qp);
+void skiff_qp_kick(struct skiff_qp *qp, bool burst);
+void skiff_flush_failed(struct skiff_cpu *cpu);
+void skiff_run_requester(struct skiff_cpu *cpu, struct skiff_qp *qp, int budget);
+void skiff_run_responder(struct skiff_cpu *cpu, struct skiff_qp *qp);
+void skiff_send_replies(struct skiff_cpu *cpu, struct skiff_qp *qp);
+void skiff_publish_send_flags(struct skiff_qp *qp);
+void skiff_publish_recv_flags(struct skiff_qp *qp);
+
+/* carrier.c */
+void skiff_send_requests(struct skiff_cpu *cpu, struct skiff_qp *qp);
+
+/* datagram.c */
+void skiff_send_datagrams(struct skiff_cpu *cpu, struct skiff_qp *qp);
+void skiff_receive_datagram(struct skiff_cpu *cpu, struct skiff_qp *qp,
+			    const struct skiff_address *local, const struct skiff_path *path,
+			    const struct skiff_span *span);
+
+/* timer.c, under the requester's lock. */
+void skiff_timer_init(struct skiff_qp *qp);
+void skiff_timer_update(struct skiff_qp *qp);
+void skiff_burst_watch(struct skiff_qp *qp);
+
+/* host.c */
+void skiff_qp_deliver_events(struct skiff_qp *qp);
+
+#endif

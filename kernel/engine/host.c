@@ -1,0 +1,113 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+/* What the transport asks of its host: completions, events and receives. */
+
+#include "engine/cq.h"
+#include "engine/engine.h"
+
+static struct skiff_qp *qp_of(struct skiff_transport *transport)
+{
+	return container_of(transport, struct skiff_qp, transport);
+}
+
+static void push(struct skiff_qp *qp, struct ib_cq *cq, const struct skiff_completion *completion,
+		 bool solicited)
+{
+	if (!skiff_cq_push(to_skiff_cq(cq), completion, &qp->ib, solicited) &&
+	    skiff_transport_fail(&qp->transport))
+		skiff_host_event(&qp->transport, IB_EVENT_QP_FATAL);
+}
+
+void skiff_host_complete_send(struct skiff_transport *transport,
+			      const struct skiff_completion *completion)
+{
+	struct skiff_qp *qp = qp_of(transport);
+
+	push(qp, qp->ib.send_cq, completion, false);
+}
+
+void skiff_host_complete_recv(struct skiff_transport *transport,
+			      const struct skiff_completion *completion, bool solicited)
+{
+	struct skiff_qp *qp = qp_of(transport);
+
+	push(qp, qp->ib.recv_cq, completion, solicited);
+}
+
+static void deliver_event(struct skiff_qp *qp, enum ib_event_type type)
+{
+	struct ib_event event = { .device = qp->ib.device, .event = type };
+	struct ib_srq *srq = qp->ib.srq;
+
+	if (type == IB_EVENT_SRQ_LIMIT_REACHED || type == IB_EVENT_SRQ_ERR) {
+		event.element.srq = srq;
+		if (srq->event_handler)
+			srq->event_handler(&event, srq->srq_context);
+	} else if (qp->ib.event_handler) {
+		event.element.qp = &qp->ib;
+		qp->ib.event_handler(&event, qp->ib.qp_context);
+	}
+}
+
+void skiff_qp_deliver_events(struct skiff_qp *qp)
+{
+	unsigned long events = READ_ONCE(qp->events) ? xchg(&qp->events, 0) : 0;
+	unsigned int type;
+
+	for_each_set_bit(type, &events, BITS_PER_LONG)
+		deliver_event(qp, type);
+}
+
+/* A process's handler only queues the event. A kernel client's may take the locks it posts under. */
+void skiff_host_event(struct skiff_transport *transport, enum ib_event_type event)
+{
+	struct skiff_qp *qp = qp_of(transport);
+
+	if (qp->context) {
+		deliver_event(qp, event);
+		return;
+	}
+	set_bit(event, &qp->events);
+	skiff_qp_defer(qp);
+}
+
+void skiff_host_failed(struct skiff_transport *transport)
+{
+	struct skiff_cpu *cpu = this_cpu_ptr(skiff_cpus);
+
+	if (cpu->failed_count < SKIFF_FAILED_QPS)
+		cpu->failed[cpu->failed_count++] = qp_of(transport);
+	else
+		skiff_qp_defer(qp_of(transport));
+}
+
+static noinline int take_shared_recv(struct skiff_qp *qp, struct skiff_recv_wqe *recv)
+{
+	struct skiff_srq *srq = to_skiff_srq(qp->ib.srq);
+	struct skiff_recv_queue *queue = &srq->queue;
+	int err = -EIO;
+
+	spin_lock(&srq->lock);
+	if (!srq->broken) {
+		err = skiff_recv_queue_take(queue, recv);
+		if (err == -EIO) {
+			srq->broken = true;
+			skiff_host_event(&qp->transport, IB_EVENT_SRQ_ERR);
+		} else if (srq->limit &&
+			   skiff_ring_client_index(&queue->ring) - queue->next < srq->limit) {
+			srq->limit = 0;
+			skiff_host_event(&qp->transport, IB_EVENT_SRQ_LIMIT_REACHED);
+		}
+	}
+	spin_unlock(&srq->lock);
+	return err;
+}
+
+int skiff_host_take_recv(struct skiff_transport *transport, struct skiff_recv_wqe *recv)
+{
+	struct skiff_qp *qp = qp_of(transport);
+
+	lockdep_assert_held(&qp->responder_lock);
+	if (qp->ib.srq)
+		return take_shared_recv(qp, recv);
+	return skiff_recv_queue_take(&qp->recv_queue, recv);
+}

@@ -1,0 +1,116 @@
+/* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
+/*
+ * Queue pairs and what they draw on.
+ *
+ * Locks nest as requester, responder, SRQ, CQ. All are taken with softirqs off, and a CPU holds at
+ * most one of each kind: on the direct carrier, its own requester and then its peer's responder.
+ */
+#ifndef SKIFF_ENGINE_QP_H
+#define SKIFF_ENGINE_QP_H
+
+#include <linux/hrtimer.h>
+
+#include "engine/device.h"
+#include "net/path.h"
+#include "transport/transport.h"
+
+/* Fixed. It is freed by RCU, because an AH may be destroyed where one cannot wait. */
+struct skiff_av {
+	struct rcu_head rcu;
+	const struct ib_pd *pd;
+	struct skiff_path path;
+};
+
+struct skiff_srq {
+	struct ib_srq ib;
+	struct skiff_context *context; /* NULL for a kernel client */
+
+	spinlock_t lock; /* guards up to @memory */
+	u32 limit;
+	bool broken;
+	struct skiff_recv_queue queue;
+	struct skiff_shared memory;
+
+	struct mutex modify_lock;
+	spinlock_t post_lock; /* guards a kernel client's end, with interrupts off */
+};
+
+/* Whether to let a stream of posts wait for the timer. */
+struct skiff_burst {
+	u64 deadline; /* 0 unless the send ring is watched */
+	u16 refusals; /* how many more requests to turn down */
+	u16 backoff;
+	bool paid_off; /* a kick has served several posts since the watch began */
+};
+
+struct skiff_qp {
+	struct ib_qp ib;
+
+	/* Fixed. */
+	struct skiff_context *context; /* NULL for a kernel client */
+	struct skiff_shared memory;
+	u32 doorbell;
+
+	/* Changed under both locks. A UD QP's path is its last AH's, and is the requester's alone. */
+	bool dead; /* nothing may start the timer or the work any more */
+	u8 sgid_index;
+	u8 sl;
+	struct skiff_path path;
+
+	spinlock_t requester_lock; /* guards up to @timer, and transport.requester */
+	int credit; /* what is left of the last turn's budget, for ACKs to go on with */
+	struct skiff_ring send_ring;
+	struct skiff_route request_route;
+	struct skiff_burst burst;
+	u64 timer_expiry; /* 0 unless @timer is started */
+	struct hrtimer timer;
+
+	struct skiff_transport transport;
+
+	spinlock_t responder_lock; /* guards up to @reply_route, and transport.responder */
+	bool last_wqe_reported;
+	struct skiff_recv_queue recv_queue; /* unused with an SRQ */
+	struct skiff_route reply_route;
+
+	unsigned long events; /* atomic bits: the events that @work is to give a kernel client */
+	struct work_struct work;
+
+	spinlock_t post_lock; /* guards a kernel client's end of both rings, with interrupts off */
+};
+
+static inline struct skiff_qp *to_skiff_qp(struct ib_qp *qp)
+{
+	return container_of(qp, struct skiff_qp, ib);
+}
+
+static inline struct skiff_srq *to_skiff_srq(struct ib_srq *srq)
+{
+	return container_of(srq, struct skiff_srq, ib);
+}
+
+static inline struct skiff_device *skiff_qp_device(const struct skiff_qp *qp)
+{
+	return to_skiff_device(qp->ib.device);
+}
+
+/* In a hold. */
+static inline struct skiff_qp *skiff_qp_find(const struct skiff_nic *nic, u32 qpn)
+{
+	return xa_load(&container_of(nic, struct skiff_device, nic)->qps.entries, qpn);
+}
+
+/* Whether the QP listens to what came from @source to @local. Under either lock. */
+static inline bool skiff_qp_hears(const struct skiff_qp *qp, const struct skiff_address *local,
+				  const struct in6_addr *source)
+{
+	const struct skiff_path *path = &qp->path;
+
+	/* One that has no peer yet drops the span by its state. */
+	if (qp->transport.service == SKIFF_UD || skiff_state(&qp->transport) < IB_QPS_RTR)
+		return true;
+	return path->net_cookie == local->net_cookie && path->ifindex == local->ifindex &&
+	       ipv6_addr_equal(&path->source, &local->gid) &&
+	       ipv6_addr_equal(&path->destination, source);
+}
+
+#endif

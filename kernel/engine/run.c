@@ -1,0 +1,186 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+/* One turn of a QP. */
+
+#include "engine/doorbell.h"
+#include "engine/engine.h"
+
+/* How many ring entries are copied in ahead of being sent. */
+#define FETCH_BATCH 64
+
+void skiff_publish_send_flags(struct skiff_qp *qp)
+{
+	u32 flags = qp->burst.deadline ? SKIFF_RING_WATCHED : 0;
+
+	lockdep_assert_held(&qp->requester_lock);
+	if (skiff_state(&qp->transport) >= IB_QPS_RTS)
+		flags |= SKIFF_RING_OPEN;
+	WRITE_ONCE(qp->send_ring.header->flags, flags);
+}
+
+void skiff_publish_recv_flags(struct skiff_qp *qp)
+{
+	enum ib_qp_state state = skiff_state(&qp->transport);
+	u32 flags = state == IB_QPS_RESET ? 0 : SKIFF_RING_OPEN;
+
+	lockdep_assert_held(&qp->responder_lock);
+	if (qp->ib.srq)
+		return;
+	/* Either the client that posts sees the flag and kicks, or the flush sees the post. */
+	smp_store_mb(qp->recv_queue.ring.header->flags,
+		     flags | (state == IB_QPS_ERR ? SKIFF_RING_FLUSHING : 0));
+}
+
+/* Returns whether the ring has more. */
+static bool fetch(struct skiff_qp *qp)
+{
+	struct skiff_transport *transport = &qp->transport;
+	struct skiff_requester *requester = &transport->requester;
+	u32 posted = skiff_ring_client_index(&qp->send_ring) - requester->tail;
+
+	if (!posted)
+		return false;
+	if (posted > skiff_ring_depth(&qp->send_ring) - (requester->tail - requester->head)) {
+		if (skiff_transport_fail(transport))
+			skiff_host_event(transport, IB_EVENT_QP_FATAL);
+		return false;
+	}
+	for (; posted && requester->tail - requester->next < FETCH_BATCH; posted--)
+		skiff_requester_post(transport, skiff_ring_entry(&qp->send_ring, requester->tail));
+	return posted;
+}
+
+void skiff_run_requester(struct skiff_cpu *cpu, struct skiff_qp *qp, int budget)
+{
+	struct skiff_transport *transport = &qp->transport;
+	struct skiff_requester *requester = &transport->requester;
+	struct skiff_turn *turn = &cpu->turn;
+	bool more, stalled;
+
+	lockdep_assert_held(&qp->requester_lock);
+	turn->request_budget = budget;
+	if (skiff_state(transport) < IB_QPS_RTS)
+		return;
+
+	do {
+		more = fetch(qp);
+		if (unlikely(skiff_state(transport) >= IB_QPS_SQE)) {
+			skiff_publish_send_flags(qp);
+			skiff_requester_flush(transport, turn);
+			stalled = requester->head != requester->tail;
+		} else {
+			if (transport->service == SKIFF_UD)
+				skiff_send_datagrams(cpu, qp);
+			else
+				skiff_send_requests(cpu, qp);
+			stalled = requester->next != requester->tail;
+		}
+	} while (more && !stalled && turn->request_budget > 0);
+
+	qp->credit = turn->request_budget;
+	if (turn->request_budget <= 0 && (more || stalled))
+		skiff_qp_defer(qp);
+	if (skiff_requester_waits(transport))
+		skiff_timer_update(qp);
+}
+
+/* Answers by wire. The caller ends the train. */
+void skiff_send_replies(struct skiff_cpu *cpu, struct skiff_qp *qp)
+{
+	struct skiff_route *route = &qp->reply_route;
+	struct skiff_span span;
+
+	lockdep_assert_held(&qp->responder_lock);
+	if (!cpu->train.route)
+		skiff_route_resolve(route, &skiff_qp_device(qp)->nic, &qp->path);
+	while (skiff_responder_next(&qp->transport, &cpu->turn, &span)) {
+		if (route->local)
+			skiff_train_add(&cpu->train, route, &qp->path, &span);
+		else
+			skiff_count(qp->transport.counters, SKIFF_DROP_NO_ROUTE, span.packets);
+	}
+}
+
+static bool flush_receives(struct skiff_cpu *cpu, struct skiff_qp *qp)
+{
+	skiff_publish_recv_flags(qp);
+	if (!skiff_responder_flush(&qp->transport, &cpu->turn, !qp->ib.srq))
+		return false;
+	if (qp->ib.srq && !qp->last_wqe_reported) {
+		qp->last_wqe_reported = true;
+		skiff_host_event(&qp->transport, IB_EVENT_QP_LAST_WQE_REACHED);
+	}
+	return true;
+}
+
+/* Finishes what arrivals have left: answers that are owed, and flushing. */
+void skiff_run_responder(struct skiff_cpu *cpu, struct skiff_qp *qp)
+{
+	struct skiff_transport *transport = &qp->transport;
+	bool done = skiff_state(transport) != IB_QPS_ERR || flush_receives(cpu, qp);
+
+	if (skiff_responder_owes(transport))
+		skiff_send_replies(cpu, qp);
+	skiff_train_end(&cpu->train);
+	if (!done || skiff_responder_owes(transport))
+		skiff_qp_defer(qp);
+}
+
+static void run_responder_turn(struct skiff_cpu *cpu, struct skiff_qp *qp)
+{
+	cpu->turn.reply_budget = SKIFF_TURN_BUDGET;
+	spin_lock(&qp->responder_lock);
+	skiff_run_responder(cpu, qp);
+	spin_unlock(&qp->responder_lock);
+}
+
+static int run_both(struct skiff_cpu *cpu, struct skiff_qp *qp)
+{
+	spin_lock(&qp->requester_lock);
+	skiff_run_requester(cpu, qp, SKIFF_TURN_BUDGET);
+	spin_unlock(&qp->requester_lock);
+	run_responder_turn(cpu, qp);
+	return 2 * SKIFF_TURN_BUDGET - cpu->turn.request_budget - cpu->turn.reply_budget;
+}
+
+/* Call it with no lock held, before the hold ends. A QP joins the list once per failure. */
+void skiff_flush_failed(struct skiff_cpu *cpu)
+{
+	while (unlikely(cpu->failed_count))
+		run_both(cpu, cpu->failed[--cpu->failed_count]);
+}
+
+/* Returns what the turn cost. */
+int skiff_qp_run(struct skiff_qp *qp)
+{
+	struct skiff_cpu *cpu = this_cpu_ptr(skiff_cpus);
+	int cost;
+
+	if (qp->context)
+		skiff_doorbell_answer(qp->context, qp->doorbell);
+	cost = run_both(cpu, qp);
+	skiff_flush_failed(cpu);
+	return cost;
+}
+
+/* The client has posted. @burst says that it is likely to go on. */
+void skiff_qp_kick(struct skiff_qp *qp, bool burst)
+{
+	bool rung = qp->context && skiff_doorbell_answer(qp->context, qp->doorbell);
+	struct skiff_requester *requester = &qp->transport.requester;
+	struct skiff_cpu *cpu = this_cpu_ptr(skiff_cpus);
+	u32 tail;
+
+	spin_lock(&qp->requester_lock);
+	tail = requester->tail;
+	skiff_run_requester(cpu, qp, SKIFF_TURN_BUDGET);
+	if (requester->tail - tail > 1)
+		qp->burst.paid_off = true;
+	if (burst && !qp->burst.deadline)
+		skiff_burst_watch(qp);
+	spin_unlock(&qp->requester_lock);
+
+	/* The bell may have been rung for the responder. */
+	if (rung || skiff_state(&qp->transport) == IB_QPS_ERR)
+		run_responder_turn(cpu, qp);
+	skiff_flush_failed(cpu);
+}

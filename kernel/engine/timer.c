@@ -1,0 +1,100 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+/*
+ * A QP has one timer for two deadlines: the transport's, for an ACK or after an RNR NAK, and the
+ * end of a watch over the send ring. It is never stopped early; it fires, and finds nothing due.
+ */
+
+#include "engine/engine.h"
+
+/* Leaves the interrupt some of the time that the ABI promises. */
+#define WATCH_NS (SKIFF_BURST_MAX_NS * 9 / 10)
+#define MAX_BACKOFF 1023
+#define STREAM_POSTS 16
+
+/* The one place that starts the timer. */
+static void start_by(struct skiff_qp *qp, u64 deadline, u64 slack)
+{
+	lockdep_assert_held(&qp->requester_lock);
+	if ((qp->timer_expiry && qp->timer_expiry <= deadline + slack) || READ_ONCE(qp->dead))
+		return;
+	qp->timer_expiry = deadline + slack;
+	hrtimer_start_range_ns(&qp->timer, deadline, slack, HRTIMER_MODE_ABS_SOFT);
+}
+
+void skiff_timer_update(struct skiff_qp *qp)
+{
+	u64 now = ktime_get_ns();
+	u64 deadline = skiff_requester_deadline(&qp->transport, now);
+
+	/* The slack lets many QPs share an interrupt. */
+	if (deadline)
+		start_by(qp, deadline, deadline > now ? (deadline - now) / 8 : 0);
+}
+
+/* Promises to look at the send ring again soon, so that posts until then need no kick. */
+void skiff_burst_watch(struct skiff_qp *qp)
+{
+	struct skiff_burst *burst = &qp->burst;
+
+	if (burst->refusals) {
+		burst->refusals--;
+		return;
+	}
+	burst->deadline = ktime_get_ns() + WATCH_NS;
+	burst->paid_off = false;
+	start_by(qp, burst->deadline, 0);
+	skiff_publish_send_flags(qp);
+}
+
+static void end_watch(struct skiff_qp *qp)
+{
+	struct skiff_burst *burst = &qp->burst;
+	u32 waiting;
+
+	burst->deadline = 0;
+	skiff_publish_send_flags(qp);
+	/* Either the poster sees the watch over and kicks, or we see its post. */
+	smp_mb();
+
+	/* A client that posts a little and then spins on memory only loses by waiting. */
+	waiting = skiff_ring_client_index(&qp->send_ring) - qp->transport.requester.tail;
+	if (burst->paid_off || waiting >= STREAM_POSTS)
+		burst->backoff = 0;
+	else
+		burst->backoff = min(2 * burst->backoff + 1, MAX_BACKOFF);
+	burst->refusals = burst->backoff;
+}
+
+static void run_due(struct skiff_qp *qp)
+{
+	struct skiff_cpu *cpu = this_cpu_ptr(skiff_cpus);
+	u64 now = ktime_get_ns();
+
+	spin_lock(&qp->requester_lock);
+	qp->timer_expiry = 0;
+	if (qp->burst.deadline > now)
+		start_by(qp, qp->burst.deadline, 0);
+	else if (qp->burst.deadline)
+		end_watch(qp);
+	skiff_requester_tick(&qp->transport, now);
+	/* Many timers can be due at once, so bulk is left to the worker. */
+	skiff_run_requester(cpu, qp, SKIFF_TURN_BUDGET / 2);
+	spin_unlock(&qp->requester_lock);
+	skiff_flush_failed(cpu);
+}
+
+static enum hrtimer_restart expire(struct hrtimer *timer)
+{
+	struct skiff_qp *qp = container_of(timer, struct skiff_qp, timer);
+
+	skiff_hold_begin();
+	if (!READ_ONCE(qp->dead))
+		run_due(qp);
+	skiff_hold_end();
+	return HRTIMER_NORESTART;
+}
+
+void skiff_timer_init(struct skiff_qp *qp)
+{
+	hrtimer_setup(&qp->timer, expire, CLOCK_MONOTONIC, HRTIMER_MODE_ABS_SOFT);
+}

@@ -1,0 +1,66 @@
+/* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
+/*
+ * Every device's GIDs, by namespace. A GID's namespace is that of its netdev, which may be an
+ * upper device in a container and not the one that the RDMA device sits on.
+ */
+#ifndef SKIFF_NET_ADDRESS_H
+#define SKIFF_NET_ADDRESS_H
+
+#include <linux/netdevice.h>
+#include <net/ipv6.h>
+#include <rdma/skiff_netlink.h>
+
+#include "transport/counters.h"
+
+/* A device, as the network sees it. */
+struct skiff_nic {
+	/* Fixed. */
+	struct net_device *netdev;
+	struct skiff_counters __percpu *counters;
+
+	/* Settings, each read once without a lock. */
+	bool direct;
+	enum skiff_trains trains;
+
+	struct hlist_head addresses; /* changed under the address lock, read in a hold */
+};
+
+/* Fixed while it is in the table, and good until the hold that found it ends. */
+struct skiff_address {
+	struct hlist_node in_table;
+	struct hlist_node in_nic;
+	u64 net_cookie;
+	struct in6_addr gid;
+	int ifindex;
+	struct skiff_nic *nic;
+	struct net_device *netdev; /* the RDMA core counts it for as long as the GID exists */
+	struct net *net; /* NULL once the address has left the table */
+};
+
+/* Moves whenever something that a route depends on has changed. */
+extern unsigned long skiff_address_generation;
+
+int skiff_addresses_init(void);
+void skiff_addresses_exit(void);
+struct skiff_address *skiff_address_add(struct skiff_nic *nic, struct net_device *netdev,
+					const struct in6_addr *gid);
+void skiff_address_del(struct skiff_address *address);
+void skiff_addresses_changed(void);
+
+/* In a hold. */
+struct skiff_address *skiff_address_of_nic(const struct skiff_nic *nic, u64 net_cookie, int ifindex,
+					   const struct in6_addr *gid);
+struct skiff_address *skiff_address_on_link(const struct skiff_nic *nic, u64 net_cookie,
+					    int ifindex);
+struct skiff_address *skiff_address_of_arrival(u64 net_cookie, int ifindex,
+					       const struct in6_addr *gid);
+struct skiff_address *skiff_address_of_peer(const struct skiff_address *local,
+					    const struct in6_addr *gid);
+
+static inline bool skiff_gid_is_multicast(const struct in6_addr *gid)
+{
+	return ipv6_addr_v4mapped(gid) ? ipv4_is_multicast(gid->s6_addr32[3]) :
+					 ipv6_addr_is_multicast(gid);
+}
+
+#endif

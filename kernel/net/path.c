@@ -1,0 +1,122 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+#include <net/inet_ecn.h>
+#include <net/ip.h>
+#include <net/ip6_fib.h>
+#include <net/route.h>
+#include <rdma/ib_verbs.h>
+
+#include "net/path.h"
+
+void skiff_route_forget(struct skiff_route *route)
+{
+	dst_release(route->dst);
+	route->dst = NULL;
+	route->generation = 0;
+}
+
+static bool is_up(const struct skiff_address *address)
+{
+	return netif_running(address->netdev) && netif_carrier_ok(address->netdev);
+}
+
+void skiff_route_refresh(struct skiff_route *route, const struct skiff_nic *nic,
+			 const struct skiff_path *path, unsigned long generation)
+{
+	struct skiff_address *local, *peer = NULL;
+
+	skiff_route_forget(route);
+	local = skiff_address_of_nic(nic, path->net_cookie, path->ifindex, &path->source);
+	if (local && !is_up(local))
+		local = NULL;
+	if (local && READ_ONCE(nic->direct))
+		peer = skiff_address_of_peer(local, &path->destination);
+
+	route->generation = generation;
+	route->local = local;
+	route->peer = peer && READ_ONCE(peer->nic->direct) && is_up(peer) ? peer : NULL;
+}
+
+static struct dst_entry *look_up_ipv4(struct skiff_route *route, const struct skiff_path *path)
+{
+	struct flowi4 flow = {
+		.flowi4_oif = path->ifindex,
+		.flowi4_tos = path->traffic_class & ~INET_ECN_MASK,
+		.flowi4_proto = IPPROTO_UDP,
+		.saddr = path->source.s6_addr32[3],
+		.daddr = path->destination.s6_addr32[3],
+		.fl4_sport = route->source_port,
+		.fl4_dport = htons(ROCE_V2_UDP_DPORT),
+	};
+	struct rtable *table = ip_route_output_key(route->local->net, &flow);
+
+	route->dst_cookie = 0;
+	return IS_ERR(table) ? NULL : &table->dst;
+}
+
+static struct dst_entry *look_up_ipv6(struct skiff_route *route, const struct skiff_path *path)
+{
+	struct flowi6 flow = {
+		.flowi6_oif = path->ifindex,
+		.flowi6_proto = IPPROTO_UDP,
+		.flowlabel = ip6_make_flowinfo(path->traffic_class, htonl(path->flow_label)),
+		.saddr = path->source,
+		.daddr = path->destination,
+		.fl6_sport = route->source_port,
+		.fl6_dport = htons(ROCE_V2_UDP_DPORT),
+	};
+	struct dst_entry *dst;
+
+	if (!IS_REACHABLE(CONFIG_IPV6) || !ipv6_mod_enabled())
+		return NULL;
+	dst = ip6_dst_lookup_flow(route->local->net, NULL, &flow, NULL);
+	if (IS_ERR(dst))
+		return NULL;
+	route->dst_cookie = rt6_get_cookie(container_of(dst, struct rt6_info, dst));
+	return dst;
+}
+
+/* Of a resolved route with a local address. The result is NULL, or good for the hold. */
+struct dst_entry *skiff_route_dst(struct skiff_route *route, const struct skiff_path *path)
+{
+	/* A multicast route says whether this host is a member, and is not told when that changes. */
+	if (route->dst && dst_check(route->dst, route->dst_cookie) &&
+	    !skiff_gid_is_multicast(&path->destination))
+		return route->dst;
+
+	dst_release(route->dst);
+	route->dst = skiff_path_is_ipv4(path) ? look_up_ipv4(route, path) :
+						look_up_ipv6(route, path);
+	return route->dst;
+}
+
+/* Returns the header's size. The IPv4 checksum is left zero. */
+unsigned int skiff_write_ip_header(void *header, const struct skiff_path *path, u32 udp_length,
+				   u16 id)
+{
+	struct ipv6hdr *ipv6 = header;
+	struct iphdr *ipv4 = header;
+
+	if (skiff_path_is_ipv4(path)) {
+		*ipv4 = (struct iphdr){
+			.version = 4,
+			.ihl = sizeof(*ipv4) / 4,
+			.tos = path->traffic_class,
+			.tot_len = htons(sizeof(*ipv4) + udp_length),
+			.id = htons(id),
+			.frag_off = htons(IP_DF),
+			.ttl = path->hop_limit,
+			.protocol = IPPROTO_UDP,
+			.saddr = path->source.s6_addr32[3],
+			.daddr = path->destination.s6_addr32[3],
+		};
+		return sizeof(*ipv4);
+	}
+
+	ip6_flow_hdr(ipv6, path->traffic_class, htonl(path->flow_label));
+	ipv6->payload_len = htons(udp_length);
+	ipv6->nexthdr = IPPROTO_UDP;
+	ipv6->hop_limit = path->hop_limit;
+	ipv6->saddr = path->source;
+	ipv6->daddr = path->destination;
+	return sizeof(*ipv6);
+}

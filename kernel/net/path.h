@@ -1,0 +1,53 @@
+/* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
+/* From the addresses that a client gave to a carrier and, for the wire, a next hop. */
+#ifndef SKIFF_NET_PATH_H
+#define SKIFF_NET_PATH_H
+
+#include "net/address.h"
+
+/* It holds values only, so it outlives its GID and works again if that comes back. */
+struct skiff_path {
+	struct in6_addr source;
+	struct in6_addr destination;
+	u64 net_cookie;
+	int ifindex;
+	u32 flow_label;
+	u8 traffic_class;
+	u8 hop_limit;
+};
+
+/* What a path led to when it was last used. Guarded by the lock of the QP's half that has it. */
+struct skiff_route {
+	unsigned long generation; /* the pointers to addresses are good while it is current */
+	struct skiff_address *local; /* NULL if the GID is gone or its link is down */
+	struct skiff_address *peer; /* NULL for the wire */
+	struct dst_entry *dst;
+	u32 dst_cookie;
+	__be16 source_port;
+	u16 next_id;
+};
+
+void skiff_route_forget(struct skiff_route *route);
+void skiff_route_refresh(struct skiff_route *route, const struct skiff_nic *nic,
+			 const struct skiff_path *path, unsigned long generation);
+struct dst_entry *skiff_route_dst(struct skiff_route *route, const struct skiff_path *path);
+unsigned int skiff_write_ip_header(void *header, const struct skiff_path *path, u32 udp_length,
+				   u16 id);
+
+static inline bool skiff_path_is_ipv4(const struct skiff_path *path)
+{
+	return ipv6_addr_v4mapped(&path->source);
+}
+
+/* Makes @route good for the rest of the hold. */
+static inline void skiff_route_resolve(struct skiff_route *route, const struct skiff_nic *nic,
+				       const struct skiff_path *path)
+{
+	/* Pairs with the release in next_generation(). */
+	unsigned long generation = smp_load_acquire(&skiff_address_generation);
+
+	if (unlikely(route->generation != generation))
+		skiff_route_refresh(route, nic, path, generation);
+}
+
+#endif

@@ -1,0 +1,343 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+#include <linux/unaligned.h>
+#include <net/ip.h>
+#include <net/route.h>
+
+#include "crc/crc.h"
+#include "mem/hold.h"
+#include "net/receive.h"
+#include "transport/icrc.h"
+#include "transport/packet.h"
+
+#define BATCH_SPANS 64
+#define BATCH_RANGES 192
+/* A packet in more fragments than this is dropped. */
+#define PACKET_RANGES 32
+#define MAX_POSTPONED 1024
+
+/* One per CPU, used in a hold. */
+struct receiver {
+	struct skiff_arrival arrival;
+	struct skiff_icrc icrc;
+	struct skiff_crc crc;
+
+	/* Where the walk over the skb has got to. */
+	struct skb_seq_state walk;
+	const u8 *at;
+	u32 run;
+	u32 walked;
+
+	u16 id;
+	u16 id_step;
+	u32 range_count;
+	struct skiff_span spans[BATCH_SPANS];
+	struct skiff_range ranges[BATCH_RANGES];
+};
+
+/* What is kept of a packet's way in, so that its netdev and namespace are not needed again. */
+struct arrival_cb {
+	u64 net_cookie;
+	int ifindex;
+	bool ipv4;
+};
+
+static struct receiver __percpu *receivers;
+static struct sk_buff_head postponed;
+
+static noinline bool next_fragment(struct receiver *receiver)
+{
+	receiver->run = skb_seq_read(receiver->walked, &receiver->at, &receiver->walk);
+	receiver->walked += receiver->run;
+	return receiver->run;
+}
+
+/* Steps over at most @wanted bytes that lie in one piece, and returns how many. */
+static __always_inline u32 take(struct receiver *receiver, u32 wanted, const u8 **at)
+{
+	if (!receiver->run && !next_fragment(receiver))
+		return 0;
+	wanted = min(wanted, receiver->run);
+	*at = receiver->at;
+	receiver->at += wanted;
+	receiver->run -= wanted;
+	return wanted;
+}
+
+static noinline bool gather(struct receiver *receiver, u8 *to, u32 length)
+{
+	while (length) {
+		const u8 *from;
+		u32 step = take(receiver, length, &from);
+
+		if (!step)
+			return false;
+		if (to) {
+			memcpy(to, from, step);
+			to += step;
+		}
+		length -= step;
+	}
+	return true;
+}
+
+/* Headers are copied before they are read, because the skb's data may be shared. */
+static __always_inline bool read_bytes(struct receiver *receiver, u8 *to, u32 length)
+{
+	if (receiver->run < length)
+		return gather(receiver, to, length);
+	memcpy(to, receiver->at, length);
+	receiver->at += length;
+	receiver->run -= length;
+	return true;
+}
+
+/* One packet, taken apart. */
+struct parts {
+	u8 header[SKIFF_MAX_HEADER_BYTES];
+	u8 trailer[3 + SKIFF_ICRC_BYTES];
+	u8 pad;
+	u32 header_bytes;
+	struct skiff_range *payload;
+	struct skiff_range *payload_end;
+};
+
+static __always_inline bool read_packet(struct receiver *receiver, u32 size, struct parts *parts,
+					struct skiff_span *span)
+{
+	struct skiff_range *range = &receiver->ranges[receiver->range_count];
+	u32 extensions;
+
+	if (size < SKIFF_BTH_BYTES || !read_bytes(receiver, parts->header, SKIFF_BTH_BYTES))
+		return false;
+	parts->header_bytes = skiff_opcodes[parts->header[0]].header_bytes;
+	if (!parts->header_bytes || parts->header_bytes > size)
+		return false;
+	extensions = parts->header_bytes - SKIFF_BTH_BYTES;
+	if (extensions && !read_bytes(receiver, parts->header + SKIFF_BTH_BYTES, extensions))
+		return false;
+	if (!skiff_packet_parse(parts->header, size, span))
+		return false;
+	parts->header[SKIFF_BTH_VARIANT_BYTE] = 0xff;
+
+	parts->payload = range;
+	for (u32 left = span->length; left; range++) {
+		const u8 *at;
+		u32 step = take(receiver, left, &at);
+
+		if (!step || range == parts->payload + PACKET_RANGES)
+			return false;
+		skiff_range_init(range, (void *)at, step);
+		left -= step;
+	}
+	parts->payload_end = range;
+
+	parts->pad = -span->length & 3;
+	return (!parts->pad || gather(receiver, parts->trailer, parts->pad)) &&
+	       read_bytes(receiver, parts->trailer + parts->pad, SKIFF_ICRC_BYTES);
+}
+
+static __always_inline bool icrc_matches(struct receiver *receiver, const struct parts *parts,
+					 u32 size, u16 id)
+{
+	struct skiff_crc *section = &receiver->crc;
+	u32 crc = skiff_icrc_seed(&receiver->icrc, size, id);
+
+	crc = skiff_crc_update(section, crc, parts->header, parts->header_bytes);
+	for (const struct skiff_range *range = parts->payload; range < parts->payload_end; range++)
+		crc = skiff_crc_update(section, crc, range->addr, range->length);
+	if (parts->pad)
+		crc = skiff_crc_update(section, crc, parts->trailer, parts->pad);
+	return ~crc == get_unaligned_le32(parts->trailer + parts->pad);
+}
+
+/* GRO joins packets whose IPv4 IDs count up or stay the same, and does not say which it was. */
+static noinline bool matches_other_id(struct receiver *receiver, const struct parts *parts,
+				      u32 size, u32 index)
+{
+	u16 step = !receiver->id_step;
+
+	if (!index || !receiver->arrival.ipv4 ||
+	    !icrc_matches(receiver, parts, size, receiver->id + index * step))
+		return false;
+	receiver->id_step = step;
+	return true;
+}
+
+static void drop(const struct receiver *receiver, enum skiff_counter reason)
+{
+	if (receiver->arrival.local)
+		skiff_count(receiver->arrival.local->nic->counters, reason, 1);
+}
+
+static void deliver(struct receiver *receiver)
+{
+	skiff_crc_close(&receiver->crc);
+	if (receiver->arrival.count)
+		skiff_engine_arrive(&receiver->arrival);
+	receiver->arrival.count = 0;
+	receiver->range_count = 0;
+}
+
+static void receive_packet(struct receiver *receiver, u32 size, u32 index)
+{
+	struct skiff_span *span = &receiver->spans[receiver->arrival.count];
+	u32 end = receiver->walked - receiver->run + size;
+	struct parts parts;
+
+	if (!read_packet(receiver, size, &parts, span)) {
+		drop(receiver, SKIFF_DROP_MALFORMED);
+		gather(receiver, NULL, end - (receiver->walked - receiver->run));
+		return;
+	}
+	if (!icrc_matches(receiver, &parts, size, receiver->id + index * receiver->id_step) &&
+	    !matches_other_id(receiver, &parts, size, index)) {
+		drop(receiver, SKIFF_DROP_BAD_ICRC);
+		return;
+	}
+
+	/* Ranges are kept in order, so a span's cursor runs on into those of what joins it. */
+	receiver->range_count = parts.payload_end - receiver->ranges;
+	if (!receiver->arrival.count || !skiff_span_join(span - 1, span)) {
+		span->payload.range.run = 0;
+		span->payload.range.length = 0;
+		span->payload.next = parts.payload;
+		receiver->arrival.count++;
+	}
+	if (receiver->arrival.count == BATCH_SPANS ||
+	    receiver->range_count > BATCH_RANGES - PACKET_RANGES)
+		deliver(receiver);
+}
+
+/* Returns whether the skb may be for one of our devices. */
+static bool read_ip_header(struct receiver *receiver, const struct sk_buff *skb)
+{
+	const struct arrival_cb *cb = (const struct arrival_cb *)skb->cb;
+	struct skiff_arrival *arrival = &receiver->arrival;
+
+	arrival->net_cookie = cb->net_cookie;
+	arrival->ifindex = cb->ifindex;
+	arrival->ipv4 = cb->ipv4;
+	arrival->ip_header = skb_network_header(skb);
+	if (cb->ipv4) {
+		ipv6_addr_set_v4mapped(ip_hdr(skb)->saddr, &arrival->source);
+		ipv6_addr_set_v4mapped(ip_hdr(skb)->daddr, &arrival->destination);
+		receiver->id = ntohs(ip_hdr(skb)->id);
+	} else {
+		arrival->source = ipv6_hdr(skb)->saddr;
+		arrival->destination = ipv6_hdr(skb)->daddr;
+		/* It would pass for an IPv4 peer, and by the IPv4 firewall. */
+		if (ipv6_addr_v4mapped(&arrival->source) ||
+		    ipv6_addr_v4mapped(&arrival->destination))
+			return false;
+	}
+	arrival->local =
+		skiff_address_of_arrival(cb->net_cookie, cb->ifindex, &arrival->destination);
+	return arrival->local || skiff_gid_is_multicast(&arrival->destination);
+}
+
+static void receive_skb(struct receiver *receiver, struct sk_buff *skb)
+{
+	u32 left = skb->len - SKIFF_UDP_BYTES, segment, index = 0;
+
+	if (!read_ip_header(receiver, skb))
+		return;
+	/* RoCE has neither IP options nor extension headers. */
+	if (skb->data - skb_network_header(skb) !=
+	    (receiver->arrival.ipv4 ? SKIFF_IPV4_BYTES : SKIFF_IPV6_BYTES)) {
+		drop(receiver, SKIFF_DROP_MALFORMED);
+		return;
+	}
+	/* Anyone can send a train, so its count of segments is not to be trusted. */
+	segment = skb_is_gso(skb) ? skb_shinfo(skb)->gso_size : left;
+	if (segment < SKIFF_BTH_BYTES + SKIFF_ICRC_BYTES) {
+		drop(receiver, SKIFF_DROP_MALFORMED);
+		return;
+	}
+
+	skiff_icrc_prepare(&receiver->icrc, skb_network_header(skb), receiver->arrival.ipv4);
+	skiff_crc_open(&receiver->crc);
+	receiver->id_step = 1;
+	receiver->at = skb->data + SKIFF_UDP_BYTES;
+	receiver->run = skb_headlen(skb) - SKIFF_UDP_BYTES;
+	receiver->walked = receiver->run;
+	/* Without highmem, what the walk has passed stays mapped. */
+	skb_prepare_seq_read(skb, SKIFF_UDP_BYTES, skb->len, &receiver->walk);
+	while (left) {
+		u32 size = min(left, segment);
+
+		receive_packet(receiver, size, index++);
+		left -= size;
+	}
+	if (skb_is_nonlinear(skb))
+		skb_abort_seq_read(&receiver->walk);
+	deliver(receiver);
+}
+
+static void receive_in_hold(struct sk_buff *skb)
+{
+	skiff_hold_begin();
+	receive_skb(this_cpu_ptr(receivers), skb);
+	skiff_hold_end();
+	consume_skb(skb);
+}
+
+static void receive_postponed(struct work_struct *work)
+{
+	struct sk_buff *skb;
+
+	while ((skb = skb_dequeue(&postponed))) {
+		receive_in_hold(skb);
+		cond_resched();
+	}
+}
+
+static DECLARE_WORK(postponed_work, receive_postponed);
+
+void skiff_receive(struct net *net, struct sk_buff *skb, bool ipv4)
+{
+	struct arrival_cb *cb = (struct arrival_cb *)skb->cb;
+	int ifindex = ipv4 ? inet_iif(skb) : IP6CB(skb)->iif;
+
+	cb->net_cookie = net->net_cookie;
+	cb->ifindex = ifindex;
+	cb->ipv4 = ipv4;
+	if (likely(!skiff_hold_active())) {
+		receive_in_hold(skb);
+		return;
+	}
+
+	/* Our own transmit has come back on the same stack, as a tc redirect can make it. */
+	if (skb_queue_len_lockless(&postponed) >= MAX_POSTPONED) {
+		kfree_skb(skb);
+		return;
+	}
+	skb_dst_drop(skb);
+	nf_reset_ct(skb);
+	skb->dev = NULL;
+	skb_queue_tail(&postponed, skb);
+	schedule_work(&postponed_work);
+}
+
+int skiff_receive_init(void)
+{
+	int cpu;
+
+	receivers = alloc_percpu(struct receiver);
+	if (!receivers)
+		return -ENOMEM;
+	for_each_possible_cpu(cpu) {
+		struct receiver *receiver = per_cpu_ptr(receivers, cpu);
+
+		receiver->arrival.spans = receiver->spans;
+	}
+	skb_queue_head_init(&postponed);
+	return 0;
+}
+
+/* The sockets are closed by now, but a packet may still be on its way in. */
+void skiff_receive_exit(void)
+{
+	synchronize_net();
+	flush_work(&postponed_work);
+	free_percpu(receivers);
+}

@@ -1,0 +1,31 @@
+/* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
+/* Checks arriving packets and trains, and joins them into spans. */
+#ifndef SKIFF_NET_RECEIVE_H
+#define SKIFF_NET_RECEIVE_H
+
+#include "net/address.h"
+#include "transport/span.h"
+
+/* Spans from one skb, every packet of which has a good ICRC. They are good for the hold. */
+struct skiff_arrival {
+	const struct skiff_address *local; /* NULL for multicast */
+	u64 net_cookie;
+	int ifindex;
+	bool ipv4;
+	struct in6_addr source;
+	struct in6_addr destination;
+	const void *ip_header;
+	struct skiff_span *spans;
+	u32 count;
+};
+
+int skiff_receive_init(void);
+void skiff_receive_exit(void);
+
+/* Takes an skb whose data starts at its UDP header. */
+void skiff_receive(struct net *net, struct sk_buff *skb, bool ipv4);
+
+/* The engine provides this: the wire carrier's one way in. Called in a hold. */
+void skiff_engine_arrive(struct skiff_arrival *arrival);
+
+#endif

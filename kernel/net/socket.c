@@ -1,0 +1,179 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+#include <linux/netfilter.h>
+#include <linux/netfilter_ipv4.h>
+#include <linux/netfilter_ipv6.h>
+#include <net/ip.h>
+#include <net/udp_tunnel.h>
+#include <net/xfrm.h>
+#include <rdma/ib_verbs.h>
+
+#include "net/receive.h"
+#include "net/socket.h"
+
+/* sockets_lock guards the list and @users. */
+struct skiff_sockets {
+	struct list_head node;
+	struct net *net;
+	unsigned int users;
+	struct socket *ipv4;
+	struct socket *ipv6; /* NULL on a host without IPv6 */
+};
+
+static DEFINE_MUTEX(sockets_lock);
+static LIST_HEAD(all_sockets);
+
+static int receive_packet(struct sock *sk, struct sk_buff *skb)
+{
+	skiff_receive(sock_net(sk), skb, sk->sk_family == AF_INET);
+	return 0;
+}
+
+/*
+ * UDP would cut a train up before it gave it to receive_packet(), at more than the cost of all
+ * our own work. So trains are taken just before UDP, and after the firewall.
+ */
+static unsigned int take_train(void *priv, struct sk_buff *skb, const struct nf_hook_state *state)
+{
+	bool ipv4 = state->pf == NFPROTO_IPV4;
+	unsigned int ip_bytes = ipv4 ? sizeof(struct iphdr) : sizeof(struct ipv6hdr);
+	const struct udphdr *udp;
+
+	if (!skb_is_gso(skb) || !(skb_shinfo(skb)->gso_type & SKB_GSO_UDP_L4) || skb->encapsulation)
+		return NF_ACCEPT;
+	if (ipv4 ? ip_hdr(skb)->protocol != IPPROTO_UDP || ip_hdrlen(skb) != ip_bytes :
+		   ipv6_hdr(skb)->nexthdr != IPPROTO_UDP)
+		return NF_ACCEPT;
+	if (!pskb_may_pull(skb, ip_bytes + sizeof(*udp)))
+		return NF_ACCEPT;
+	udp = (const struct udphdr *)(skb->data + ip_bytes);
+	if (udp->dest != htons(ROCE_V2_UDP_DPORT))
+		return NF_ACCEPT;
+	if (!xfrm_policy_check(NULL, XFRM_POLICY_IN, skb, ipv4 ? AF_INET : AF_INET6))
+		return NF_DROP;
+
+	__skb_pull(skb, ip_bytes);
+	skiff_receive(state->net, skb, ipv4);
+	return NF_STOLEN;
+}
+
+static const struct nf_hook_ops hooks[] = {
+	{
+		.hook = take_train,
+		.pf = NFPROTO_IPV4,
+		.hooknum = NF_INET_LOCAL_IN,
+		.priority = NF_IP_PRI_LAST,
+	},
+	{
+		.hook = take_train,
+		.pf = NFPROTO_IPV6,
+		.hooknum = NF_INET_LOCAL_IN,
+		.priority = NF_IP6_PRI_LAST,
+	},
+};
+
+static int open_socket(struct net *net, u8 family, struct socket **result)
+{
+	/* The defaults accept the zero UDP checksum that RoCE uses, over IPv6 too. */
+	struct udp_port_cfg port = {
+		.family = family,
+		.local_udp_port = htons(ROCE_V2_UDP_DPORT),
+		.ipv6_v6only = true,
+	};
+	struct udp_tunnel_sock_cfg tunnel = { .encap_type = 1, .encap_rcv = receive_packet };
+	struct socket *socket;
+	int on = 1, err;
+
+	err = udp_sock_create(net, &port, &socket);
+	if (err)
+		return err;
+	setup_udp_tunnel_sock(net, socket, &tunnel);
+
+	/* This lets GRO join packets into trains again. */
+	err = socket->ops->setsockopt(socket, SOL_UDP, UDP_GRO, KERNEL_SOCKPTR(&on), sizeof(on));
+	if (err)
+		udp_tunnel_sock_release(socket);
+	else
+		*result = socket;
+	return err;
+}
+
+static void close_sockets(struct skiff_sockets *sockets)
+{
+	if (sockets->ipv6)
+		udp_tunnel_sock_release(sockets->ipv6);
+	if (sockets->ipv4)
+		udp_tunnel_sock_release(sockets->ipv4);
+	kfree(sockets);
+}
+
+static int open_sockets(struct net *net)
+{
+	struct skiff_sockets *sockets;
+	int err;
+
+	sockets = kzalloc(sizeof(*sockets), GFP_KERNEL);
+	if (!sockets)
+		return -ENOMEM;
+
+	err = open_socket(net, AF_INET, &sockets->ipv4);
+	if (!err && IS_ENABLED(CONFIG_IPV6)) {
+		err = open_socket(net, AF_INET6, &sockets->ipv6);
+		if (err == -EAFNOSUPPORT)
+			err = 0;
+	}
+	if (!err)
+		err = nf_register_net_hooks(net, hooks, ARRAY_SIZE(hooks));
+	if (err) {
+		if (err == -EADDRINUSE)
+			pr_err_ratelimited(
+				"UDP port %d is taken in this network namespace; is rdma_rxe loaded?\n",
+				ROCE_V2_UDP_DPORT);
+		close_sockets(sockets);
+		return err;
+	}
+
+	sockets->net = net;
+	sockets->users = 1;
+	list_add(&sockets->node, &all_sockets);
+	return 0;
+}
+
+static struct skiff_sockets *find_sockets(const struct net *net)
+{
+	struct skiff_sockets *sockets;
+
+	lockdep_assert_held(&sockets_lock);
+	list_for_each_entry(sockets, &all_sockets, node)
+		if (sockets->net == net)
+			return sockets;
+	return NULL;
+}
+
+int skiff_sockets_get(struct net *net)
+{
+	struct skiff_sockets *sockets;
+	int err = 0;
+
+	mutex_lock(&sockets_lock);
+	sockets = find_sockets(net);
+	if (sockets)
+		sockets->users++;
+	else
+		err = open_sockets(net);
+	mutex_unlock(&sockets_lock);
+	return err;
+}
+
+void skiff_sockets_put(struct net *net)
+{
+	struct skiff_sockets *sockets;
+
+	mutex_lock(&sockets_lock);
+	sockets = find_sockets(net);
+	if (!--sockets->users) {
+		list_del(&sockets->node);
+		nf_unregister_net_hooks(net, hooks, ARRAY_SIZE(hooks));
+		close_sockets(sockets);
+	}
+	mutex_unlock(&sockets_lock);
+}

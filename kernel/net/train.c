@@ -1,0 +1,140 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+/* Cuts spans into packets, and lines them up in trains. */
+
+#include <linux/udp.h>
+#include <linux/unaligned.h>
+
+#include "net/train.h"
+#include "transport/packet.h"
+
+/* What UDP segmentation and GRO take, and what a 16-bit IP length leaves. */
+#define MAX_PACKETS 64
+#define MAX_BYTES (U16_MAX - SKIFF_IPV6_BYTES - SKIFF_UDP_BYTES)
+
+void skiff_train_send(struct skiff_train *train)
+{
+	skiff_crc_close(&train->crc);
+	skiff_train_output(train);
+	train->route->next_id += train->packets;
+	train->packets = 0;
+	train->bytes = 0;
+	train->frag_count = 0;
+	train->room = 0;
+}
+
+static void begin(struct skiff_train *train, struct skiff_route *route,
+		  const struct skiff_path *path)
+{
+	u32 headers[(SKIFF_IPV6_BYTES + SKIFF_UDP_BYTES) / 4];
+
+	train->route = route;
+	train->path = path;
+	train->dst = skiff_route_dst(route, path);
+	train->mode = READ_ONCE(route->local->nic->trains);
+	skiff_train_headers(train, headers);
+	skiff_icrc_prepare(&train->icrc, headers, skiff_path_is_ipv4(path));
+	skiff_crc_open(&train->crc);
+}
+
+/* Starts a fragment with room for @size bytes, and a new train if this one cannot take them. */
+static noinline bool make_room(struct skiff_train *train, u32 size)
+{
+	struct skiff_pool *pool = &train->pool;
+	struct skiff_frag *frag;
+
+	if (train->packets && (size > train->room || train->frag_count == SKIFF_TRAIN_FRAGS))
+		skiff_train_send(train);
+	if (!train->packets) {
+		train->segment = size;
+		skiff_pool_rewind(pool);
+	}
+	if (pool->used + size > pool->size && !skiff_pool_advance(pool))
+		return false;
+
+	frag = &train->frags[train->frag_count++];
+	frag->page = skiff_pool_page(pool);
+	frag->offset = pool->used;
+	frag->length = 0;
+	get_page(frag->page);
+	return true;
+}
+
+static __always_inline u8 *reserve(struct skiff_train *train, u32 size)
+{
+	struct skiff_pool *pool = &train->pool;
+	struct skiff_frag *frag;
+	u8 *packet;
+
+	if ((size > train->room || pool->used + size > pool->size) && !make_room(train, size))
+		return NULL;
+
+	frag = &train->frags[train->frag_count - 1];
+	packet = page_address(frag->page) + pool->used;
+	pool->used += size;
+	frag->length += size;
+	train->bytes += size;
+	train->packets++;
+	if (size < train->segment || train->packets == MAX_PACKETS ||
+	    train->mode == SKIFF_TRAINS_OFF)
+		train->room = 0;
+	else
+		train->room = min(size, MAX_BYTES - train->bytes);
+	return packet;
+}
+
+/* Copies the payload in behind the headers, and seals the packet with its padding and ICRC. */
+static __always_inline void fill(struct skiff_train *train, u8 *packet, u32 header_bytes,
+				 struct skiff_cursor *payload, u32 length, u32 size)
+{
+	u32 crc = skiff_icrc_seed(&train->icrc, size, train->route->next_id + train->packets - 1);
+	u8 *at = packet + header_bytes;
+	u32 pad = -length & 3;
+
+	packet[SKIFF_BTH_VARIANT_BYTE] = 0xff;
+	crc = skiff_crc_update(&train->crc, crc, packet, header_bytes);
+	packet[SKIFF_BTH_VARIANT_BYTE] = 0;
+
+	while (length) {
+		u32 step = min(length, skiff_cursor_run(payload));
+
+		crc = skiff_crc_copy(&train->crc, crc, at, skiff_cursor_take(payload, step), step);
+		at += step;
+		length -= step;
+	}
+	if (pad) {
+		put_unaligned_le32(0, at);
+		crc = skiff_crc_update(&train->crc, crc, at, pad);
+	}
+	put_unaligned_le32(~crc, at + pad);
+}
+
+/* @route is resolved and has a local address. What cannot be sent is counted, and lost. */
+void skiff_train_add(struct skiff_train *train, struct skiff_route *route,
+		     const struct skiff_path *path, struct skiff_span *span)
+{
+	struct skiff_counters __percpu *counters = route->local->nic->counters;
+	u32 left = span->length;
+
+	if (!train->route)
+		begin(train, route, path);
+	if (!train->dst) {
+		skiff_count(counters, SKIFF_DROP_NO_ROUTE, span->packets);
+		return;
+	}
+
+	for (u32 index = 0; index < span->packets; index++) {
+		u8 opcode = skiff_packet_opcode(span, index);
+		u32 header_bytes = skiff_opcodes[opcode].header_bytes;
+		u32 length = min_t(u32, left, span->segment);
+		u32 size = header_bytes + ALIGN(length, 4) + SKIFF_ICRC_BYTES;
+		u8 *packet = reserve(train, size);
+
+		if (!packet) {
+			skiff_count(counters, SKIFF_SEND_ERR, span->packets - index);
+			return;
+		}
+		skiff_packet_write(span, index, opcode, length, packet);
+		fill(train, packet, header_bytes, &span->payload, length, size);
+		left -= length;
+	}
+}

@@ -1,0 +1,140 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+/* Address handles, and the paths that they and connected QPs hold. */
+
+#include <rdma/ib_cache.h>
+
+#include "engine/doorbell.h"
+#include "verbs/verbs.h"
+
+#define DEFAULT_HOP_LIMIT 64
+#define AH_NUMBERS XA_LIMIT(1, 0xffffff)
+
+int skiff_path_from_attr(struct skiff_path *path, const struct rdma_ah_attr *attr)
+{
+	const struct ib_global_route *grh = rdma_ah_read_grh(attr);
+	const struct net_device *netdev;
+
+	if (!(rdma_ah_get_ah_flags(attr) & IB_AH_GRH) || !grh->sgid_attr)
+		return -EINVAL;
+
+	/* Paths are compared whole, padding included. */
+	memset(path, 0, sizeof(*path));
+	memcpy(&path->source, &grh->sgid_attr->gid, sizeof(path->source));
+	memcpy(&path->destination, &grh->dgid, sizeof(path->destination));
+	if (ipv6_addr_v4mapped(&path->source) != ipv6_addr_v4mapped(&path->destination))
+		return -EINVAL;
+	path->flow_label = grh->flow_label & IB_GRH_FLOWLABEL_MASK;
+	path->traffic_class = grh->traffic_class;
+	path->hop_limit = grh->hop_limit ?: DEFAULT_HOP_LIMIT;
+
+	rcu_read_lock();
+	netdev = rdma_read_gid_attr_ndev_rcu(grh->sgid_attr);
+	if (!IS_ERR(netdev)) {
+		path->net_cookie = dev_net(netdev)->net_cookie;
+		path->ifindex = netdev->ifindex;
+	}
+	rcu_read_unlock();
+	return PTR_ERR_OR_ZERO(netdev);
+}
+
+void skiff_path_to_attr(const struct skiff_path *path, u8 sgid_index, u8 sl,
+			struct rdma_ah_attr *attr)
+{
+	union ib_gid dgid;
+
+	memcpy(&dgid, &path->destination, sizeof(dgid));
+	attr->type = RDMA_AH_ATTR_TYPE_ROCE;
+	rdma_ah_set_port_num(attr, SKIFF_PORT);
+	rdma_ah_set_sl(attr, sl);
+	rdma_ah_set_grh(attr, &dgid, path->flow_label, sgid_index, path->hop_limit,
+			path->traffic_class);
+}
+
+/* Kernel clients make and destroy AHs with interrupts off. */
+static int publish(struct skiff_table *table, struct skiff_ah *ah, gfp_t gfp)
+{
+	unsigned long flags;
+	int err;
+
+	xa_lock_irqsave(&table->entries, flags);
+	err = __xa_alloc_cyclic(&table->entries, &ah->number, ah->av, AH_NUMBERS, &table->next,
+				gfp);
+	xa_unlock_irqrestore(&table->entries, flags);
+	return min(err, 0);
+}
+
+static void free_ah(struct skiff_ah *ah)
+{
+	struct skiff_device *device = to_skiff_device(ah->ib.device);
+	unsigned long flags;
+
+	if (ah->number) {
+		xa_lock_irqsave(&device->ahs.entries, flags);
+		__xa_erase(&device->ahs.entries, ah->number);
+		xa_unlock_irqrestore(&device->ahs.entries, flags);
+	}
+	if (ah->av)
+		kfree_rcu(ah->av, rcu);
+	skiff_quota_give_back(device, SKIFF_QUOTA_AH);
+}
+
+static int fill_ah(struct skiff_ah *ah, const struct rdma_ah_attr *attr, gfp_t gfp,
+		   struct ib_udata *udata)
+{
+	struct skiff_create_ah_resp response = {};
+	int err;
+
+	ah->av = kzalloc(sizeof(*ah->av), gfp);
+	if (!ah->av)
+		return -ENOMEM;
+	ah->av->pd = ah->ib.pd;
+	ah->sgid_index = rdma_ah_read_grh(attr)->sgid_index;
+	ah->sl = rdma_ah_get_sl(attr);
+	err = skiff_path_from_attr(&ah->av->path, attr) ?:
+		      publish(&to_skiff_device(ah->ib.device)->ahs, ah, gfp);
+	if (err || !udata)
+		return err;
+	response.number = ah->number;
+	return ib_copy_to_udata(udata, &response, sizeof(response));
+}
+
+static int create_ah(struct ib_ah *ib, struct rdma_ah_init_attr *init, struct ib_udata *udata)
+{
+	gfp_t gfp = init->flags & RDMA_CREATE_AH_SLEEPABLE ? GFP_KERNEL : GFP_ATOMIC;
+	int err;
+
+	err = skiff_check_udata(udata, sizeof(struct skiff_create_ah_resp)) ?:
+		      skiff_quota_take(to_skiff_device(ib->device), SKIFF_QUOTA_AH);
+	if (err)
+		return err;
+	err = fill_ah(to_skiff_ah(ib), init->ah_attr, udata ? gfp | __GFP_ACCOUNT : gfp, udata);
+	if (err)
+		free_ah(to_skiff_ah(ib));
+	return err;
+}
+
+static int query_ah(struct ib_ah *ib, struct rdma_ah_attr *attr)
+{
+	struct skiff_ah *ah = to_skiff_ah(ib);
+
+	memset(attr, 0, sizeof(*attr));
+	skiff_path_to_attr(&ah->av->path, ah->sgid_index, ah->sl, attr);
+	return 0;
+}
+
+static int destroy_ah(struct ib_ah *ib, u32 flags)
+{
+	if (ib->uobject)
+		skiff_doorbells_serve(to_skiff_context(ib->uobject->context));
+	free_ah(to_skiff_ah(ib));
+	return 0;
+}
+
+const struct ib_device_ops skiff_ah_ops = {
+	.create_ah = create_ah,
+	.create_user_ah = create_ah,
+	.destroy_ah = destroy_ah,
+	.query_ah = query_ah,
+
+	INIT_RDMA_OBJ_SIZE(ib_ah, skiff_ah, ib),
+};

@@ -1,0 +1,163 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+/* A process's context, and what it is told when its device is removed. */
+
+#include "engine/poller.h"
+#include "verbs/verbs.h"
+
+/* Enough turns to flush the deepest queues. */
+#define FLUSH_TURNS (2 * SKIFF_MAX_WR * SKIFF_FLUSH_COST / SKIFF_TURN_BUDGET)
+
+/* No command has driver data yet, so any that is there must be zero. */
+int skiff_check_udata(struct ib_udata *udata, size_t response_size)
+{
+	if (!udata)
+		return 0;
+	if (udata->inlen && !ib_is_udata_cleared(udata, 0, udata->inlen))
+		return -EOPNOTSUPP;
+	return udata->outlen < response_size ? -EINVAL : 0;
+}
+
+static int join_device(struct skiff_device *device, struct skiff_context *context)
+{
+	int err = -EIO;
+
+	mutex_lock(&device->lock);
+	if (!device->removing) {
+		list_add_tail(&context->in_device, &device->contexts);
+		skiff_pollers_add_context(device, context);
+		err = 0;
+	}
+	mutex_unlock(&device->lock);
+	return err;
+}
+
+static int alloc_ucontext(struct ib_ucontext *ib, struct ib_udata *udata)
+{
+	struct skiff_context *context = to_skiff_context(ib);
+	struct skiff_alloc_context_resp response = {};
+	int err;
+
+	mutex_init(&context->mmap_lock);
+	xa_init_flags(&context->qps, XA_FLAGS_ALLOC);
+	err = skiff_check_udata(udata, sizeof(response)) ?:
+		      skiff_memory_create(context, &context->memory, sizeof(*context->page),
+					  &response.doorbell_mmap_offset);
+	if (err)
+		return err;
+
+	context->page = context->memory.addr;
+	response.doorbell_mmap_size = context->memory.size;
+	err = ib_copy_to_udata(udata, &response, sizeof(response)) ?:
+		      join_device(to_skiff_device(ib->device), context);
+	if (err)
+		skiff_memory_destroy(context, &context->memory);
+	return err;
+}
+
+/* Its QPs and kick files are gone. */
+static void dealloc_ucontext(struct ib_ucontext *ib)
+{
+	struct skiff_device *device = to_skiff_device(ib->device);
+	struct skiff_context *context = to_skiff_context(ib);
+
+	mutex_lock(&device->lock);
+	skiff_pollers_remove_context(context);
+	list_del(&context->in_device);
+	mutex_unlock(&device->lock);
+
+	WRITE_ONCE(context->page->dead, 1);
+	xa_destroy(&context->qps);
+	skiff_memory_destroy(context, &context->memory);
+}
+
+/* Having it lets the core remove the device without waiting. Mappings just keep their pages. */
+static void disassociate_ucontext(struct ib_ucontext *ib)
+{
+}
+
+const struct ib_device_ops skiff_context_ops = {
+	.alloc_ucontext = alloc_ucontext,
+	.dealloc_ucontext = dealloc_ucontext,
+	.disassociate_ucontext = disassociate_ucontext,
+	.mmap = skiff_mmap,
+	.mmap_free = skiff_mmap_free,
+
+	INIT_RDMA_OBJ_SIZE(ib_ucontext, skiff_context, ib),
+};
+
+/* Returns whether there may be more to flush. */
+static bool flush_some(struct skiff_context *context, unsigned long slot)
+{
+	struct skiff_qp *qp;
+	bool more = false;
+
+	skiff_hold_begin();
+	qp = xa_load(&context->qps, slot);
+	if (qp) {
+		spin_lock(&qp->requester_lock);
+		more = skiff_state(&qp->transport) != IB_QPS_RESET &&
+		       skiff_transport_fail(&qp->transport);
+		spin_unlock(&qp->requester_lock);
+		more |= skiff_qp_run(qp) > 0;
+	}
+	skiff_hold_end();
+	cond_resched();
+	return more;
+}
+
+static void flush_context(struct skiff_context *context)
+{
+	unsigned long slot;
+	void *qp;
+
+	xa_for_each(&context->qps, slot, qp)
+		for (int turn = 0; turn < FLUSH_TURNS && flush_some(context, slot); turn++)
+			;
+	/* A poller that sees this also sees the flushed work. Pairs with its acquire. */
+	smp_store_release(&context->page->dead, 1);
+}
+
+static int device_came(struct ib_device *ib)
+{
+	struct skiff_device *device = to_skiff_device(ib);
+
+	if (ib->ops.driver_id != SKIFF_RDMA_DRIVER)
+		return -EOPNOTSUPP;
+	/* It comes again after a move to another namespace. */
+	mutex_lock(&device->lock);
+	device->removing = false;
+	mutex_unlock(&device->lock);
+	return 0;
+}
+
+static void device_leaves(struct ib_device *ib, void *data)
+{
+	struct skiff_device *device = to_skiff_device(ib);
+	struct skiff_context *context;
+
+	mutex_lock(&device->lock);
+	device->removing = true;
+	list_for_each_entry(context, &device->contexts, in_device)
+		flush_context(context);
+	mutex_unlock(&device->lock);
+}
+
+/*
+ * The core tells a driver of a removal only when all objects are destroyed. It tells clients
+ * first, newest first, so this one hears of it before uverbs tears the contexts down.
+ */
+static struct ib_client removal_client = {
+	.name = "skiff",
+	.add = device_came,
+	.remove = device_leaves,
+};
+
+int skiff_removal_init(void)
+{
+	return ib_register_client(&removal_client);
+}
+
+void skiff_removal_exit(void)
+{
+	ib_unregister_client(&removal_client);
+}

@@ -1,0 +1,198 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+/* Completion queues, and a kernel client's end of them. */
+
+#include "engine/cq.h"
+#include "engine/doorbell.h"
+#include "verbs/verbs.h"
+
+static int create_cq(struct ib_cq *ib, const struct ib_cq_init_attr *attr,
+		     skiff_create_cq_data *data)
+{
+	struct skiff_device *device = to_skiff_device(ib->device);
+	struct ib_udata *udata = skiff_create_cq_udata(data);
+	struct skiff_cq *cq = to_skiff_cq(ib);
+	struct skiff_create_cq_resp response;
+	int err;
+
+	if (attr->flags)
+		return -EOPNOTSUPP;
+	if (!attr->cqe || attr->cqe > SKIFF_MAX_CQE)
+		return -EINVAL;
+	err = skiff_check_udata(udata, sizeof(response)) ?:
+							   skiff_quota_take(device, SKIFF_QUOTA_CQ);
+	if (err)
+		return err;
+
+	skiff_cq_init(cq);
+	cq->context = skiff_context_of(udata);
+	/* For a process, the context is the completion channel. */
+	cq->has_handler = ib->comp_handler && (!udata || ib->cq_context);
+	skiff_ring_shape(&cq->ring, attr->cqe, sizeof(struct skiff_cqe));
+	ib->cqe = skiff_ring_depth(&cq->ring);
+	err = skiff_ring_create(cq->context, &cq->ring, &cq->memory, &response.ring);
+	if (!err && udata)
+		err = ib_copy_to_udata(udata, &response, sizeof(response));
+	if (err) {
+		skiff_memory_destroy(cq->context, &cq->memory);
+		skiff_quota_give_back(device, SKIFF_QUOTA_CQ);
+	}
+	return err;
+}
+
+/* No QP uses it any more. */
+static int destroy_cq(struct ib_cq *ib, struct ib_udata *udata)
+{
+	struct skiff_cq *cq = to_skiff_cq(ib);
+
+	cancel_work_sync(&cq->work);
+	skiff_memory_destroy(cq->context, &cq->memory);
+	skiff_quota_give_back(to_skiff_device(ib->device), SKIFF_QUOTA_CQ);
+	return 0;
+}
+
+/* Leaves room for the entries that are still to be polled, which the provider moves over. */
+static int switch_ring(struct skiff_cq *cq, const struct skiff_ring *ring,
+		       const struct skiff_ring_layout *layout)
+{
+	struct skiff_ring_header *old = cq->ring.header;
+	u32 consumed = skiff_ring_client_index(&cq->ring);
+
+	lockdep_assert_held(&cq->lock);
+	if (cq->overrun || cq->produced - consumed > skiff_ring_depth(ring))
+		return -EINVAL;
+
+	ring->header->client_index = consumed;
+	ring->header->arm = xchg(&old->arm, 0);
+	old->device_index = cq->produced;
+	old->successor = *layout;
+	cq->consumed = consumed;
+	cq->ring = *ring;
+	cq->ib.cqe = skiff_ring_depth(ring);
+	return 0;
+}
+
+static int resize_cq(struct ib_cq *ib, int entries, struct ib_udata *udata)
+{
+	struct skiff_cq *cq = to_skiff_cq(ib);
+	struct skiff_ring_layout layout;
+	struct skiff_shared memory = {};
+	struct skiff_ring ring;
+	int err;
+
+	if (!cq->context)
+		return -EOPNOTSUPP;
+	if (entries < 1 || entries > SKIFF_MAX_CQE)
+		return -EINVAL;
+	skiff_ring_shape(&ring, entries, sizeof(struct skiff_cqe));
+	err = skiff_check_udata(udata, 0) ?:
+					    skiff_ring_create(cq->context, &ring, &memory, &layout);
+	if (err)
+		return err;
+
+	skiff_doorbells_serve(cq->context);
+	mutex_lock(&cq->resize_lock);
+	spin_lock_bh(&cq->lock);
+	err = switch_ring(cq, &ring, &layout);
+	spin_unlock_bh(&cq->lock);
+	if (!err)
+		skiff_memory_swap(cq->context, &cq->memory, &memory);
+	mutex_unlock(&cq->resize_lock);
+	skiff_memory_destroy(cq->context, &memory);
+	return err;
+}
+
+static struct skiff_cqe *peek(const struct skiff_cq *cq, u32 index)
+{
+	struct skiff_cqe *entry = skiff_ring_entry(&cq->ring, index);
+
+	/* Pairs with the release in skiff_cq_push(). */
+	return smp_load_acquire(&entry->stamp) == SKIFF_CQE_STAMP(index) ? entry : NULL;
+}
+
+static void consume(struct skiff_cq *cq, u32 index)
+{
+	lockdep_assert_held(&cq->poll_lock);
+	/* Pairs with skiff_ring_client_index(). */
+	smp_store_release(&cq->ring.header->client_index, index);
+}
+
+static void read_entry(const struct skiff_cqe *entry, struct ib_wc *wc)
+{
+	const struct skiff_completion *completion = &entry->completion;
+
+	*wc = (struct ib_wc){
+		.wr_id = completion->wr_id,
+		.status = completion->status,
+		.opcode = completion->opcode,
+		.byte_len = completion->byte_len,
+		.qp = (struct ib_qp *)(uintptr_t)entry->kernel_qp,
+		.ex.imm_data = completion->imm_data,
+		.src_qp = completion->src_qpn,
+		.wc_flags = completion->flags,
+		.port_num = SKIFF_PORT,
+		.vlan_id = completion->vlan_id,
+		.network_hdr_type = completion->network_type,
+	};
+}
+
+static int poll_cq(struct ib_cq *ib, int wanted, struct ib_wc *wc)
+{
+	struct skiff_cq *cq = to_skiff_cq(ib);
+	const struct skiff_cqe *entry;
+	unsigned long flags;
+	int count = 0;
+	u32 index;
+
+	spin_lock_irqsave(&cq->poll_lock, flags);
+	index = cq->ring.header->client_index;
+	while (count < wanted && (entry = peek(cq, index + count)))
+		read_entry(entry, &wc[count++]);
+	consume(cq, index + count);
+	spin_unlock_irqrestore(&cq->poll_lock, flags);
+	return count;
+}
+
+/* Takes a QP's completions out of a kernel client's CQ, as they point to the QP. */
+void skiff_cq_purge(struct ib_cq *ib, const struct ib_qp *qp)
+{
+	struct skiff_cq *cq = to_skiff_cq(ib);
+	u32 first, end, kept;
+
+	spin_lock_irq(&cq->poll_lock);
+	first = cq->ring.header->client_index;
+	for (end = first; peek(cq, end); end++)
+		;
+	for (kept = end; end != first;) {
+		const struct skiff_cqe *entry = skiff_ring_entry(&cq->ring, --end);
+		struct skiff_cqe *to;
+
+		if (entry->kernel_qp == (uintptr_t)qp)
+			continue;
+		to = skiff_ring_entry(&cq->ring, --kept);
+		to->completion = entry->completion;
+		to->kernel_qp = entry->kernel_qp;
+	}
+	consume(cq, kept);
+	spin_unlock_irq(&cq->poll_lock);
+}
+
+static int req_notify_cq(struct ib_cq *ib, enum ib_cq_notify_flags flags)
+{
+	struct skiff_cq *cq = to_skiff_cq(ib);
+	u32 arm = (flags & IB_CQ_SOLICITED_MASK) == IB_CQ_SOLICITED ? SKIFF_ARM_SOLICITED :
+								      SKIFF_ARM_ANY;
+
+	/* A full barrier, which pairs with the one in notify_if_armed(). */
+	atomic_fetch_or(arm, (atomic_t *)&cq->ring.header->arm);
+	return (flags & IB_CQ_REPORT_MISSED_EVENTS) && peek(cq, skiff_ring_client_index(&cq->ring));
+}
+
+const struct ib_device_ops skiff_cq_ops = {
+	.create_cq = create_cq,
+	.destroy_cq = destroy_cq,
+	.poll_cq = poll_cq,
+	.req_notify_cq = req_notify_cq,
+	.resize_cq = resize_cq,
+
+	INIT_RDMA_OBJ_SIZE(ib_cq, skiff_cq, ib),
+};

@@ -1,0 +1,244 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+/* A device's life, its identity and limits, and its protection domains. */
+
+#include <linux/etherdevice.h>
+#include <net/addrconf.h>
+
+#include "engine/poller.h"
+#include "verbs/settings.h"
+#include "verbs/verbs.h"
+
+#define VENDOR_ID 0x02534b
+#define PART_ID 1
+#define DEFAULT_IDLE_US 1000
+#define CA_ACK_DELAY 15
+
+/* Fixed. */
+struct skiff_pd {
+	struct ib_pd ib;
+};
+
+static const int quotas[SKIFF_QUOTAS] = {
+	[SKIFF_QUOTA_PD] = SKIFF_MAX_PD,
+	[SKIFF_QUOTA_AH] = SKIFF_MAX_AH,
+	[SKIFF_QUOTA_MR] = SKIFF_MAX_MR,
+	[SKIFF_QUOTA_MW] = SKIFF_MAX_MW,
+	[SKIFF_QUOTA_CQ] = SKIFF_MAX_CQ,
+	[SKIFF_QUOTA_SRQ] = SKIFF_MAX_SRQ,
+	[SKIFF_QUOTA_QP] = SKIFF_MAX_QP,
+	[SKIFF_QUOTA_GROUP] = SKIFF_MAX_GROUPS,
+	[SKIFF_QUOTA_MEMBERSHIP] = SKIFF_MAX_MEMBERSHIPS,
+};
+
+/* The registered devices by index. An entry goes before its device is freed. */
+static DEFINE_XARRAY(devices);
+
+int skiff_quota_take(struct skiff_device *device, enum skiff_quota quota)
+{
+	return atomic_add_unless(&device->in_use[quota], 1, quotas[quota]) ? 0 : -ENOMEM;
+}
+
+void skiff_quota_give_back(struct skiff_device *device, enum skiff_quota quota)
+{
+	atomic_dec(&device->in_use[quota]);
+}
+
+struct skiff_device *skiff_device_get_next(unsigned long *index)
+{
+	struct skiff_device *device;
+
+	xa_lock(&devices);
+	device = xa_find(&devices, index, ULONG_MAX, XA_PRESENT);
+	while (device && !ib_device_try_get(&device->ib))
+		device = xa_find_after(&devices, index, ULONG_MAX, XA_PRESENT);
+	xa_unlock(&devices);
+	return device;
+}
+
+static int query_device(struct ib_device *device, struct ib_device_attr *attr,
+			struct ib_udata *udata)
+{
+	int err = skiff_check_udata(udata, 0);
+
+	if (err)
+		return err;
+	*attr = (struct ib_device_attr){
+		.sys_image_guid = device->node_guid,
+		.vendor_id = VENDOR_ID,
+		.vendor_part_id = PART_ID,
+		.device_cap_flags = IB_DEVICE_PORT_ACTIVE_EVENT | IB_DEVICE_SYS_IMAGE_GUID |
+				    IB_DEVICE_RC_RNR_NAK_GEN | IB_DEVICE_CURR_QP_STATE_MOD |
+				    IB_DEVICE_SRQ_RESIZE | IB_DEVICE_MEM_MGT_EXTENSIONS |
+				    IB_DEVICE_MEM_WINDOW | IB_DEVICE_MEM_WINDOW_TYPE_2B |
+				    IB_DEVICE_ATOMIC_WRITE | IB_DEVICE_FLUSH_GLOBAL,
+		.kernel_cap_flags = IBK_ALLOW_USER_UNREG,
+		/* They are the CPU's atomics, but UCX up to 1.15 knows only this value. */
+		.atomic_cap = IB_ATOMIC_HCA,
+		.local_ca_ack_delay = CA_ACK_DELAY,
+		.max_pkeys = 1,
+		.page_size_cap = SKIFF_BLOCK_SIZES,
+		.max_mr_size = U64_MAX,
+		.max_fast_reg_page_list_len = SKIFF_MAX_FAST_REG_PAGES,
+		.max_pd = quotas[SKIFF_QUOTA_PD],
+		.max_ah = quotas[SKIFF_QUOTA_AH],
+		.max_mr = quotas[SKIFF_QUOTA_MR],
+		.max_mw = quotas[SKIFF_QUOTA_MW],
+		.max_cq = quotas[SKIFF_QUOTA_CQ],
+		.max_srq = quotas[SKIFF_QUOTA_SRQ],
+		.max_qp = quotas[SKIFF_QUOTA_QP],
+		.max_mcast_grp = quotas[SKIFF_QUOTA_GROUP],
+		.max_total_mcast_qp_attach = quotas[SKIFF_QUOTA_MEMBERSHIP],
+		.max_mcast_qp_attach = SKIFF_MAX_GROUP_QPS,
+		.max_cqe = SKIFF_MAX_CQE,
+		.max_qp_wr = SKIFF_MAX_WR,
+		.max_srq_wr = SKIFF_MAX_WR,
+		.max_send_sge = SKIFF_MAX_SGE,
+		.max_recv_sge = SKIFF_MAX_SGE,
+		.max_srq_sge = SKIFF_MAX_SGE,
+		.max_sge_rd = SKIFF_MAX_SGE_READ,
+		.max_qp_rd_atom = SKIFF_MAX_RD_ATOMIC,
+		.max_qp_init_rd_atom = SKIFF_MAX_RD_ATOMIC,
+		.max_res_rd_atom = SKIFF_MAX_RD_ATOMIC * SKIFF_MAX_QP,
+	};
+	return 0;
+}
+
+static int alloc_pd(struct ib_pd *pd, struct ib_udata *udata)
+{
+	return skiff_check_udata(udata, 0) ?:
+		       skiff_quota_take(to_skiff_device(pd->device), SKIFF_QUOTA_PD);
+}
+
+static int dealloc_pd(struct ib_pd *pd, struct ib_udata *udata)
+{
+	skiff_quota_give_back(to_skiff_device(pd->device), SKIFF_QUOTA_PD);
+	return 0;
+}
+
+static ssize_t parent_show(struct device *dev, struct device_attribute *attr, char *buffer)
+{
+	struct skiff_device *device = rdma_device_to_drv_device(dev, struct skiff_device, ib);
+
+	return sysfs_emit(buffer, "%s\n", device->nic.netdev->name);
+}
+
+static DEVICE_ATTR_RO(parent);
+
+static struct attribute *attributes[] = { &dev_attr_parent.attr, NULL };
+
+static const struct attribute_group attribute_group = { .attrs = attributes };
+
+static int enable_driver(struct ib_device *device)
+{
+	return xa_err(xa_store(&devices, device->index, to_skiff_device(device), GFP_KERNEL));
+}
+
+/* It takes a device in any state from init_device() on. */
+static void dealloc_driver(struct ib_device *ib)
+{
+	struct skiff_device *device = to_skiff_device(ib);
+
+	xa_cmpxchg(&devices, ib->index, device, NULL, 0);
+	skiff_pollers_close(device);
+	xa_destroy(&device->qps.entries);
+	xa_destroy(&device->keys.entries);
+	xa_destroy(&device->ahs.entries);
+	free_cpumask_var(device->cpus);
+	free_percpu(device->nic.counters);
+	dev_put(device->nic.netdev);
+}
+
+static const struct ib_device_ops device_ops = {
+	.owner = THIS_MODULE,
+	.driver_id = SKIFF_RDMA_DRIVER,
+	.uverbs_abi_ver = SKIFF_ABI_VERSION,
+	.device_group = &attribute_group,
+
+	.alloc_pd = alloc_pd,
+	.dealloc_driver = dealloc_driver,
+	.dealloc_pd = dealloc_pd,
+	.enable_driver = enable_driver,
+	.query_device = query_device,
+
+	INIT_RDMA_OBJ_SIZE(ib_pd, skiff_pd, ib),
+};
+
+static const struct ib_device_ops *const all_ops[] = {
+	&device_ops,	 &skiff_ah_ops,	  &skiff_context_ops,	&skiff_counter_ops,
+	&skiff_cq_ops,	 &skiff_mr_ops,	  &skiff_multicast_ops, &skiff_mw_ops,
+	&skiff_port_ops, &skiff_post_ops, &skiff_qp_modify_ops, &skiff_qp_ops,
+	&skiff_srq_ops,
+};
+
+static bool guid_is_taken(__be64 guid)
+{
+	struct skiff_device *device;
+	unsigned long index;
+	bool taken = false;
+
+	xa_lock(&devices);
+	xa_for_each(&devices, index, device)
+		taken |= device->ib.node_guid == guid;
+	xa_unlock(&devices);
+	return taken;
+}
+
+/* librdmacm tells devices apart by GUID, yet lo has no MAC and a bond shares its own. */
+static __be64 choose_guid(const struct net_device *netdev)
+{
+	u8 mac[ETH_ALEN];
+	__be64 guid;
+
+	ether_addr_copy(mac, netdev->dev_addr);
+	for (;; eth_random_addr(mac)) {
+		addrconf_addr_eui48((u8 *)&guid, (const char *)mac);
+		if (!is_zero_ether_addr(mac) && !guid_is_taken(guid))
+			return guid;
+	}
+}
+
+static int init_device(struct skiff_device *device, struct net_device *netdev, bool direct)
+{
+	struct ib_device *ib = &device->ib;
+
+	dev_hold(netdev);
+	device->nic.netdev = netdev;
+	device->nic.direct = direct;
+	device->idle_us = DEFAULT_IDLE_US;
+	mutex_init(&device->lock);
+	INIT_LIST_HEAD(&device->contexts);
+	INIT_LIST_HEAD(&device->pollers);
+	xa_init_flags(&device->qps.entries, XA_FLAGS_ALLOC);
+	xa_init_flags(&device->keys.entries, XA_FLAGS_ALLOC);
+	xa_init_flags(&device->ahs.entries, XA_FLAGS_ALLOC | XA_FLAGS_LOCK_IRQ);
+
+	for (unsigned int i = 0; i < ARRAY_SIZE(all_ops); i++)
+		ib_set_device_ops(ib, all_ops[i]);
+	ib->driver_def = skiff_kick_definitions;
+	ib->node_type = RDMA_NODE_IB_CA;
+	ib->node_guid = choose_guid(netdev);
+	ib->phys_port_cnt = 1;
+	ib->num_comp_vectors = num_possible_cpus();
+	strscpy(ib->node_desc, "skiff", sizeof(ib->node_desc));
+
+	device->nic.counters = alloc_percpu(struct skiff_counters);
+	if (!device->nic.counters || !zalloc_cpumask_var(&device->cpus, GFP_KERNEL))
+		return -ENOMEM;
+	rtnl_lock();
+	skiff_port_follow_netdev(device, false);
+	rtnl_unlock();
+	return skiff_pollers_open(device) ?: ib_device_set_netdev(ib, netdev, SKIFF_PORT);
+}
+
+int skiff_device_add(const char *name, struct net_device *netdev, bool direct)
+{
+	struct skiff_device *device = ib_alloc_device(skiff_device, ib);
+	int err;
+
+	if (!device)
+		return -ENOMEM;
+	err = init_device(device, netdev, direct) ?: ib_register_device(&device->ib, name, NULL);
+	if (err)
+		ib_dealloc_device(&device->ib);
+	return err;
+}

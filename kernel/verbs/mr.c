@@ -1,0 +1,255 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+/* Memory regions: a process's pinned pages, a kernel client's DMA key, and fast registration. */
+
+#include <rdma/ib_umem.h>
+#include <rdma/iter.h>
+
+#include "engine/doorbell.h"
+#include "verbs/verbs.h"
+
+/* Keys 0 and ~0 never work. */
+#define KEY_INDICES XA_LIMIT(1, 0xfffffe)
+
+#define USER_ACCESS                                                                        \
+	(IB_ACCESS_LOCAL_WRITE | IB_ACCESS_REMOTE_WRITE | IB_ACCESS_REMOTE_READ |          \
+	 IB_ACCESS_REMOTE_ATOMIC | IB_ACCESS_MW_BIND | IB_ZERO_BASED | IB_ACCESS_HUGETLB | \
+	 IB_ACCESS_FLUSH_GLOBAL | IB_ACCESS_OPTIONAL)
+
+/* Gives the region a key. It is otherwise complete. */
+int skiff_region_publish(struct skiff_device *device, struct skiff_region *region)
+{
+	struct skiff_table *keys = &device->keys;
+	u32 index;
+	int err;
+
+	err = xa_alloc_cyclic(&keys->entries, &index, NULL, KEY_INDICES, &keys->next,
+			      GFP_KERNEL_ACCOUNT);
+	if (err < 0)
+		return err;
+	region->grant.key = index << 8 | get_random_u8();
+	/* Storing over a reservation needs no memory. */
+	xa_store(&keys->entries, index, region, GFP_KERNEL);
+	return 0;
+}
+
+/* When this returns, no byte is touched through the region any more. */
+void skiff_region_withdraw(struct skiff_device *device, struct skiff_region *region)
+{
+	xa_erase(&device->keys.entries, SKIFF_KEY_INDEX(READ_ONCE(region->grant.key)));
+	skiff_holds_wait();
+}
+
+static void free_pages_of(struct skiff_mr *mr)
+{
+	ib_umem_release(mr->umem);
+	kvfree(mr->blocks);
+}
+
+static struct skiff_mr *new_mr(struct ib_pd *pd, enum skiff_region_kind kind)
+{
+	struct skiff_mr *mr = kzalloc(sizeof(*mr), GFP_KERNEL_ACCOUNT);
+
+	if (mr)
+		skiff_region_init(&mr->region, kind, pd);
+	return mr;
+}
+
+/* Publishes an MR, or frees it if that or an earlier step has failed. */
+static struct ib_mr *finish_mr(struct ib_pd *pd, struct skiff_mr *mr, int err)
+{
+	struct skiff_device *device = to_skiff_device(pd->device);
+
+	if (!err)
+		err = skiff_quota_take(device, SKIFF_QUOTA_MR);
+	if (!err) {
+		mr->region.grant.blocks = mr->blocks;
+		err = skiff_region_publish(device, &mr->region);
+		if (err)
+			skiff_quota_give_back(device, SKIFF_QUOTA_MR);
+	}
+	if (err) {
+		free_pages_of(mr);
+		kfree(mr);
+		return ERR_PTR(err);
+	}
+	mr->ib.lkey = mr->region.grant.key;
+	mr->ib.rkey = mr->region.grant.key;
+	return &mr->ib;
+}
+
+/* Only a kernel client has this PD, so no process can use the key. */
+static struct ib_mr *get_dma_mr(struct ib_pd *pd, int access)
+{
+	struct skiff_mr *mr = new_mr(pd, SKIFF_REGION_DMA);
+
+	if (!mr)
+		return ERR_PTR(-ENOMEM);
+	mr->region.grant =
+		(struct skiff_grant){ .access = access, .length = U64_MAX, .valid = true };
+	return finish_mr(pd, mr, 0);
+}
+
+/* Fills in the pages and the grant, all but its key. */
+static int pin(struct ib_device *device, struct skiff_mr *mr, u64 start, u64 length, u64 iova,
+	       int access)
+{
+	struct ib_block_iter iter;
+	unsigned long block_size;
+	struct ib_umem *umem;
+	u8 **block;
+
+	if (access & ~USER_ACCESS)
+		return -EOPNOTSUPP;
+	if (length && iova + length - 1 < iova)
+		return -EINVAL;
+	umem = ib_umem_get(device, start, length, access);
+	if (IS_ERR(umem))
+		return PTR_ERR(umem);
+	mr->umem = umem;
+
+	/* Huge pages make few, large blocks. With no DMA device, their addresses are the kernel's. */
+	block_size = ib_umem_find_best_pgsz(umem, SKIFF_BLOCK_SIZES, iova);
+	if (!block_size)
+		return -EINVAL;
+	mr->blocks = kvmalloc_array(ib_umem_num_dma_blocks(umem, block_size), sizeof(*mr->blocks),
+				    GFP_KERNEL_ACCOUNT | __GFP_NOWARN);
+	if (!mr->blocks)
+		return -ENOMEM;
+	block = mr->blocks;
+	rdma_umem_for_each_dma_block(umem, &iter, block_size)
+		*block++ = (u8 *)(uintptr_t)rdma_block_iter_dma_address(&iter);
+
+	mr->region.grant = (struct skiff_grant){
+		.access = access,
+		.iova = access & IB_ZERO_BASED ? 0 : iova,
+		.length = length,
+		.blocks = mr->blocks,
+		.offset = ib_umem_dma_offset(umem, block_size),
+		.block_shift = ilog2(block_size),
+		.valid = true,
+	};
+	return 0;
+}
+
+static struct ib_mr *reg_user_mr(struct ib_pd *pd, u64 start, u64 length, u64 iova, int access,
+				 struct ib_udata *udata)
+{
+	struct skiff_mr *mr = new_mr(pd, SKIFF_REGION_USER);
+
+	if (!mr)
+		return ERR_PTR(-ENOMEM);
+	return finish_mr(pd, mr,
+			 skiff_check_udata(udata, 0) ?:
+				 pin(pd->device, mr, start, length, iova, access));
+}
+
+/* Makes @next what the MR is to become. It has pages of its own only if the old will not do. */
+static int prepare_change(struct skiff_mr *mr, struct skiff_mr *next, int flags, u64 start,
+			  u64 length, u64 iova, int access)
+{
+	const struct ib_umem *umem = mr->umem;
+
+	if (!(flags & IB_MR_REREG_ACCESS))
+		access = mr->region.grant.access;
+	if (flags & IB_MR_REREG_TRANS)
+		return pin(mr->ib.device, next, start, length, iova, access);
+	if (ib_access_writable(access) && !umem->writable)
+		return pin(mr->ib.device, next, umem->address, umem->length, umem->iova, access);
+	if (access & ~USER_ACCESS)
+		return -EOPNOTSUPP;
+
+	next->region.grant = mr->region.grant;
+	next->region.grant.access = access;
+	next->region.grant.iova = access & IB_ZERO_BASED ? 0 : umem->iova;
+	return 0;
+}
+
+/* The key stays, and does not work while the MR changes. A failure leaves the MR as it was. */
+static struct ib_mr *rereg_user_mr(struct ib_mr *ib, int flags, u64 start, u64 length, u64 iova,
+				   int access, struct ib_pd *pd, struct ib_udata *udata)
+{
+	struct xarray *keys = &to_skiff_device(ib->device)->keys.entries;
+	struct skiff_mr *mr = to_skiff_mr(ib), next = {};
+	int err;
+
+	err = skiff_check_udata(udata, 0) ?:
+		      prepare_change(mr, &next, flags, start, length, iova, access);
+	skiff_doorbells_serve(skiff_context_of(udata));
+	if (!err && !skiff_region_refuse_windows(&mr->region))
+		err = -EBUSY;
+	if (!err) {
+		/* In a table that allocates, this keeps the index reserved. */
+		xa_store(keys, SKIFF_KEY_INDEX(ib->lkey), NULL, GFP_KERNEL);
+		skiff_holds_wait();
+		mr->region.pd = pd;
+		mr->region.grant = next.region.grant;
+		mr->region.grant.key = ib->lkey;
+		if (next.umem) {
+			swap(mr->umem, next.umem);
+			swap(mr->blocks, next.blocks);
+		}
+		atomic_set(&mr->region.windows, 0);
+		xa_store(keys, SKIFF_KEY_INDEX(ib->lkey), &mr->region, GFP_KERNEL);
+	}
+	free_pages_of(&next);
+	return ERR_PTR(err);
+}
+
+static struct ib_mr *alloc_mr(struct ib_pd *pd, enum ib_mr_type type, u32 max_blocks)
+{
+	struct skiff_mr *mr;
+
+	if (type != IB_MR_TYPE_MEM_REG)
+		return ERR_PTR(-EOPNOTSUPP);
+	if (!max_blocks || max_blocks > SKIFF_MAX_FAST_REG_PAGES)
+		return ERR_PTR(-EINVAL);
+	mr = new_mr(pd, SKIFF_REGION_FAST);
+	if (!mr)
+		return ERR_PTR(-ENOMEM);
+	mr->max_blocks = max_blocks;
+	mr->blocks = kvcalloc(max_blocks, sizeof(*mr->blocks), GFP_KERNEL);
+	return finish_mr(pd, mr, mr->blocks ? 0 : -ENOMEM);
+}
+
+static int add_block(struct ib_mr *ib, u64 addr)
+{
+	struct skiff_mr *mr = to_skiff_mr(ib);
+
+	if (mr->block_count == mr->max_blocks)
+		return -ENOMEM;
+	mr->blocks[mr->block_count++] = (u8 *)(uintptr_t)addr;
+	return 0;
+}
+
+static int map_mr_sg(struct ib_mr *ib, struct scatterlist *sg, int count, unsigned int *offset)
+{
+	if (!is_power_of_2(ib->page_size) || !(ib->page_size & SKIFF_BLOCK_SIZES))
+		return -EINVAL;
+	to_skiff_mr(ib)->block_count = 0;
+	return ib_sg_to_pages(ib, sg, count, offset, add_block);
+}
+
+static int dereg_mr(struct ib_mr *ib, struct ib_udata *udata)
+{
+	struct skiff_device *device = to_skiff_device(ib->device);
+	struct skiff_mr *mr = to_skiff_mr(ib);
+
+	if (ib->uobject)
+		skiff_doorbells_serve(to_skiff_context(ib->uobject->context));
+	if (!skiff_region_refuse_windows(&mr->region))
+		return -EBUSY;
+	skiff_region_withdraw(device, &mr->region);
+	skiff_quota_give_back(device, SKIFF_QUOTA_MR);
+	free_pages_of(mr);
+	kfree(mr);
+	return 0;
+}
+
+const struct ib_device_ops skiff_mr_ops = {
+	.alloc_mr = alloc_mr,
+	.dereg_mr = dereg_mr,
+	.get_dma_mr = get_dma_mr,
+	.map_mr_sg = map_mr_sg,
+	.reg_user_mr = reg_user_mr,
+	.rereg_user_mr = rereg_user_mr,
+};

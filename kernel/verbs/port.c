@@ -1,0 +1,113 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+/* The device's one port, which follows its netdev, and the port's GIDs. */
+
+#include <rdma/ib_addr.h>
+#include <rdma/ib_mad.h>
+
+#include "verbs/verbs.h"
+
+static enum ib_mtu active_mtu(const struct net_device *netdev)
+{
+	return iboe_get_mtu(READ_ONCE(netdev->mtu)) ?: IB_MTU_256;
+}
+
+void skiff_port_follow_netdev(struct skiff_device *device, bool report)
+{
+	const struct net_device *netdev = device->nic.netdev;
+	bool up = netif_running(netdev) && netif_carrier_ok(netdev);
+	struct ib_event event = {
+		.device = &device->ib,
+		.element.port_num = SKIFF_PORT,
+		.event = up ? IB_EVENT_PORT_ACTIVE : IB_EVENT_PORT_ERR,
+	};
+
+	ASSERT_RTNL();
+	WRITE_ONCE(device->datagram_bytes, ib_mtu_enum_to_int(active_mtu(netdev)));
+	if (device->port_up == up)
+		return;
+	WRITE_ONCE(device->port_up, up);
+	if (!report)
+		return;
+	if (!up)
+		skiff_count(device->nic.counters, SKIFF_LINK_DOWNED, 1);
+	ib_dispatch_event(&event);
+}
+
+static int query_port(struct ib_device *ib, u32 port, struct ib_port_attr *attr)
+{
+	struct skiff_device *device = to_skiff_device(ib);
+
+	if (READ_ONCE(device->port_up)) {
+		attr->state = IB_PORT_ACTIVE;
+		attr->phys_state = IB_PORT_PHYS_STATE_LINK_UP;
+	} else {
+		attr->state = IB_PORT_DOWN;
+		attr->phys_state = netif_running(device->nic.netdev) ? IB_PORT_PHYS_STATE_POLLING :
+								       IB_PORT_PHYS_STATE_DISABLED;
+	}
+	attr->max_mtu = IB_MTU_4096;
+	attr->active_mtu = active_mtu(device->nic.netdev);
+	attr->phys_mtu = READ_ONCE(device->nic.netdev->mtu);
+	attr->max_msg_sz = SKIFF_MAX_MESSAGE;
+	attr->gid_tbl_len = SKIFF_MAX_GIDS;
+	attr->pkey_tbl_len = 1;
+	attr->max_vl_num = 1;
+	attr->port_cap_flags = IB_PORT_CM_SUP;
+	attr->ip_gids = true;
+	/* Nominal. A virtual netdev's speed is made up, and UCX would plan its protocols by it. */
+	attr->active_speed = IB_SPEED_EDR;
+	attr->active_width = IB_WIDTH_1X;
+	return 0;
+}
+
+static int get_port_immutable(struct ib_device *ib, u32 port, struct ib_port_immutable *immutable)
+{
+	immutable->core_cap_flags = RDMA_CORE_PORT_IBA_ROCE_UDP_ENCAP;
+	immutable->gid_tbl_len = SKIFF_MAX_GIDS;
+	immutable->pkey_tbl_len = 1;
+	immutable->max_mad_size = IB_MGMT_MAD_SIZE;
+	return 0;
+}
+
+static enum rdma_link_layer get_link_layer(struct ib_device *ib, u32 port)
+{
+	return IB_LINK_LAYER_ETHERNET;
+}
+
+static int query_pkey(struct ib_device *ib, u32 port, u16 index, u16 *pkey)
+{
+	if (index)
+		return -EINVAL;
+	*pkey = SKIFF_DEFAULT_PKEY;
+	return 0;
+}
+
+static int add_gid(const struct ib_gid_attr *attr, void **context)
+{
+	/* The core has a reference on the netdev until after del_gid(). */
+	struct net_device *netdev = rcu_dereference_protected(attr->ndev, true);
+	struct skiff_address *address;
+	struct in6_addr gid;
+
+	memcpy(&gid, &attr->gid, sizeof(gid));
+	address = skiff_address_add(&to_skiff_device(attr->device)->nic, netdev, &gid);
+	if (IS_ERR(address))
+		return PTR_ERR(address);
+	*context = address;
+	return 0;
+}
+
+static int del_gid(const struct ib_gid_attr *attr, void **context)
+{
+	skiff_address_del(*context);
+	return 0;
+}
+
+const struct ib_device_ops skiff_port_ops = {
+	.add_gid = add_gid,
+	.del_gid = del_gid,
+	.get_link_layer = get_link_layer,
+	.get_port_immutable = get_port_immutable,
+	.query_pkey = query_pkey,
+	.query_port = query_port,
+};

@@ -1,0 +1,227 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+/* Creating and destroying queue pairs. */
+
+#include "engine/doorbell.h"
+#include "verbs/verbs.h"
+
+#define GSI_QPN 1
+/* Below these are the special QPs, and above them multicast. */
+#define QP_NUMBERS XA_LIMIT(16, SKIFF_MULTICAST_QPN - 1)
+#define DATAGRAM_MTU_SHIFT 12
+#define RING_ALIGN 64
+
+void skiff_qp_get_caps(const struct skiff_qp *qp, struct ib_qp_cap *cap)
+{
+	cap->max_send_wr = skiff_ring_depth(&qp->send_ring);
+	cap->max_send_sge = qp->transport.requester.max_sge;
+	cap->max_inline_data = qp->transport.requester.max_inline;
+	cap->max_recv_wr = qp->ib.srq ? 0 : skiff_ring_depth(&qp->recv_queue.ring);
+	cap->max_recv_sge = qp->recv_queue.max_sge;
+}
+
+static int service_of(enum ib_qp_type type, bool kernel_client)
+{
+	switch (type) {
+	case IB_QPT_RC:
+		return SKIFF_RC;
+	case IB_QPT_UC:
+		return SKIFF_UC;
+	case IB_QPT_UD:
+		return SKIFF_UD;
+	case IB_QPT_GSI:
+		return kernel_client ? SKIFF_UD : -EOPNOTSUPP;
+	default:
+		return -EOPNOTSUPP;
+	}
+}
+
+static int check_init_attr(const struct ib_qp_init_attr *init)
+{
+	const struct ib_qp_cap *cap = &init->cap;
+
+	if (init->create_flags || init->rwq_ind_tbl)
+		return -EOPNOTSUPP;
+	if (!init->send_cq || !init->recv_cq || cap->max_send_wr > SKIFF_MAX_WR ||
+	    cap->max_send_sge > SKIFF_MAX_SGE || cap->max_inline_data > SKIFF_MAX_INLINE)
+		return -EINVAL;
+	if (!init->srq && (cap->max_recv_wr > SKIFF_MAX_WR || cap->max_recv_sge > SKIFF_MAX_SGE))
+		return -EINVAL;
+	return 0;
+}
+
+/* What rounding an entry up to cache lines leaves over is granted too. */
+static void shape_send_queue(struct skiff_qp *qp, const struct ib_qp_cap *cap)
+{
+	struct skiff_requester *requester = &qp->transport.requester;
+	u32 data = max_t(u32, cap->max_inline_data, cap->max_send_sge * sizeof(struct skiff_sge));
+
+	if (!qp->context)
+		data = max_t(u32, data, sizeof(struct skiff_grant));
+	skiff_ring_shape(&qp->send_ring, cap->max_send_wr,
+			 ALIGN(sizeof(struct skiff_send_wqe) + data, RING_ALIGN));
+	data = qp->send_ring.stride - sizeof(struct skiff_send_wqe);
+
+	requester->mask = qp->send_ring.mask;
+	requester->stride = sizeof(struct skiff_request) + data;
+	requester->max_inline = min_t(u32, data, SKIFF_MAX_INLINE);
+	requester->max_sge = min_t(u32, data / sizeof(struct skiff_sge), SKIFF_MAX_SGE);
+}
+
+static int create_queues(struct skiff_qp *qp, const struct ib_qp_cap *cap,
+			 struct skiff_create_qp_resp *response)
+{
+	struct skiff_requester *requester = &qp->transport.requester;
+	const struct skiff_recv_queue *recv_queue = &qp->recv_queue;
+	size_t send_bytes, recv_bytes = 0, queue_bytes;
+	u64 mmap_offset;
+	int err;
+
+	shape_send_queue(qp, cap);
+	send_bytes = skiff_ring_bytes(&qp->send_ring);
+	if (qp->ib.srq) {
+		recv_queue = &to_skiff_srq(qp->ib.srq)->queue;
+	} else {
+		skiff_recv_queue_shape(&qp->recv_queue, cap->max_recv_wr, cap->max_recv_sge);
+		recv_bytes = skiff_ring_bytes(&qp->recv_queue.ring);
+	}
+
+	/* The private copies: of every request, and of the one receive in use. */
+	queue_bytes = (size_t)skiff_ring_depth(&qp->send_ring) * requester->stride;
+	requester->queue = kvzalloc(queue_bytes, GFP_KERNEL_ACCOUNT | __GFP_NOWARN);
+	qp->transport.responder.recv =
+		kzalloc(struct_size(qp->transport.responder.recv, sge, recv_queue->max_sge),
+			GFP_KERNEL_ACCOUNT);
+	if (!requester->queue || !qp->transport.responder.recv)
+		return -ENOMEM;
+
+	err = skiff_memory_create(qp->context, &qp->memory, send_bytes + recv_bytes, &mmap_offset);
+	if (err)
+		return err;
+	skiff_ring_place(&qp->send_ring, &qp->memory, 0, mmap_offset, &response->send);
+	if (recv_bytes)
+		skiff_ring_place(&qp->recv_queue.ring, &qp->memory, send_bytes, mmap_offset,
+				 &response->recv);
+	requester->released = &qp->send_ring.header->device_index;
+	return 0;
+}
+
+static int reserve_number(struct skiff_qp *qp)
+{
+	struct skiff_table *qps = &skiff_qp_device(qp)->qps;
+	u32 number = GSI_QPN;
+	int err;
+
+	if (qp->ib.qp_type == IB_QPT_GSI)
+		err = xa_insert(&qps->entries, number, NULL, GFP_KERNEL);
+	else
+		err = xa_alloc_cyclic(&qps->entries, &number, NULL, QP_NUMBERS, &qps->next,
+				      GFP_KERNEL_ACCOUNT);
+	if (err < 0)
+		return err;
+	qp->ib.qp_num = number;
+	return 0;
+}
+
+static void init_transport(struct skiff_qp *qp, enum skiff_service service,
+			   const struct ib_qp_init_attr *init)
+{
+	struct skiff_device *device = skiff_qp_device(qp);
+	struct skiff_transport *transport = &qp->transport;
+
+	transport->service = service;
+	transport->mtu_shift = DATAGRAM_MTU_SHIFT;
+	transport->pkey = SKIFF_DEFAULT_PKEY;
+	transport->counters = device->nic.counters;
+	transport->scope = (struct skiff_scope){
+		.keys = &device->keys.entries,
+		.pd = qp->ib.pd,
+		.qpn = qp->ib.qp_num,
+	};
+	transport->responder.recv_scope = transport->scope;
+	if (init->srq)
+		transport->responder.recv_scope.pd = init->srq->pd;
+	transport->requester.signal_all = init->sq_sig_type == IB_SIGNAL_ALL_WR;
+	transport->requester.kernel_client = !qp->context;
+}
+
+/* It takes a QP in any state from skiff_qp_init() on. */
+static void free_qp(struct skiff_qp *qp)
+{
+	struct skiff_device *device = skiff_qp_device(qp);
+
+	if (qp->ib.qp_num)
+		xa_erase(&device->qps.entries, qp->ib.qp_num);
+	if (qp->doorbell != SKIFF_DOORBELLS)
+		skiff_doorbell_release(qp);
+	skiff_qp_stop(qp);
+
+	skiff_memory_destroy(qp->context, &qp->memory);
+	kvfree(qp->transport.requester.queue);
+	kfree(qp->transport.responder.recv);
+	kfree(qp->transport.responder.replies);
+	skiff_quota_give_back(device, SKIFF_QUOTA_QP);
+}
+
+static int create_qp(struct ib_qp *ib, struct ib_qp_init_attr *init, struct ib_udata *udata)
+{
+	struct skiff_device *device = to_skiff_device(ib->device);
+	int service = service_of(init->qp_type, !udata);
+	struct skiff_create_qp_resp response = {};
+	struct skiff_qp *qp = to_skiff_qp(ib);
+	int err;
+
+	if (service < 0)
+		return service;
+	err = check_init_attr(init) ?: skiff_check_udata(udata, sizeof(response));
+	if (!err)
+		err = skiff_quota_take(device, SKIFF_QUOTA_QP);
+	if (err)
+		return err;
+
+	skiff_qp_init(qp);
+	qp->context = skiff_context_of(udata);
+	qp->doorbell = SKIFF_DOORBELLS;
+	err = create_queues(qp, &init->cap, &response) ?: reserve_number(qp);
+	if (!err && udata) {
+		err = skiff_doorbell_reserve(qp);
+		response.doorbell = qp->doorbell;
+		if (!err)
+			err = ib_copy_to_udata(udata, &response, sizeof(response));
+	}
+	if (err) {
+		free_qp(qp);
+		return err;
+	}
+
+	init_transport(qp, service, init);
+	skiff_qp_get_caps(qp, &init->cap);
+	/* Storing over a reservation needs no memory. */
+	xa_store(&device->qps.entries, ib->qp_num, qp, GFP_KERNEL);
+	if (udata)
+		skiff_doorbell_publish(qp);
+	return 0;
+}
+
+static int destroy_qp(struct ib_qp *ib, struct ib_udata *udata)
+{
+	struct skiff_qp *qp = to_skiff_qp(ib);
+
+	/* What was posted takes effect, though its kick was put off. */
+	skiff_hold_begin();
+	skiff_qp_run(qp);
+	skiff_hold_end();
+
+	free_qp(qp);
+	if (!qp->context) {
+		skiff_cq_purge(ib->send_cq, ib);
+		skiff_cq_purge(ib->recv_cq, ib);
+	}
+	return 0;
+}
+
+const struct ib_device_ops skiff_qp_ops = {
+	.create_qp = create_qp,
+	.destroy_qp = destroy_qp,
+
+	INIT_RDMA_OBJ_SIZE(ib_qp, skiff_qp, ib),
+};

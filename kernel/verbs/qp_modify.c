@@ -1,0 +1,274 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+/* A queue pair's states and attributes. */
+
+#include "verbs/verbs.h"
+
+#define MAX_TIMER_CODE 31
+#define MAX_RETRY 7
+#define MTU_SHIFT_BASE 7 /* IB_MTU_256 is 1 */
+
+/* What a change needs that cannot be had under the QP's locks. Nobody shares it. */
+struct change {
+	const struct ib_qp_attr *attr;
+	int mask;
+	struct skiff_path path;
+	struct skiff_reply *replies; /* to install, and afterwards to free */
+	u32 reply_count;
+};
+
+static bool out_of_range(const struct ib_qp_attr *attr, int mask)
+{
+	return ((mask & IB_QP_STATE) && (unsigned int)attr->qp_state > IB_QPS_ERR) ||
+	       ((mask & IB_QP_PORT) && attr->port_num != SKIFF_PORT) ||
+	       ((mask & IB_QP_PKEY_INDEX) && attr->pkey_index) ||
+	       ((mask & IB_QP_PATH_MTU) && ib_mtu_enum_to_int(attr->path_mtu) < 0) ||
+	       ((mask & IB_QP_DEST_QPN) && attr->dest_qp_num > SKIFF_QPN_MASK) ||
+	       ((mask & IB_QP_TIMEOUT) && attr->timeout > MAX_TIMER_CODE) ||
+	       ((mask & IB_QP_MIN_RNR_TIMER) && attr->min_rnr_timer > MAX_TIMER_CODE) ||
+	       ((mask & IB_QP_RETRY_CNT) && attr->retry_cnt > MAX_RETRY) ||
+	       ((mask & IB_QP_RNR_RETRY) && attr->rnr_retry > MAX_RETRY) ||
+	       ((mask & IB_QP_MAX_QP_RD_ATOMIC) && attr->max_rd_atomic > SKIFF_MAX_RD_ATOMIC) ||
+	       ((mask & IB_QP_MAX_DEST_RD_ATOMIC) &&
+		attr->max_dest_rd_atomic > SKIFF_MAX_RD_ATOMIC);
+}
+
+static int prepare(struct change *change)
+{
+	const struct ib_qp_attr *attr = change->attr;
+	int mask = change->mask;
+
+	if (mask & (~IB_QP_ATTR_STANDARD_BITS | IB_QP_ALT_PATH))
+		return -EOPNOTSUPP;
+	if (out_of_range(attr, mask))
+		return -EINVAL;
+	if (mask & IB_QP_AV) {
+		int err = skiff_path_from_attr(&change->path, &attr->ah_attr);
+
+		if (err)
+			return err;
+		if (skiff_gid_is_multicast(&change->path.destination))
+			return -EINVAL;
+	}
+	if (mask & IB_QP_MAX_DEST_RD_ATOMIC) {
+		change->reply_count = roundup_pow_of_two(max_t(u8, attr->max_dest_rd_atomic, 1));
+		change->replies =
+			kcalloc(change->reply_count, sizeof(*change->replies), GFP_KERNEL_ACCOUNT);
+		if (!change->replies)
+			return -ENOMEM;
+	}
+	return 0;
+}
+
+static int check_transition(const struct skiff_qp *qp, const struct change *change,
+			    enum ib_qp_state from, enum ib_qp_state to)
+{
+	const struct skiff_transport *transport = &qp->transport;
+	int mask = change->mask;
+
+	if (((mask & IB_QP_CUR_STATE) && change->attr->cur_qp_state != from) ||
+	    !ib_modify_qp_is_ok(from, to, qp->ib.qp_type, mask))
+		return -EINVAL;
+	if (from == IB_QPS_SQD && to == IB_QPS_SQD && skiff_requester_draining(transport))
+		return -EBUSY;
+	/* The replies that are kept cannot move, so their number cannot grow. */
+	if (transport->responder.replies &&
+	    change->reply_count > transport->responder.reply_mask + 1U)
+		return -EINVAL;
+	return 0;
+}
+
+static void set_path(struct skiff_qp *qp, const struct change *change)
+{
+	const struct rdma_ah_attr *attr = &change->attr->ah_attr;
+	u16 port =
+		rdma_get_udp_sport(change->path.flow_label, qp->ib.qp_num, qp->transport.dest_qpn);
+
+	qp->path = change->path;
+	qp->sgid_index = rdma_ah_read_grh(attr)->sgid_index;
+	qp->sl = rdma_ah_get_sl(attr);
+	skiff_route_forget(&qp->request_route);
+	skiff_route_forget(&qp->reply_route);
+	qp->request_route.source_port = htons(port);
+	qp->reply_route.source_port = htons(port);
+}
+
+static void set_attributes(struct skiff_qp *qp, struct change *change)
+{
+	struct skiff_transport *transport = &qp->transport;
+	struct skiff_requester *requester = &transport->requester;
+	struct skiff_responder *responder = &transport->responder;
+	const struct ib_qp_attr *attr = change->attr;
+	int mask = change->mask;
+
+	if (mask & IB_QP_QKEY)
+		transport->qkey = attr->qkey;
+	if (mask & IB_QP_PATH_MTU)
+		transport->mtu_shift = MTU_SHIFT_BASE + attr->path_mtu;
+	if (mask & IB_QP_DEST_QPN)
+		transport->dest_qpn = attr->dest_qp_num;
+	if (mask & IB_QP_AV)
+		set_path(qp, change);
+
+	if (mask & IB_QP_SQ_PSN)
+		skiff_requester_start(transport, attr->sq_psn);
+	if (mask & IB_QP_TIMEOUT)
+		requester->timeout = attr->timeout;
+	if (mask & IB_QP_RETRY_CNT)
+		requester->retry_count = attr->retry_cnt;
+	if (mask & IB_QP_RNR_RETRY)
+		requester->rnr_retry = attr->rnr_retry;
+	if (mask & IB_QP_MAX_QP_RD_ATOMIC)
+		requester->max_rd_atomic = attr->max_rd_atomic;
+	if (mask & IB_QP_EN_SQD_ASYNC_NOTIFY)
+		requester->notify_drained = attr->en_sqd_async_notify;
+
+	if (mask & IB_QP_RQ_PSN)
+		responder->psn = attr->rq_psn;
+	if (mask & IB_QP_ACCESS_FLAGS)
+		responder->access = attr->qp_access_flags;
+	if (mask & IB_QP_MIN_RNR_TIMER)
+		responder->rnr_timer = attr->min_rnr_timer;
+	if (mask & IB_QP_MAX_DEST_RD_ATOMIC)
+		responder->max_rd_atomic = attr->max_dest_rd_atomic;
+	if (change->replies && !responder->replies) {
+		swap(responder->replies, change->replies);
+		responder->reply_mask = change->reply_count - 1;
+	}
+}
+
+/* Whatever was posted is dropped, without completions. */
+static void reset(struct skiff_qp *qp, struct change *change)
+{
+	struct skiff_recv_queue *recv_queue = &qp->recv_queue;
+
+	change->replies = qp->transport.responder.replies;
+	skiff_requester_reset(&qp->transport, skiff_ring_client_index(&qp->send_ring));
+	skiff_responder_reset(&qp->transport);
+	if (!qp->ib.srq) {
+		recv_queue->next = skiff_ring_client_index(&recv_queue->ring);
+		WRITE_ONCE(recv_queue->ring.header->device_index, recv_queue->next);
+	}
+	qp->last_wqe_reported = false;
+}
+
+static int apply(struct skiff_qp *qp, struct change *change)
+{
+	struct skiff_transport *transport = &qp->transport;
+	enum ib_qp_state from = transport->state;
+	enum ib_qp_state to = change->mask & IB_QP_STATE ? change->attr->qp_state : from;
+	int err = check_transition(qp, change, from, to);
+
+	if (err)
+		return err;
+	if (from == IB_QPS_SQE && to == IB_QPS_RTS) {
+		struct skiff_turn *turn = &this_cpu_ptr(skiff_cpus)->turn;
+
+		/* The requests that were fetched have PSNs from before the error. */
+		turn->request_budget = INT_MAX;
+		skiff_requester_flush(transport, turn);
+		if (transport->state != from)
+			return -EINVAL;
+	}
+	if (to == IB_QPS_RESET)
+		reset(qp, change);
+	if (from != to)
+		transport->requester.notify_drained = false;
+	set_attributes(qp, change);
+	WRITE_ONCE(transport->state, to);
+	skiff_publish_send_flags(qp);
+	skiff_publish_recv_flags(qp);
+	return 0;
+}
+
+static void lock_both(struct skiff_qp *qp) __acquires(&qp->requester_lock)
+	__acquires(&qp->responder_lock)
+{
+	spin_lock_bh(&qp->requester_lock);
+	spin_lock(&qp->responder_lock);
+}
+
+static void unlock_both(struct skiff_qp *qp) __releases(&qp->requester_lock)
+	__releases(&qp->responder_lock)
+{
+	spin_unlock(&qp->responder_lock);
+	spin_unlock_bh(&qp->requester_lock);
+}
+
+static int modify_qp(struct ib_qp *ib, struct ib_qp_attr *attr, int mask, struct ib_udata *udata)
+{
+	struct change change = { .attr = attr, .mask = mask };
+	struct skiff_qp *qp = to_skiff_qp(ib);
+	int err = skiff_check_udata(udata, 0) ?: prepare(&change);
+
+	if (err)
+		return err;
+
+	skiff_hold_begin();
+	/* What was posted before the change is served before it. */
+	skiff_qp_run(qp);
+	lock_both(qp);
+	err = apply(qp, &change);
+	unlock_both(qp);
+	skiff_qp_run(qp);
+	skiff_hold_end();
+
+	kfree(change.replies);
+	if (!err && !qp->context && (mask & IB_QP_STATE) && attr->qp_state == IB_QPS_RESET) {
+		skiff_cq_purge(ib->send_cq, ib);
+		skiff_cq_purge(ib->recv_cq, ib);
+	}
+	return err;
+}
+
+static int query_qp(struct ib_qp *ib, struct ib_qp_attr *attr, int mask,
+		    struct ib_qp_init_attr *init)
+{
+	struct skiff_qp *qp = to_skiff_qp(ib);
+	const struct skiff_transport *transport = &qp->transport;
+	const struct skiff_requester *requester = &transport->requester;
+	const struct skiff_responder *responder = &transport->responder;
+
+	lock_both(qp);
+	*attr = (struct ib_qp_attr){
+		.qp_state = transport->state,
+		.cur_qp_state = transport->state,
+		.path_mtu = transport->mtu_shift - MTU_SHIFT_BASE,
+		.path_mig_state = IB_MIG_MIGRATED,
+		.qkey = transport->qkey,
+		.rq_psn = responder->psn & SKIFF_PSN_MASK,
+		.sq_psn = requester->high_psn & SKIFF_PSN_MASK,
+		.dest_qp_num = transport->dest_qpn,
+		.qp_access_flags = responder->access,
+		.en_sqd_async_notify = requester->notify_drained,
+		.sq_draining = transport->state == IB_QPS_SQD &&
+			       skiff_requester_draining(transport),
+		.max_rd_atomic = requester->max_rd_atomic,
+		.max_dest_rd_atomic = responder->max_rd_atomic,
+		.min_rnr_timer = responder->rnr_timer,
+		.port_num = SKIFF_PORT,
+		.timeout = requester->timeout,
+		.retry_cnt = requester->retry_count,
+		.rnr_retry = requester->rnr_retry,
+	};
+	if (transport->service != SKIFF_UD && transport->state >= IB_QPS_RTR)
+		skiff_path_to_attr(&qp->path, qp->sgid_index, qp->sl, &attr->ah_attr);
+	unlock_both(qp);
+	skiff_qp_get_caps(qp, &attr->cap);
+
+	*init = (struct ib_qp_init_attr){
+		.qp_context = ib->qp_context,
+		.send_cq = ib->send_cq,
+		.recv_cq = ib->recv_cq,
+		.srq = ib->srq,
+		.cap = attr->cap,
+		.sq_sig_type = requester->signal_all ? IB_SIGNAL_ALL_WR : IB_SIGNAL_REQ_WR,
+		.qp_type = ib->qp_type,
+		.port_num = SKIFF_PORT,
+	};
+	return 0;
+}
+
+const struct ib_device_ops skiff_qp_modify_ops = {
+	.modify_qp = modify_qp,
+	.query_qp = query_qp,
+};

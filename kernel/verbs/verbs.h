@@ -1,0 +1,103 @@
+/* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
+/* The device's operations, a file per object, and what they share. */
+#ifndef SKIFF_VERBS_VERBS_H
+#define SKIFF_VERBS_VERBS_H
+
+#include <rdma/ib_verbs.h>
+#include <rdma/uverbs_ioctl.h>
+
+#include "engine/engine.h"
+
+#define SKIFF_RDMA_DRIVER ((enum rdma_driver_id)SKIFF_DRIVER_ID)
+
+extern const struct ib_device_ops skiff_context_ops;
+extern const struct ib_device_ops skiff_counter_ops;
+extern const struct ib_device_ops skiff_port_ops;
+extern const struct ib_device_ops skiff_ah_ops;
+extern const struct ib_device_ops skiff_mr_ops;
+extern const struct ib_device_ops skiff_mw_ops;
+extern const struct ib_device_ops skiff_cq_ops;
+extern const struct ib_device_ops skiff_srq_ops;
+extern const struct ib_device_ops skiff_qp_ops;
+extern const struct ib_device_ops skiff_qp_modify_ops;
+extern const struct ib_device_ops skiff_post_ops;
+extern const struct ib_device_ops skiff_multicast_ops;
+extern const struct uapi_definition skiff_kick_definitions[];
+
+/* @blocks and @block_count of a fast MR belong to its client, between registrations. */
+struct skiff_mr {
+	struct ib_mr ib;
+	struct skiff_region region;
+	struct ib_umem *umem;
+	u8 **blocks;
+	u32 block_count;
+	u32 max_blocks;
+};
+
+/* Fixed. */
+struct skiff_ah {
+	struct ib_ah ib;
+	struct skiff_av *av;
+	u32 number;
+	u8 sgid_index;
+	u8 sl;
+};
+
+static inline struct skiff_mr *to_skiff_mr(struct ib_mr *mr)
+{
+	return container_of(mr, struct skiff_mr, ib);
+}
+
+static inline struct skiff_ah *to_skiff_ah(struct ib_ah *ah)
+{
+	return container_of(ah, struct skiff_ah, ib);
+}
+
+/* NULL for a kernel client. */
+static inline struct skiff_context *skiff_context_of(struct ib_udata *udata)
+{
+	return udata ? rdma_udata_to_drv_context(udata, struct skiff_context, ib) : NULL;
+}
+
+/* device.c */
+int skiff_device_add(const char *name, struct net_device *netdev, bool direct);
+int skiff_quota_take(struct skiff_device *device, enum skiff_quota quota);
+void skiff_quota_give_back(struct skiff_device *device, enum skiff_quota quota);
+
+/* port.c, under RTNL. */
+void skiff_port_follow_netdev(struct skiff_device *device, bool report);
+
+/* context.c */
+int skiff_check_udata(struct ib_udata *udata, size_t response_size);
+int skiff_removal_init(void);
+void skiff_removal_exit(void);
+
+/* mmap.c */
+int skiff_mmap(struct ib_ucontext *context, struct vm_area_struct *vma);
+void skiff_mmap_free(struct rdma_user_mmap_entry *entry);
+int skiff_memory_create(struct skiff_context *context, struct skiff_shared *memory, size_t size,
+			u64 *mmap_offset);
+void skiff_memory_destroy(struct skiff_context *context, struct skiff_shared *memory);
+void skiff_memory_swap(struct skiff_context *context, struct skiff_shared *a,
+		       struct skiff_shared *b);
+void skiff_ring_place(struct skiff_ring *ring, const struct skiff_shared *memory, u32 offset,
+		      u64 mmap_offset, struct skiff_ring_layout *layout);
+int skiff_ring_create(struct skiff_context *context, struct skiff_ring *ring,
+		      struct skiff_shared *memory, struct skiff_ring_layout *layout);
+
+/* ah.c */
+int skiff_path_from_attr(struct skiff_path *path, const struct rdma_ah_attr *attr);
+void skiff_path_to_attr(const struct skiff_path *path, u8 sgid_index, u8 sl,
+			struct rdma_ah_attr *attr);
+
+/* mr.c */
+int skiff_region_publish(struct skiff_device *device, struct skiff_region *region);
+void skiff_region_withdraw(struct skiff_device *device, struct skiff_region *region);
+
+/* cq.c */
+void skiff_cq_purge(struct ib_cq *cq, const struct ib_qp *qp);
+
+/* qp.c */
+void skiff_qp_get_caps(const struct skiff_qp *qp, struct ib_qp_cap *cap);
+
+#endif
