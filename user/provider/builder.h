@@ -1,0 +1,158 @@
+/* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
+/*
+ * Builds send requests in the ring, for ibv_post_send() and for ibv_wr_*(). After the first error
+ * in a batch there is no current request, and the calls that would fill one in do nothing.
+ */
+#ifndef SKIFF_PROVIDER_BUILDER_H
+#define SKIFF_PROVIDER_BUILDER_H
+
+#include <string.h>
+
+#include "doorbell.h"
+
+#define SKIFF_SEND_FLAGS (IBV_SEND_FENCE | IBV_SEND_SIGNALED | IBV_SEND_SOLICITED)
+
+/* Returns the bytes that they name. */
+static inline uint64_t skiff_copy_sges(struct skiff_sge *to, const struct ibv_sge *from,
+				       size_t count)
+{
+	uint64_t bytes = 0;
+
+	_Static_assert(sizeof(*to) == sizeof(*from), "an SGE is copied whole");
+	for (size_t i = 0; i < count; i++) {
+		memcpy(&to[i], &from[i], sizeof(*to));
+		bytes += from[i].length;
+	}
+	return bytes;
+}
+
+static inline void skiff_batch_fail(struct skiff_qp *qp, int err)
+{
+	if (!qp->batch.error)
+		qp->batch.error = err;
+	qp->batch.wqe = NULL;
+}
+
+static inline void skiff_batch_begin(struct skiff_qp *qp)
+{
+	skiff_lock(&qp->send_lock);
+	qp->batch = (struct skiff_batch){ .index = qp->send_ring.index };
+	if (skiff_is_dead(qp->context))
+		qp->batch.error = EIO;
+	else if (unlikely(!(load_relaxed(&qp->send_ring.header->flags) & SKIFF_RING_OPEN)))
+		qp->batch.error = EINVAL;
+}
+
+/* Publishes the requests before @index, and drops the rest. */
+static inline int skiff_batch_end(struct skiff_qp *qp, uint32_t index)
+{
+	if (index == qp->send_ring.index) {
+		skiff_unlock(&qp->send_lock);
+		return 0;
+	}
+	skiff_ring_advance(&qp->send_ring, index);
+	return skiff_doorbell_ring_and_unlock(qp);
+}
+
+/* Publishes the whole batch or, after an error, none of it. */
+static inline int skiff_batch_commit(struct skiff_qp *qp)
+{
+	int err = qp->batch.error;
+
+	return skiff_batch_end(qp, err ? qp->send_ring.index : qp->batch.index) ?: err;
+}
+
+/* Returns the new request, which has no data yet, or NULL. */
+static inline struct skiff_send_wqe *skiff_build(struct skiff_qp *qp, uint64_t wr_id,
+						 unsigned int opcode, unsigned int flags)
+{
+	struct skiff_batch *batch = &qp->batch;
+	struct skiff_send_wqe *wqe;
+
+	if (unlikely(batch->error || opcode >= 32 || !(qp->opcodes >> opcode & 1) ||
+		     (flags & ~(SKIFF_SEND_FLAGS | IBV_SEND_INLINE)))) {
+		skiff_batch_fail(qp, EINVAL);
+		return NULL;
+	}
+	if (unlikely(!skiff_ring_has_room(&qp->send_ring, batch->index))) {
+		skiff_batch_fail(qp, ENOMEM);
+		return NULL;
+	}
+
+	wqe = skiff_ring_entry(&qp->send_ring, batch->index++);
+	*wqe = (struct skiff_send_wqe){
+		.wr_id = wr_id,
+		.opcode = opcode,
+		.flags = flags & SKIFF_SEND_FLAGS,
+	};
+	batch->wqe = wqe;
+	return wqe;
+}
+
+static inline void skiff_build_remote(struct skiff_send_wqe *wqe, uint32_t rkey, uint64_t addr)
+{
+	wqe->remote.addr = addr;
+	wqe->remote.rkey = rkey;
+}
+
+static inline void skiff_build_datagram(struct skiff_qp *qp, struct ibv_ah *ah, uint32_t qpn,
+					uint32_t qkey)
+{
+	if (!qp->batch.wqe || !ah || qp->verbs.qp.qp_type != IBV_QPT_UD) {
+		skiff_batch_fail(qp, EINVAL);
+		return;
+	}
+	qp->batch.wqe->datagram = (struct skiff_wqe_datagram){
+		.ah = to_ah(ah)->number,
+		.qpn = qpn,
+		.qkey = qkey,
+	};
+}
+
+static inline void skiff_build_bind(struct skiff_qp *qp, const struct ibv_mw *mw,
+				    enum ibv_mw_type type, uint32_t new_rkey,
+				    const struct ibv_mw_bind_info *info)
+{
+	if (!qp->batch.wqe || !mw || mw->type != type || (info->length && !info->mr)) {
+		skiff_batch_fail(qp, EINVAL);
+		return;
+	}
+	qp->batch.wqe->bind = (struct skiff_wqe_bind){
+		.addr = info->addr,
+		.length = info->length,
+		.mr_lkey = info->mr ? info->mr->lkey : 0,
+		.mw_rkey = mw->rkey,
+		.new_rkey = new_rkey,
+		.access = info->mw_access_flags,
+	};
+}
+
+static inline void skiff_build_sges(struct skiff_qp *qp, const struct ibv_sge *list, size_t count)
+{
+	struct skiff_send_wqe *wqe = qp->batch.wqe;
+
+	if (unlikely(!wqe || count > qp->max_sge)) {
+		skiff_batch_fail(qp, EINVAL);
+		return;
+	}
+	wqe->count = count;
+	qp->batch.bytes += skiff_copy_sges(wqe->sge, list, count);
+}
+
+/* Adds to the request's inline data. */
+static inline void skiff_build_inline(struct skiff_qp *qp, const void *data, size_t length)
+{
+	struct skiff_send_wqe *wqe = qp->batch.wqe;
+
+	if (unlikely(!wqe || length > qp->max_inline - wqe->count)) {
+		skiff_batch_fail(qp, EINVAL);
+		return;
+	}
+	if (length)
+		memcpy((char *)wqe->sge + wqe->count, data, length);
+	wqe->flags |= SKIFF_WR_INLINE;
+	wqe->count += length;
+	qp->batch.bytes += length;
+}
+
+#endif

@@ -1,0 +1,107 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+/* Opening a device: the doorbell page, the kick fd, and the table of verbs. */
+
+#include <stdio.h>
+#include <sys/ioctl.h>
+#include <sys/mman.h>
+#include <unistd.h>
+#include <rdma/rdma_user_ioctl_cmds.h>
+
+#include "provider.h"
+
+static int query_device(struct ibv_context *context, const struct ibv_query_device_ex_input *input,
+			struct ibv_device_attr_ex *attr, size_t attr_size)
+{
+	int err = ibv_cmd_query_device_any(context, input, attr, attr_size, NULL, NULL);
+
+	if (!err)
+		snprintf(attr->orig_attr.fw_ver, sizeof(attr->orig_attr.fw_ver), "%s",
+			 SKIFF_VERSION);
+	return err;
+}
+
+static int query_port(struct ibv_context *context, uint8_t port, struct ibv_port_attr *attr)
+{
+	return ibv_cmd_query_port(context, port, attr, COMMAND(query_port));
+}
+
+/* It takes a context in any state. */
+static void free_context(struct ibv_context *ibv)
+{
+	struct skiff_context *context = to_context(ibv);
+
+	if (context->kick_fd >= 0)
+		close(context->kick_fd);
+	if (context->page)
+		munmap(context->page, context->page_size);
+	verbs_uninit_context(&context->verbs);
+	free(context);
+}
+
+static int open_kick_fd(struct skiff_context *context)
+{
+	struct {
+		struct ib_uverbs_ioctl_hdr header;
+		struct ib_uverbs_attr fd;
+	} request = {
+		.header.length = sizeof(request),
+		.header.object_id = SKIFF_OBJECT_KICK,
+		.header.method_id = SKIFF_METHOD_KICK_OPEN,
+		.header.num_attrs = 1,
+		.header.driver_id = SKIFF_DRIVER_ID,
+		.fd.attr_id = SKIFF_ATTR_KICK_OPEN_FD,
+		.fd.flags = UVERBS_ATTR_F_MANDATORY,
+	};
+
+	if (ioctl(context->verbs.context.cmd_fd, RDMA_VERBS_IOCTL, &request))
+		return errno;
+	context->kick_fd = request.fd.data;
+	return 0;
+}
+
+static int connect_to_device(struct skiff_context *context)
+{
+	struct {
+		struct ib_uverbs_get_context_resp core;
+		struct skiff_alloc_context_resp skiff;
+	} response = {};
+	int err = ibv_cmd_get_context(&context->verbs, GET_CONTEXT_COMMAND, RESPONSE(response));
+
+	if (err)
+		return err;
+	context->page_size = response.skiff.doorbell_mmap_size;
+	context->page = skiff_map(&context->verbs.context, response.skiff.doorbell_mmap_offset,
+				  context->page_size);
+	return context->page ? open_kick_fd(context) : errno;
+}
+
+struct verbs_context *skiff_alloc_context(struct ibv_device *device, int fd, void *data)
+{
+	struct verbs_context_ops ops = {
+		.free_context = free_context,
+		.query_device_ex = query_device,
+		.query_port = query_port,
+	};
+	struct skiff_context *context;
+	int err;
+
+	context = _verbs_init_and_alloc_context(device, fd, sizeof(*context),
+						(void *)offsetof(struct skiff_context, verbs),
+						SKIFF_DRIVER_ID);
+	if (!context)
+		return NULL;
+	context->kick_fd = -1;
+	err = connect_to_device(context);
+	if (err) {
+		free_context(&context->verbs.context);
+		return skiff_fail(NULL, err);
+	}
+
+	skiff_set_domain_ops(&ops);
+	skiff_set_mr_ops(&ops);
+	skiff_set_cq_ops(&ops);
+	skiff_set_srq_ops(&ops);
+	skiff_set_qp_ops(&ops);
+	verbs_set_ops(&context->verbs, &ops);
+	return &context->verbs;
+}

@@ -1,0 +1,59 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+/* Memory regions and windows. */
+
+#include "provider.h"
+
+static struct ibv_mr *reg_mr(struct ibv_pd *pd, void *addr, size_t length, uint64_t iova,
+			     int access)
+{
+	struct verbs_mr *mr = calloc(1, sizeof(*mr));
+	struct ib_uverbs_reg_mr_resp response;
+	int err;
+
+	if (!mr)
+		return NULL;
+	err = ibv_cmd_reg_mr(pd, addr, length, iova, access, mr, COMMAND(reg_mr),
+			     RESPONSE(response));
+	return err ? skiff_fail(mr, err) : &mr->mr;
+}
+
+static int rereg_mr(struct verbs_mr *mr, int flags, struct ibv_pd *pd, void *addr, size_t length,
+		    int access)
+{
+	struct ib_uverbs_rereg_mr_resp response;
+
+	return ibv_cmd_rereg_mr(mr, flags, addr, length, (uintptr_t)addr, access, pd,
+				COMMAND(rereg_mr), RESPONSE(response));
+}
+
+static int dereg_mr(struct verbs_mr *mr)
+{
+	return skiff_free_unless(ibv_cmd_dereg_mr(mr), mr);
+}
+
+static struct ibv_mw *alloc_mw(struct ibv_pd *pd, enum ibv_mw_type type)
+{
+	struct ibv_mw *mw = calloc(1, sizeof(*mw));
+	struct ib_uverbs_alloc_mw_resp response;
+	int err;
+
+	if (!mw)
+		return NULL;
+	err = ibv_cmd_alloc_mw(pd, type, mw, COMMAND(alloc_mw), RESPONSE(response));
+	return err ? skiff_fail(mw, err) : mw;
+}
+
+static int dealloc_mw(struct ibv_mw *mw)
+{
+	return skiff_free_unless(ibv_cmd_dealloc_mw(mw), mw);
+}
+
+void skiff_set_mr_ops(struct verbs_context_ops *ops)
+{
+	ops->alloc_mw = alloc_mw;
+	ops->bind_mw = skiff_bind_mw;
+	ops->dealloc_mw = dealloc_mw;
+	ops->dereg_mr = dereg_mr;
+	ops->reg_mr = reg_mr;
+	ops->rereg_mr = rereg_mr;
+}

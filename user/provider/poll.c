@@ -1,0 +1,182 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+/* Reads completions, for ibv_poll_cq() and for the extended CQ. */
+
+#include "doorbell.h"
+
+static struct skiff_cqe *entry_at(const struct skiff_cq *cq, uint32_t index)
+{
+	return (struct skiff_cqe *)(cq->ring.header + 1) + (index & cq->ring.mask);
+}
+
+static const struct skiff_completion *peek(const struct skiff_cq *cq, uint32_t index)
+{
+	const struct skiff_cqe *entry = entry_at(cq, index);
+
+	return load_acquire(&entry->stamp) == SKIFF_CQE_STAMP(index) ? &entry->completion : NULL;
+}
+
+/*
+ * Returns 0 with the lock held and an entry ready. Otherwise the lock is not held, and the result
+ * is ENOENT, or EIO once the device is gone and all that it flushed has been polled.
+ */
+static inline int lock_if_ready(struct skiff_cq *cq)
+{
+	for (bool helped = false;; helped = true) {
+		bool dead = skiff_is_dead(cq->context);
+
+		skiff_lock(&cq->lock);
+		store_relaxed(&cq->polls, cq->polls + 1);
+		if (peek(cq, cq->ring.index))
+			return 0;
+		skiff_unlock(&cq->lock);
+		if (dead)
+			return EIO;
+		if (helped || !skiff_doorbell_help(cq))
+			return ENOENT;
+	}
+}
+
+static unsigned int wc_flags(const struct skiff_completion *completion)
+{
+	_Static_assert((int)SKIFF_WC_GRH == IBV_WC_GRH && (int)SKIFF_WC_WITH_IMM == IBV_WC_WITH_IMM,
+		       "these pass through");
+
+	return (completion->flags & (SKIFF_WC_GRH | SKIFF_WC_WITH_IMM)) |
+	       (completion->flags & SKIFF_WC_WITH_INV ? IBV_WC_WITH_INV : 0);
+}
+
+int skiff_poll_cq(struct ibv_cq *ibv, int wanted, struct ibv_wc *wc)
+{
+	const struct skiff_completion *completion;
+	struct skiff_cq *cq = to_cq(ibv);
+	int count = 0, err = lock_if_ready(cq);
+
+	if (err)
+		return err == ENOENT ? 0 : -err;
+
+	while (count < wanted && (completion = peek(cq, cq->ring.index + count))) {
+		wc[count++] = (struct ibv_wc){
+			.wr_id = completion->wr_id,
+			.status = completion->status,
+			.opcode = completion->opcode,
+			.byte_len = completion->byte_len,
+			.imm_data = completion->imm_data,
+			.qp_num = completion->qpn,
+			.src_qp = completion->src_qpn,
+			.wc_flags = wc_flags(completion),
+			.sl = completion->sl,
+		};
+	}
+	skiff_ring_advance(&cq->ring, cq->ring.index + count);
+	skiff_unlock(&cq->lock);
+	return count;
+}
+
+/* Takes a QP's completions out, and frees their places. The others keep their order. */
+void skiff_cq_purge(struct ibv_cq *ibv, uint32_t qpn)
+{
+	struct skiff_cq *cq = to_cq(ibv);
+	uint32_t end, kept;
+
+	skiff_lock(&cq->lock);
+	for (end = cq->ring.index; peek(cq, end); end++)
+		;
+	for (kept = end; end != cq->ring.index;) {
+		const struct skiff_completion *completion = &entry_at(cq, --end)->completion;
+
+		if (completion->qpn != qpn)
+			entry_at(cq, --kept)->completion = *completion;
+	}
+	skiff_ring_advance(&cq->ring, kept);
+	skiff_unlock(&cq->lock);
+}
+
+/* The entry is copied out, so that its place is free while the program looks at it. */
+static int next_poll(struct ibv_cq_ex *ex)
+{
+	struct skiff_cq *cq = to_cq(ex);
+	const struct skiff_completion *completion = peek(cq, cq->ring.index);
+
+	if (!completion)
+		return ENOENT;
+	cq->current = *completion;
+	ex->wr_id = cq->current.wr_id;
+	ex->status = cq->current.status;
+	skiff_ring_advance(&cq->ring, cq->ring.index + 1);
+	return 0;
+}
+
+static int start_poll(struct ibv_cq_ex *ex, struct ibv_poll_cq_attr *attr)
+{
+	if (attr && attr->comp_mask)
+		return EINVAL;
+	return lock_if_ready(to_cq(ex)) ?: next_poll(ex);
+}
+
+static void end_poll(struct ibv_cq_ex *ex)
+{
+	skiff_unlock(&to_cq(ex)->lock);
+}
+
+static enum ibv_wc_opcode read_opcode(struct ibv_cq_ex *ex)
+{
+	return to_cq(ex)->current.opcode;
+}
+
+static uint32_t read_byte_len(struct ibv_cq_ex *ex)
+{
+	return to_cq(ex)->current.byte_len;
+}
+
+static __be32 read_imm_data(struct ibv_cq_ex *ex)
+{
+	return to_cq(ex)->current.imm_data;
+}
+
+static uint32_t read_qp_num(struct ibv_cq_ex *ex)
+{
+	return to_cq(ex)->current.qpn;
+}
+
+static uint32_t read_src_qp(struct ibv_cq_ex *ex)
+{
+	return to_cq(ex)->current.src_qpn;
+}
+
+static unsigned int read_wc_flags(struct ibv_cq_ex *ex)
+{
+	return wc_flags(&to_cq(ex)->current);
+}
+
+static uint8_t read_sl(struct ibv_cq_ex *ex)
+{
+	return to_cq(ex)->current.sl;
+}
+
+/* RoCE has no LIDs, and skiff has no vendor errors. */
+static uint32_t read_zero(struct ibv_cq_ex *ex)
+{
+	return 0;
+}
+
+static uint8_t read_dlid_path_bits(struct ibv_cq_ex *ex)
+{
+	return 0;
+}
+
+void skiff_set_poll_ops(struct ibv_cq_ex *cq)
+{
+	cq->start_poll = start_poll;
+	cq->next_poll = next_poll;
+	cq->end_poll = end_poll;
+	cq->read_opcode = read_opcode;
+	cq->read_vendor_err = read_zero;
+	cq->read_byte_len = read_byte_len;
+	cq->read_imm_data = read_imm_data;
+	cq->read_qp_num = read_qp_num;
+	cq->read_src_qp = read_src_qp;
+	cq->read_wc_flags = read_wc_flags;
+	cq->read_slid = read_zero;
+	cq->read_sl = read_sl;
+	cq->read_dlid_path_bits = read_dlid_path_bits;
+}

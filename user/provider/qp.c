@@ -1,0 +1,183 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+/* Queue pairs: their life and their attributes. */
+
+#include <string.h>
+#include <sys/mman.h>
+
+#include "provider.h"
+
+#define OPCODE(name) (1U << SKIFF_WR_##name)
+#define UD_OPCODES (OPCODE(SEND) | OPCODE(SEND_WITH_IMM))
+#define UC_OPCODES \
+	(UD_OPCODES | OPCODE(WRITE) | OPCODE(WRITE_WITH_IMM) | OPCODE(LOCAL_INV) | OPCODE(BIND_MW))
+#define RC_OPCODES                                                              \
+	(UC_OPCODES | OPCODE(READ) | OPCODE(COMPARE_SWAP) | OPCODE(FETCH_ADD) | \
+	 OPCODE(SEND_WITH_INV) | OPCODE(FLUSH) | OPCODE(ATOMIC_WRITE))
+
+/* The IBV_QP_EX_WITH_ flags have the bits of their opcodes, but for these two. */
+#define EX_WITH_FLUSH (1U << 11)
+#define EX_WITH_ATOMIC_WRITE (1U << 12)
+
+static uint32_t opcodes_of(enum ibv_qp_type type)
+{
+	switch (type) {
+	case IBV_QPT_RC:
+		return RC_OPCODES;
+	case IBV_QPT_UC:
+		return UC_OPCODES;
+	case IBV_QPT_UD:
+		return UD_OPCODES;
+	default:
+		return 0;
+	}
+}
+
+static uint64_t send_ops_of(enum ibv_qp_type type)
+{
+	uint64_t ops = opcodes_of(type) & ~(OPCODE(FLUSH) | OPCODE(ATOMIC_WRITE));
+
+	if (type == IBV_QPT_RC)
+		ops |= (HAVE_WR_FLUSH ? EX_WITH_FLUSH : 0) |
+		       (HAVE_WR_ATOMIC_WRITE ? EX_WITH_ATOMIC_WRITE : 0);
+	return ops;
+}
+
+static int check_init_attr(const struct ibv_qp_init_attr_ex *attr)
+{
+	uint32_t known = IBV_QP_INIT_ATTR_PD | IBV_QP_INIT_ATTR_CREATE_FLAGS |
+			 IBV_QP_INIT_ATTR_SEND_OPS_FLAGS;
+
+	if (!opcodes_of(attr->qp_type) || (attr->comp_mask & ~known) ||
+	    ((attr->comp_mask & IBV_QP_INIT_ATTR_CREATE_FLAGS) && attr->create_flags) ||
+	    ((attr->comp_mask & IBV_QP_INIT_ATTR_SEND_OPS_FLAGS) &&
+	     (attr->send_ops_flags & ~send_ops_of(attr->qp_type))))
+		return EOPNOTSUPP;
+	if (!(attr->comp_mask & IBV_QP_INIT_ATTR_PD) || !attr->pd || !attr->send_cq ||
+	    !attr->recv_cq)
+		return EINVAL;
+	return 0;
+}
+
+static int create_in_device(struct ibv_context *context, struct skiff_qp *qp,
+			    struct ibv_qp_init_attr_ex *attr)
+{
+	struct {
+		struct ib_uverbs_create_qp_resp core;
+		struct skiff_create_qp_resp skiff;
+	} response = {};
+	void *mapping;
+	int err;
+
+	err = ibv_cmd_create_qp_ex(context, &qp->verbs, attr, COMMAND(create_qp),
+				   RESPONSE(response));
+	if (err)
+		return err;
+	qp->map_size = response.skiff.send.mmap_size;
+	mapping = skiff_map(context, response.skiff.send.mmap_offset, qp->map_size);
+	if (!mapping) {
+		err = errno;
+		ibv_cmd_destroy_qp(&qp->verbs.qp);
+		return err;
+	}
+
+	skiff_ring_attach(&qp->send_ring, mapping, &response.skiff.send);
+	if (response.skiff.recv.depth)
+		skiff_ring_attach(&qp->recv_queue.ring, mapping, &response.skiff.recv);
+	qp->doorbell = response.skiff.doorbell;
+	return 0;
+}
+
+static struct ibv_qp *create_qp_ex(struct ibv_context *context, struct ibv_qp_init_attr_ex *attr)
+{
+	struct ibv_qp_init_attr_ex plain = { .comp_mask = IBV_QP_INIT_ATTR_PD };
+	int err = check_init_attr(attr);
+	struct skiff_qp *qp;
+
+	if (err)
+		return skiff_fail(NULL, err);
+	qp = skiff_alloc(sizeof(*qp));
+	if (!qp)
+		return NULL;
+
+	/* The extended attributes start with the old ones. */
+	memcpy(&plain, attr, offsetof(struct ibv_qp_init_attr_ex, comp_mask));
+	plain.pd = attr->pd;
+	err = create_in_device(context, qp, &plain);
+	if (err)
+		return skiff_fail(qp, err);
+
+	attr->cap = plain.cap;
+	qp->context = to_context(context);
+	qp->opcodes = opcodes_of(attr->qp_type);
+	qp->max_sge = attr->cap.max_send_sge;
+	qp->max_inline = attr->cap.max_inline_data;
+	qp->recv_queue.max_sge = attr->cap.max_recv_sge;
+	skiff_lock_init(&qp->send_lock, skiff_domain_needs_locks(attr->pd));
+	skiff_lock_init(&qp->recv_queue.lock, skiff_domain_needs_locks(attr->pd));
+	skiff_domain_get(attr->pd);
+	if (attr->comp_mask & IBV_QP_INIT_ATTR_SEND_OPS_FLAGS) {
+		skiff_set_wr_ops(&qp->verbs.ex);
+		qp->verbs.mask |= VERBS_QP_EXTENDED;
+	}
+	return &qp->verbs.qp;
+}
+
+static struct ibv_qp *create_qp(struct ibv_pd *pd, struct ibv_qp_init_attr *attr)
+{
+	struct ibv_qp_init_attr_ex extended = { .comp_mask = IBV_QP_INIT_ATTR_PD, .pd = pd };
+	struct ibv_qp *qp;
+
+	memcpy(&extended, attr, offsetof(struct ibv_qp_init_attr_ex, comp_mask));
+	qp = create_qp_ex(pd->context, &extended);
+	attr->cap = extended.cap;
+	return qp;
+}
+
+static void purge_completions(struct ibv_qp *qp)
+{
+	skiff_cq_purge(qp->send_cq, qp->qp_num);
+	if (qp->recv_cq != qp->send_cq)
+		skiff_cq_purge(qp->recv_cq, qp->qp_num);
+}
+
+static int modify_qp(struct ibv_qp *qp, struct ibv_qp_attr *attr, int mask)
+{
+	int err = ibv_cmd_modify_qp(qp, attr, mask, COMMAND(modify_qp));
+
+	if (!err && (mask & IBV_QP_STATE) && attr->qp_state == IBV_QPS_RESET)
+		purge_completions(qp);
+	return err;
+}
+
+static int query_qp(struct ibv_qp *qp, struct ibv_qp_attr *attr, int mask,
+		    struct ibv_qp_init_attr *init)
+{
+	return ibv_cmd_query_qp(qp, attr, mask, init, COMMAND(query_qp));
+}
+
+static int destroy_qp(struct ibv_qp *ibv)
+{
+	struct skiff_qp *qp = to_qp(ibv);
+	int err = ibv_cmd_destroy_qp(ibv);
+
+	if (err)
+		return err;
+	purge_completions(ibv);
+	skiff_domain_put(ibv->pd);
+	munmap(qp->send_ring.header, qp->map_size);
+	free(qp);
+	return 0;
+}
+
+void skiff_set_qp_ops(struct verbs_context_ops *ops)
+{
+	ops->attach_mcast = ibv_cmd_attach_mcast;
+	ops->create_qp = create_qp;
+	ops->create_qp_ex = create_qp_ex;
+	ops->destroy_qp = destroy_qp;
+	ops->detach_mcast = ibv_cmd_detach_mcast;
+	ops->modify_qp = modify_qp;
+	ops->post_recv = skiff_post_recv;
+	ops->post_send = skiff_post_send;
+	ops->query_qp = query_qp;
+}

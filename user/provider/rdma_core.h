@@ -1,0 +1,342 @@
+/* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
+/*
+ * The part of libibverbs' private provider ABI that skiff uses. Distros ship no header for it.
+ *
+ * This is the only file that knows rdma-core's versions. RDMA_CORE is the major version: the ABI
+ * has changed several times without a change of its own number.
+ */
+#ifndef SKIFF_PROVIDER_RDMA_CORE_H
+#define SKIFF_PROVIDER_RDMA_CORE_H
+
+#include <infiniband/verbs.h>
+#include <rdma/ib_user_verbs.h>
+#include <stdbool.h>
+
+/* The releases that have the same ABI as the one being built for. */
+#if RDMA_CORE < 39 || RDMA_CORE > 65
+#error "skiff knows the provider ABI of rdma-core 39 to 65 only"
+#elif RDMA_CORE <= 43
+enum {
+	RDMA_CORE_OLDEST = 39,
+	RDMA_CORE_NEWEST = 43
+};
+#elif RDMA_CORE == 44 || RDMA_CORE >= 64
+enum {
+	RDMA_CORE_OLDEST = RDMA_CORE,
+	RDMA_CORE_NEWEST = RDMA_CORE
+};
+#elif RDMA_CORE <= 53
+enum {
+	RDMA_CORE_OLDEST = 45,
+	RDMA_CORE_NEWEST = 53
+};
+#elif RDMA_CORE <= 56
+enum {
+	RDMA_CORE_OLDEST = 54,
+	RDMA_CORE_NEWEST = 56
+};
+#elif RDMA_CORE <= 58
+enum {
+	RDMA_CORE_OLDEST = 57,
+	RDMA_CORE_NEWEST = 58
+};
+#elif RDMA_CORE <= 61
+enum {
+	RDMA_CORE_OLDEST = 59,
+	RDMA_CORE_NEWEST = 61
+};
+#else
+enum {
+	RDMA_CORE_OLDEST = 62,
+	RDMA_CORE_NEWEST = 63
+};
+#endif
+
+#define HAVE_WR_ATOMIC_WRITE (RDMA_CORE >= 44)
+#define HAVE_WR_FLUSH (RDMA_CORE >= 45)
+
+struct verbs_sysfs_dev;
+
+enum {
+	VERBS_MATCH_DRIVER_ID = 3
+};
+
+/* A table of these ends with one that is zero. */
+struct verbs_match_ent {
+	void *data;
+	uint64_t driver_id;
+	uint16_t vendor;
+	uint16_t device;
+	uint8_t kind;
+};
+
+struct verbs_device {
+	struct ibv_device device;
+	const struct verbs_device_ops *ops;
+	int references;
+	void *list[2];
+	struct verbs_sysfs_dev *sysfs;
+	uint64_t core_support;
+};
+
+struct verbs_device_ops {
+	const char *name;
+	uint32_t oldest_kernel_abi;
+	uint32_t newest_kernel_abi;
+	const struct verbs_match_ent *match_table;
+	void *static_providers;
+	void *match_device;
+	struct verbs_context *(*alloc_context)(struct ibv_device *device, int fd, void *data);
+	void *import_context;
+	struct verbs_device *(*alloc_device)(struct verbs_sysfs_dev *sysfs);
+	void (*uninit_device)(struct verbs_device *device);
+};
+
+enum {
+	VERBS_QP_EXTENDED = 1 << 1
+};
+
+struct verbs_qp {
+	union {
+		struct ibv_qp qp;
+		struct ibv_qp_ex ex;
+	};
+	uint32_t mask;
+	void *xrcd;
+};
+
+struct verbs_mr {
+	struct ibv_mr mr;
+	int type;
+	int access;
+};
+
+struct verbs_srq {
+	struct ibv_srq srq;
+	enum ibv_srq_type type;
+	void *xrcd;
+	struct ibv_cq *cq;
+	uint32_t number;
+};
+
+/* The slots are in alphabetical order, so new ones land in the middle. NULL keeps a stub. */
+struct verbs_context_ops {
+	void *advise_mr;
+#if RDMA_CORE >= 64
+	void *alloc_buf;
+#endif
+	void *alloc_dm;
+#if RDMA_CORE >= 59
+	void *alloc_dmah;
+#endif
+	struct ibv_mw *(*alloc_mw)(struct ibv_pd *pd, enum ibv_mw_type type);
+	void *alloc_null_mr;
+	struct ibv_pd *(*alloc_parent_domain)(struct ibv_context *context,
+					      struct ibv_parent_domain_init_attr *attr);
+	struct ibv_pd *(*alloc_pd)(struct ibv_context *context);
+	struct ibv_td *(*alloc_td)(struct ibv_context *context, struct ibv_td_init_attr *attr);
+	void *async_event;
+	void *attach_counters_point_flow;
+	int (*attach_mcast)(struct ibv_qp *qp, const union ibv_gid *gid, uint16_t lid);
+	int (*bind_mw)(struct ibv_qp *qp, struct ibv_mw *mw, struct ibv_mw_bind *bind);
+	void *close_xrcd;
+	void (*cq_event)(struct ibv_cq *cq);
+	struct ibv_ah *(*create_ah)(struct ibv_pd *pd, struct ibv_ah_attr *attr);
+#if RDMA_CORE >= 65
+	void *create_comp_cntr;
+#endif
+	void *create_counters;
+	struct ibv_cq *(*create_cq)(struct ibv_context *context, int entries,
+				    struct ibv_comp_channel *channel, int vector);
+	struct ibv_cq_ex *(*create_cq_ex)(struct ibv_context *context,
+					  struct ibv_cq_init_attr_ex *attr);
+	void *create_flow;
+	void *create_flow_action_esp;
+	struct ibv_qp *(*create_qp)(struct ibv_pd *pd, struct ibv_qp_init_attr *attr);
+	struct ibv_qp *(*create_qp_ex)(struct ibv_context *context,
+				       struct ibv_qp_init_attr_ex *attr);
+	void *create_rwq_ind_table;
+	struct ibv_srq *(*create_srq)(struct ibv_pd *pd, struct ibv_srq_init_attr *attr);
+	struct ibv_srq *(*create_srq_ex)(struct ibv_context *context,
+					 struct ibv_srq_init_attr_ex *attr);
+	void *create_wq;
+#if RDMA_CORE >= 59
+	void *dealloc_dmah;
+#endif
+	int (*dealloc_mw)(struct ibv_mw *mw);
+	int (*dealloc_pd)(struct ibv_pd *pd);
+	int (*dealloc_td)(struct ibv_td *td);
+	int (*dereg_mr)(struct verbs_mr *mr);
+	int (*destroy_ah)(struct ibv_ah *ah);
+#if RDMA_CORE >= 65
+	void *destroy_comp_cntr;
+#endif
+	void *destroy_counters;
+	int (*destroy_cq)(struct ibv_cq *cq);
+	void *destroy_flow;
+	void *destroy_flow_action;
+	int (*destroy_qp)(struct ibv_qp *qp);
+	void *destroy_rwq_ind_table;
+	int (*destroy_srq)(struct ibv_srq *srq);
+	void *destroy_wq;
+	int (*detach_mcast)(struct ibv_qp *qp, const union ibv_gid *gid, uint16_t lid);
+#if RDMA_CORE >= 62
+	void *dm_export_dmabuf_fd;
+#endif
+#if RDMA_CORE >= 64
+	void *free_buf;
+#endif
+	void (*free_context)(struct ibv_context *context);
+	void *free_dm;
+	void *get_srq_num;
+	void *import_dm;
+	void *import_mr;
+	void *import_pd;
+#if RDMA_CORE >= 65
+	void *inc_comp_cntr;
+	void *inc_err_comp_cntr;
+#endif
+	void *modify_cq;
+	void *modify_flow_action_esp;
+	int (*modify_qp)(struct ibv_qp *qp, struct ibv_qp_attr *attr, int mask);
+	void *modify_qp_rate_limit;
+	int (*modify_srq)(struct ibv_srq *srq, struct ibv_srq_attr *attr, int mask);
+	void *modify_wq;
+	void *open_qp;
+	void *open_xrcd;
+	int (*poll_cq)(struct ibv_cq *cq, int wanted, struct ibv_wc *wc);
+	int (*post_recv)(struct ibv_qp *qp, struct ibv_recv_wr *wr, struct ibv_recv_wr **bad);
+	int (*post_send)(struct ibv_qp *qp, struct ibv_send_wr *wr, struct ibv_send_wr **bad);
+	void *post_srq_ops;
+	int (*post_srq_recv)(struct ibv_srq *srq, struct ibv_recv_wr *wr, struct ibv_recv_wr **bad);
+#if RDMA_CORE >= 65
+	void *qp_attach_comp_cntr;
+	void *query_comp_cntr_caps;
+#endif
+	int (*query_device_ex)(struct ibv_context *context,
+			       const struct ibv_query_device_ex_input *input,
+			       struct ibv_device_attr_ex *attr, size_t attr_size);
+	void *query_ece;
+	int (*query_port)(struct ibv_context *context, uint8_t port, struct ibv_port_attr *attr);
+#if RDMA_CORE >= 62
+	void *query_port_speed;
+#endif
+	int (*query_qp)(struct ibv_qp *qp, struct ibv_qp_attr *attr, int mask,
+			struct ibv_qp_init_attr *init);
+	void *query_qp_data_in_order;
+	void *query_rt_values;
+	int (*query_srq)(struct ibv_srq *srq, struct ibv_srq_attr *attr);
+#if RDMA_CORE >= 65
+	void *read_comp_cntr;
+#endif
+	void *read_counters;
+#if RDMA_CORE >= 65
+	void *read_err_comp_cntr;
+#endif
+	void *reg_dm_mr;
+	void *reg_dmabuf_mr;
+	struct ibv_mr *(*reg_mr)(struct ibv_pd *pd, void *addr, size_t length, uint64_t iova,
+				 int access);
+#if RDMA_CORE >= 59
+	void *reg_mr_ex;
+#endif
+	int (*req_notify_cq)(struct ibv_cq *cq, int solicited_only);
+	int (*rereg_mr)(struct verbs_mr *mr, int flags, struct ibv_pd *pd, void *addr,
+			size_t length, int access);
+	int (*resize_cq)(struct ibv_cq *cq, int entries);
+#if RDMA_CORE >= 65
+	void *set_comp_cntr;
+#endif
+	void *set_ece;
+#if RDMA_CORE >= 65
+	void *set_err_comp_cntr;
+#endif
+	void *unimport_dm;
+	void *unimport_mr;
+	void *unimport_pd;
+};
+
+/* build.mk reads the private ABI's number from the library. */
+#define REGISTER_NAME(number) verbs_register_driver_##number
+#define REGISTER_NAME_OF(number) REGISTER_NAME(number)
+#define verbs_register_driver REGISTER_NAME_OF(RDMA_CORE_PABI)
+
+void verbs_register_driver(const struct verbs_device_ops *ops);
+void *_verbs_init_and_alloc_context(struct ibv_device *device, int fd, size_t size,
+				    struct verbs_context *offset, uint32_t driver_id);
+void verbs_set_ops(struct verbs_context *context, const struct verbs_context_ops *ops);
+void verbs_uninit_context(struct verbs_context *context);
+
+/* Room for a command, which the library fills in. */
+struct verbs_command {
+	struct ib_uverbs_cmd_hdr header;
+	uint64_t body[16];
+};
+
+/* The pointer and the size that the calls below take. */
+#define COMMAND(name)              \
+	&(struct verbs_command){}, \
+		sizeof(struct ib_uverbs_cmd_hdr) + sizeof(struct ib_uverbs_##name)
+#define RESPONSE(response) &(response), sizeof(response)
+
+#if RDMA_CORE >= 57
+int ibv_cmd_get_context(struct verbs_context *context, void *command, size_t command_size,
+			void *fds, void *response, size_t response_size);
+#define GET_CONTEXT_COMMAND COMMAND(get_context), NULL
+#else
+int ibv_cmd_get_context(struct verbs_context *context, void *command, size_t command_size,
+			void *response, size_t response_size);
+#define GET_CONTEXT_COMMAND COMMAND(get_context)
+#endif
+int ibv_cmd_query_device_any(struct ibv_context *context,
+			     const struct ibv_query_device_ex_input *input,
+			     struct ibv_device_attr_ex *attr, size_t attr_size, void *response,
+			     size_t *response_size);
+int ibv_cmd_query_port(struct ibv_context *context, uint8_t port, struct ibv_port_attr *attr,
+		       void *command, size_t command_size);
+
+int ibv_cmd_alloc_pd(struct ibv_context *context, struct ibv_pd *pd, void *command,
+		     size_t command_size, void *response, size_t response_size);
+int ibv_cmd_dealloc_pd(struct ibv_pd *pd);
+int ibv_cmd_create_ah(struct ibv_pd *pd, struct ibv_ah *ah, struct ibv_ah_attr *attr,
+		      void *response, size_t response_size);
+int ibv_cmd_destroy_ah(struct ibv_ah *ah);
+
+int ibv_cmd_reg_mr(struct ibv_pd *pd, void *addr, size_t length, uint64_t iova, int access,
+		   struct verbs_mr *mr, void *command, size_t command_size, void *response,
+		   size_t response_size);
+int ibv_cmd_rereg_mr(struct verbs_mr *mr, uint32_t flags, void *addr, size_t length, uint64_t iova,
+		     int access, struct ibv_pd *pd, void *command, size_t command_size,
+		     void *response, size_t response_size);
+int ibv_cmd_dereg_mr(struct verbs_mr *mr);
+int ibv_cmd_alloc_mw(struct ibv_pd *pd, enum ibv_mw_type type, struct ibv_mw *mw, void *command,
+		     size_t command_size, void *response, size_t response_size);
+int ibv_cmd_dealloc_mw(struct ibv_mw *mw);
+
+int ibv_cmd_create_cq(struct ibv_context *context, int entries, struct ibv_comp_channel *channel,
+		      int vector, struct ibv_cq *cq, void *command, size_t command_size,
+		      void *response, size_t response_size);
+int ibv_cmd_resize_cq(struct ibv_cq *cq, int entries, void *command, size_t command_size,
+		      void *response, size_t response_size);
+int ibv_cmd_destroy_cq(struct ibv_cq *cq);
+
+int ibv_cmd_create_srq(struct ibv_pd *pd, struct ibv_srq *srq, struct ibv_srq_init_attr *attr,
+		       void *command, size_t command_size, void *response, size_t response_size);
+int ibv_cmd_modify_srq(struct ibv_srq *srq, struct ibv_srq_attr *attr, int mask, void *command,
+		       size_t command_size);
+int ibv_cmd_query_srq(struct ibv_srq *srq, struct ibv_srq_attr *attr, void *command,
+		      size_t command_size);
+int ibv_cmd_destroy_srq(struct ibv_srq *srq);
+
+int ibv_cmd_create_qp_ex(struct ibv_context *context, struct verbs_qp *qp,
+			 struct ibv_qp_init_attr_ex *attr, void *command, size_t command_size,
+			 void *response, size_t response_size);
+int ibv_cmd_modify_qp(struct ibv_qp *qp, struct ibv_qp_attr *attr, int mask, void *command,
+		      size_t command_size);
+int ibv_cmd_query_qp(struct ibv_qp *qp, struct ibv_qp_attr *attr, int mask,
+		     struct ibv_qp_init_attr *init, void *command, size_t command_size);
+int ibv_cmd_destroy_qp(struct ibv_qp *qp);
+int ibv_cmd_attach_mcast(struct ibv_qp *qp, const union ibv_gid *gid, uint16_t lid);
+int ibv_cmd_detach_mcast(struct ibv_qp *qp, const union ibv_gid *gid, uint16_t lid);
+
+#endif

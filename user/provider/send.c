@@ -1,0 +1,104 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+/* ibv_post_send(), and ibv_bind_mw(), which posts too. */
+
+#include "builder.h"
+
+static inline void build_payload(struct skiff_qp *qp, const struct ibv_send_wr *wr)
+{
+	if (!(wr->send_flags & IBV_SEND_INLINE) || (uint32_t)wr->num_sge > qp->max_sge) {
+		skiff_build_sges(qp, wr->sg_list, wr->num_sge);
+		return;
+	}
+	for (int i = 0; i < wr->num_sge; i++)
+		skiff_build_inline(qp, (void *)(uintptr_t)wr->sg_list[i].addr,
+				   wr->sg_list[i].length);
+}
+
+static inline void build_request(struct skiff_qp *qp, const struct ibv_send_wr *wr)
+{
+	struct skiff_send_wqe *wqe = skiff_build(qp, wr->wr_id, wr->opcode, wr->send_flags);
+
+	if (!wqe)
+		return;
+	wqe->imm_data = wr->imm_data;
+
+	switch (wqe->opcode) {
+	case SKIFF_WR_WRITE:
+	case SKIFF_WR_WRITE_WITH_IMM:
+	case SKIFF_WR_ATOMIC_WRITE:
+		skiff_build_remote(wqe, wr->wr.rdma.rkey, wr->wr.rdma.remote_addr);
+		build_payload(qp, wr);
+		break;
+	case SKIFF_WR_SEND:
+	case SKIFF_WR_SEND_WITH_IMM:
+	case SKIFF_WR_SEND_WITH_INV:
+		if (qp->verbs.qp.qp_type == IBV_QPT_UD)
+			skiff_build_datagram(qp, wr->wr.ud.ah, wr->wr.ud.remote_qpn,
+					     wr->wr.ud.remote_qkey);
+		build_payload(qp, wr);
+		break;
+	case SKIFF_WR_READ:
+		skiff_build_remote(wqe, wr->wr.rdma.rkey, wr->wr.rdma.remote_addr);
+		skiff_build_sges(qp, wr->sg_list, wr->num_sge);
+		break;
+	case SKIFF_WR_COMPARE_SWAP:
+	case SKIFF_WR_FETCH_ADD:
+		skiff_build_remote(wqe, wr->wr.atomic.rkey, wr->wr.atomic.remote_addr);
+		if (wqe->opcode == SKIFF_WR_FETCH_ADD) {
+			wqe->remote.atomic.swap_add = wr->wr.atomic.compare_add;
+		} else {
+			wqe->remote.atomic.swap_add = wr->wr.atomic.swap;
+			wqe->remote.atomic.compare = wr->wr.atomic.compare_add;
+		}
+		skiff_build_sges(qp, wr->sg_list, wr->num_sge);
+		break;
+	case SKIFF_WR_BIND_MW:
+		skiff_build_bind(qp, wr->bind_mw.mw, IBV_MW_TYPE_2, wr->bind_mw.rkey,
+				 &wr->bind_mw.bind_info);
+		break;
+	case SKIFF_WR_LOCAL_INV:
+		break;
+	default:
+		/* An ibv_send_wr has no place for the operands of a FLUSH. */
+		skiff_batch_fail(qp, EINVAL);
+	}
+}
+
+int skiff_post_send(struct ibv_qp *ibv, struct ibv_send_wr *first, struct ibv_send_wr **bad)
+{
+	struct skiff_qp *qp = to_qp(ibv);
+	int err = 0, kick_err;
+	uint32_t built;
+
+	skiff_batch_begin(qp);
+	built = qp->batch.index;
+	for (struct ibv_send_wr *wr = first; wr; wr = wr->next, built++) {
+		build_request(qp, wr);
+		err = qp->batch.error;
+		if (unlikely(err)) {
+			*bad = wr;
+			break;
+		}
+	}
+
+	/* A kick fails only if the device has gone, and then none of them will complete. */
+	kick_err = skiff_batch_end(qp, built);
+	if (unlikely(kick_err))
+		*bad = first;
+	return kick_err ?: err;
+}
+
+int skiff_bind_mw(struct ibv_qp *ibv, struct ibv_mw *mw, struct ibv_mw_bind *bind)
+{
+	uint32_t rkey = ibv_inc_rkey(mw->rkey);
+	struct skiff_qp *qp = to_qp(ibv);
+	int err;
+
+	skiff_batch_begin(qp);
+	skiff_build(qp, bind->wr_id, SKIFF_WR_BIND_MW, bind->send_flags);
+	skiff_build_bind(qp, mw, IBV_MW_TYPE_1, rkey, &bind->bind_info);
+	err = skiff_batch_commit(qp);
+	if (!err)
+		mw->rkey = rkey;
+	return err;
+}

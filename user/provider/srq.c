@@ -1,0 +1,108 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+/* Shared receive queues. */
+
+#include <sys/mman.h>
+
+#include "provider.h"
+
+static struct ibv_srq *create_srq(struct ibv_pd *pd, struct ibv_srq_init_attr *attr)
+{
+	struct skiff_srq *srq = skiff_alloc(sizeof(*srq));
+	struct {
+		struct ib_uverbs_create_srq_resp core;
+		struct skiff_create_srq_resp skiff;
+	} response = {};
+	int err;
+
+	if (!srq)
+		return NULL;
+	err = ibv_cmd_create_srq(pd, &srq->verbs.srq, attr, COMMAND(create_srq),
+				 RESPONSE(response));
+	if (err)
+		return skiff_fail(srq, err);
+	err = skiff_ring_map(&srq->queue.ring, pd->context, &response.skiff.ring);
+	if (err) {
+		ibv_cmd_destroy_srq(&srq->verbs.srq);
+		return skiff_fail(srq, err);
+	}
+
+	srq->verbs.srq.pd = pd;
+	srq->context = to_context(pd->context);
+	srq->map_size = response.skiff.ring.mmap_size;
+	srq->queue.max_sge = attr->attr.max_sge;
+	skiff_lock_init(&srq->queue.lock, skiff_domain_needs_locks(pd));
+	skiff_domain_get(pd);
+	return &srq->verbs.srq;
+}
+
+static struct ibv_srq *create_srq_ex(struct ibv_context *context, struct ibv_srq_init_attr_ex *attr)
+{
+	struct ibv_srq_init_attr basic = { .srq_context = attr->srq_context, .attr = attr->attr };
+	struct ibv_srq *srq;
+
+	if ((attr->comp_mask & ~(IBV_SRQ_INIT_ATTR_TYPE | IBV_SRQ_INIT_ATTR_PD)) ||
+	    ((attr->comp_mask & IBV_SRQ_INIT_ATTR_TYPE) && attr->srq_type != IBV_SRQT_BASIC))
+		return skiff_fail(NULL, EOPNOTSUPP);
+	if (!(attr->comp_mask & IBV_SRQ_INIT_ATTR_PD))
+		return skiff_fail(NULL, EINVAL);
+	srq = ibv_create_srq(attr->pd, &basic);
+	attr->attr = basic.attr;
+	return srq;
+}
+
+/* The device has moved the entries over. */
+static int follow_resize(struct skiff_srq *srq, struct ibv_srq_attr *attr)
+{
+	struct skiff_ring_header *old = srq->queue.ring.header;
+	int err = skiff_ring_map(&srq->queue.ring, srq->verbs.srq.context, &old->successor);
+	size_t old_size = srq->map_size;
+
+	if (err)
+		return err;
+	attr->max_wr = old->successor.depth;
+	srq->map_size = old->successor.mmap_size;
+	munmap(old, old_size);
+	return 0;
+}
+
+static int modify_srq(struct ibv_srq *ibv, struct ibv_srq_attr *attr, int mask)
+{
+	struct skiff_srq *srq = to_srq(ibv);
+	int err;
+
+	if (!(mask & IBV_SRQ_MAX_WR))
+		return ibv_cmd_modify_srq(ibv, attr, mask, COMMAND(modify_srq));
+
+	skiff_lock(&srq->queue.lock);
+	err = ibv_cmd_modify_srq(ibv, attr, mask, COMMAND(modify_srq)) ?: follow_resize(srq, attr);
+	skiff_unlock(&srq->queue.lock);
+	return err;
+}
+
+static int query_srq(struct ibv_srq *srq, struct ibv_srq_attr *attr)
+{
+	return ibv_cmd_query_srq(srq, attr, COMMAND(query_srq));
+}
+
+static int destroy_srq(struct ibv_srq *ibv)
+{
+	struct skiff_srq *srq = to_srq(ibv);
+	int err = ibv_cmd_destroy_srq(ibv);
+
+	if (err)
+		return err;
+	skiff_domain_put(ibv->pd);
+	munmap(srq->queue.ring.header, srq->map_size);
+	free(srq);
+	return 0;
+}
+
+void skiff_set_srq_ops(struct verbs_context_ops *ops)
+{
+	ops->create_srq = create_srq;
+	ops->create_srq_ex = create_srq_ex;
+	ops->destroy_srq = destroy_srq;
+	ops->modify_srq = modify_srq;
+	ops->post_srq_recv = skiff_post_srq_recv;
+	ops->query_srq = query_srq;
+}
