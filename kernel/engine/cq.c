@@ -18,9 +18,9 @@ static void call_handler(struct skiff_cq *cq, unsigned int which)
 		.event = IB_EVENT_CQ_ERR,
 	};
 
-	if (which == CALL_COMPLETION_HANDLER)
+	if (which == CALL_COMPLETION_HANDLER && cq->ib.comp_handler)
 		cq->ib.comp_handler(&cq->ib, cq->ib.cq_context);
-	else if (cq->ib.event_handler)
+	else if (which == CALL_EVENT_HANDLER && cq->ib.event_handler)
 		cq->ib.event_handler(&event, cq->ib.cq_context);
 }
 

@@ -25,8 +25,8 @@ static int create_cq(struct ib_cq *ib, const struct ib_cq_init_attr *attr,
 
 	skiff_cq_init(cq);
 	cq->context = skiff_context_of(udata);
-	/* For a process, the context is the completion channel. */
-	cq->has_handler = ib->comp_handler && (!udata || ib->cq_context);
+	/* A process's is its completion channel. A kernel client's may be set only later. */
+	cq->has_handler = !udata || ib->cq_context;
 	skiff_ring_shape(&cq->ring, attr->cqe, sizeof(struct skiff_cqe));
 	ib->cqe = skiff_ring_depth(&cq->ring);
 	err = skiff_ring_create(cq->context, &cq->ring, &cq->memory, &response.ring);
