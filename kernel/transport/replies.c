@@ -156,6 +156,10 @@ void skiff_reply_repeat(struct skiff_transport *transport, const struct skiff_sp
 			continue;
 		if (reply->op != span->op || packets > reply->packets - skipped)
 			return;
+		if (span->op == SKIFF_OP_READ && !(responder->access & IB_ACCESS_REMOTE_READ)) {
+			skiff_count(transport->counters, SKIFF_DROP_NO_ACCESS, 1);
+			return;
+		}
 		aim(reply, span);
 		if (age > responder->reply_tail - responder->reply_next)
 			responder->reply_next = index;
@@ -172,8 +176,13 @@ static bool cut_read_response(struct skiff_transport *transport, struct skiff_re
 	if (length &&
 	    !skiff_open_remote(&transport->scope, reply->rkey, reply->iova, length, length,
 			       IB_ACCESS_REMOTE_READ, &span->payload, &responder->in_use)) {
-		responder->reply_next = responder->reply_tail;
-		skiff_responder_fail(transport, reply->psn, SKIFF_NAK_ACCESS, IB_WC_SUCCESS);
+		reply->due = false;
+		/* The READ may have completed, and its owner was then free to take the key away. */
+		if (reply->answered)
+			skiff_count(transport->counters, SKIFF_DROP_NO_ACCESS, 1);
+		else
+			skiff_responder_fail(transport, reply->psn, SKIFF_NAK_ACCESS,
+					     IB_WC_SUCCESS);
 		return false;
 	}
 
@@ -208,6 +217,9 @@ static noinline bool next_response(struct skiff_transport *transport, struct ski
 			span->original = reply->original;
 		} else if (reply->op == SKIFF_OP_READ &&
 			   !cut_read_response(transport, reply, span)) {
+			if (reply->answered)
+				continue;
+			responder->reply_next = responder->reply_tail;
 			return false;
 		}
 
