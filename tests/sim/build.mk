@@ -1,0 +1,28 @@
+# SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+# The transport and the keys, built natively under ASan and UBSan. The kernel headers that they
+# name are empty files here, and tests/sim/include/kernel.h stands in for them all.
+
+SIM_BUILD := $(BUILD)/obj/sim
+SIM_PRODUCT := $(wildcard kernel/transport/*.c) $(addprefix kernel/mem/, access.c cursor.c region.c)
+SIM_OBJECTS := $(patsubst %.c,$(SIM_BUILD)/%.o,$(SIM_PRODUCT) $(wildcard tests/sim/*.c))
+SIM_HEADERS := $(addprefix $(SIM_BUILD)/include/, $(filter-out linux/types.h, \
+	$(sort $(shell sed -En 's,^.include <((linux|asm)/.*)>,\1,p' $(SIM_PRODUCT) \
+		kernel/transport/*.h kernel/mem/*.h))))
+SIM_CPPFLAGS := -I$(SIM_BUILD)/include -Itests/sim/include -Ikernel \
+	-include tests/sim/include/kernel.h
+SIM_CFLAGS := -fsanitize=address,undefined -fno-sanitize-recover=all -fno-strict-aliasing \
+	-Wno-sign-compare -Wno-unused-parameter -Wno-missing-field-initializers
+
+$(SIM_HEADERS):
+	@mkdir -p $(@D)
+	@touch $@
+
+$(SIM_BUILD)/%.o: %.c | $(SIM_HEADERS)
+	@mkdir -p $(@D)
+	$(CC) $(SIM_CPPFLAGS) $(CPPFLAGS) $(CFLAGS) $(SIM_CFLAGS) -c -o $@ $<
+
+$(BUILD)/tests/sim: $(SIM_OBJECTS)
+	@mkdir -p $(@D)
+	$(CC) $(CFLAGS) $(SIM_CFLAGS) $(LDFLAGS) -o $@ $^
+
+TEST_TARGETS += $(BUILD)/tests/sim

@@ -1,0 +1,230 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+/* Each error status: who is told, and what becomes of the requests before and after. */
+
+#include "scene.h"
+
+#define NO_EVENT SIM_EVENT_TYPES
+
+/* Seeds choose the carrier and the budget. */
+static struct scene begin(u8 service)
+{
+	struct settings settings = default_settings;
+
+	settings.service = service;
+	world.link.direct = below(2) * 100;
+	world.budget = chance(50) ? 1 : SKIFF_TURN_BUDGET;
+	return scene_create(&settings);
+}
+
+static void fails_with(const struct scene *scene, const union send_entry *entry,
+		       enum ib_wc_status status)
+{
+	const struct log *log = &scene->qp->sent;
+	union send_entry faulty = *entry;
+
+	faulty.wqe.flags &= ~SKIFF_WR_SIGNALED;
+	scene_post(scene, SKIFF_WR_READ, 600);
+	scene_post(scene, SKIFF_WR_WRITE, 600);
+	qp_post_send(scene->qp, &faulty);
+	scene_post(scene, SKIFF_WR_WRITE, 600);
+	run_until_idle();
+	check_equal(log->count, 4);
+	check_equal(log->entries[0].status, IB_WC_SUCCESS);
+	check_equal(log->entries[1].status, IB_WC_SUCCESS);
+	check_equal(log->entries[2].status, status);
+	check_equal(log->entries[3].status, IB_WC_WR_FLUSH_ERR);
+	check_equal(scene->qp->transport.state, IB_QPS_ERR);
+}
+
+/* The peer learns of it once: from a receive, or else from an event. */
+static void peer_failed(const struct scene *scene, enum ib_wc_status status, int event)
+{
+	check_equal(scene->peer->transport.state, IB_QPS_ERR);
+	check_equal(scene->peer->received.count, !!status);
+	check_equal(scene->peer->received.entries[0].status, status);
+	for (int type = 0; type < SIM_EVENT_TYPES; type++)
+		check_equal(scene->peer->events[type], type == event);
+}
+
+static void local_length_error(void)
+{
+	struct scene scene = begin(SKIFF_RC);
+	union send_entry entry =
+		chance(50) ? scene_request(&scene, SKIFF_WR_FETCH_ADD, 4) :
+			     scene_request(&scene, SKIFF_WR_WRITE, SKIFF_MAX_MESSAGE + 1);
+
+	fails_with(&scene, &entry, IB_WC_LOC_LEN_ERR);
+}
+
+static void local_operation_error(void)
+{
+	struct scene scene = begin(SKIFF_RC);
+	union send_entry entry = scene_request(&scene, SKIFF_WR_WRITE, 8);
+
+	if (chance(50))
+		entry.wqe.opcode = chance(50) ? SKIFF_WR_REG_MR : 10;
+	else if (chance(50))
+		entry.wqe.count = MAX_SGE + 1;
+	else
+		entry.wqe.flags |= 0x80;
+	fails_with(&scene, &entry, IB_WC_LOC_QP_OP_ERR);
+}
+
+static void local_protection_error(void)
+{
+	struct scene scene = begin(SKIFF_RC);
+	bool read = chance(50);
+	union send_entry entry =
+		scene_request(&scene, read ? SKIFF_WR_READ : SKIFF_WR_WRITE, SCENE_BYTES);
+
+	if (chance(50))
+		entry.wqe.sge[0].addr++;
+	else
+		entry.wqe.sge[0] = whole(memory_create(read ? scene.qp : scene.peer, 8, 0));
+	fails_with(&scene, &entry, IB_WC_LOC_PROT_ERR);
+	check_equal(scene.peer->transport.state, IB_QPS_RTS);
+}
+
+static void bind_error(void)
+{
+	struct scene scene = begin(SKIFF_RC);
+	union send_entry entry = scene_request(&scene, SKIFF_WR_BIND_MW, 0);
+	u32 key = region_create(scene.qp, SKIFF_REGION_WINDOW_1)->grant.key;
+
+	entry.wqe.bind = (struct skiff_wqe_bind){
+		scene.local->iova, SCENE_BYTES + 1, scene.local->key, key, key, REMOTE_ACCESS
+	};
+	fails_with(&scene, &entry, IB_WC_MW_BIND_ERR);
+}
+
+static void remote_access_error(void)
+{
+	static const u8 opcodes[] = { SKIFF_WR_WRITE, SKIFF_WR_READ, SKIFF_WR_FETCH_ADD,
+				      SKIFF_WR_COMPARE_SWAP, SKIFF_WR_ATOMIC_WRITE };
+	struct scene scene = begin(SKIFF_RC);
+	union send_entry entry = scene_request(&scene, opcodes[below(sizeof(opcodes))], 8);
+
+	if (chance(50)) {
+		entry.wqe.remote.addr += chance(50) ? SCENE_BYTES : -8;
+	} else {
+		struct skiff_grant *memory = memory_create(scene.peer, 16, 0);
+
+		entry.wqe.remote.addr = (memory->iova + 7) & ~7ULL;
+		entry.wqe.remote.rkey = memory->key;
+	}
+	fails_with(&scene, &entry, IB_WC_REM_ACCESS_ERR);
+	peer_failed(&scene, IB_WC_SUCCESS, IB_EVENT_QP_ACCESS_ERR);
+}
+
+static void misaligned_atomic(void)
+{
+	struct scene scene = begin(SKIFF_RC);
+	union send_entry entry = scene_request(&scene, SKIFF_WR_FETCH_ADD, 8);
+
+	entry.wqe.remote.addr += 1 + below(7);
+	fails_with(&scene, &entry, IB_WC_REM_INV_REQ_ERR);
+	peer_failed(&scene, IB_WC_SUCCESS, IB_EVENT_QP_REQ_ERR);
+}
+
+static void short_receive(void)
+{
+	struct scene scene = begin(SKIFF_RC);
+	union send_entry entry = scene_request(&scene, SKIFF_WR_SEND, 1000);
+
+	scene_post_recv(&scene, whole(memory_create(scene.peer, 999, ALL_ACCESS)));
+	fails_with(&scene, &entry, IB_WC_REM_INV_REQ_ERR);
+	peer_failed(&scene, IB_WC_LOC_LEN_ERR, NO_EVENT);
+}
+
+static void read_only_receive(void)
+{
+	struct scene scene = begin(SKIFF_RC);
+	union send_entry entry = scene_request(&scene, SKIFF_WR_SEND, 1000);
+
+	scene_post_recv(&scene, whole(memory_create(scene.peer, 1000, 0)));
+	fails_with(&scene, &entry, IB_WC_REM_OP_ERR);
+	peer_failed(&scene, IB_WC_LOC_PROT_ERR, NO_EVENT);
+}
+
+static void broken_receive_queue(void)
+{
+	struct scene scene = begin(SKIFF_RC);
+	union send_entry entry = scene_request(&scene, SKIFF_WR_SEND, 8);
+
+	scene.peer->recv_error = chance(50) ? -EINVAL : -EIO;
+	scene_post_recv(&scene, whole(scene.remote));
+	fails_with(&scene, &entry, IB_WC_REM_OP_ERR);
+	if (scene.peer->recv_error == -EINVAL)
+		peer_failed(&scene, IB_WC_LOC_QP_OP_ERR, NO_EVENT);
+	else
+		peer_failed(&scene, IB_WC_SUCCESS, IB_EVENT_QP_FATAL);
+}
+
+static void invalidating_a_plain_key(void)
+{
+	struct scene scene = begin(SKIFF_RC);
+	union send_entry entry = scene_request(&scene, SKIFF_WR_SEND_WITH_INV, 8);
+
+	entry.wqe.invalidate_rkey = scene.remote->key;
+	scene_post_recv(&scene, whole(scene.remote));
+	fails_with(&scene, &entry, IB_WC_REM_ACCESS_ERR);
+	peer_failed(&scene, IB_WC_LOC_ACCESS_ERR, NO_EVENT);
+}
+
+static bool make_atomic_ack_a_read_response(u8 *packet, u32 *bytes)
+{
+	if (packet[0] == 0x12)
+		packet[0] = 0x10;
+	return true;
+}
+
+static void bad_response(void)
+{
+	struct scene scene = begin(SKIFF_RC);
+	union send_entry entry = scene_request(&scene, SKIFF_WR_FETCH_ADD, 8);
+
+	world.link.direct = 0;
+	world.link.filter = make_atomic_ack_a_read_response;
+	fails_with(&scene, &entry, IB_WC_BAD_RESP_ERR);
+}
+
+/* Only the send queue fails, and it can be restarted. */
+static void unreliable_send_error(void)
+{
+	struct scene scene = begin(chance(50) ? SKIFF_UC : SKIFF_UD);
+	union send_entry entry = scene_request(&scene, SKIFF_WR_SEND, 8);
+	static const u8 statuses[] = { IB_WC_SUCCESS, IB_WC_LOC_PROT_ERR, IB_WC_WR_FLUSH_ERR,
+				       IB_WC_SUCCESS };
+
+	for (int i = 0; i < 3; i++)
+		scene_post_recv(&scene, whole(scene.remote));
+	entry.wqe.sge[0].lkey++;
+	scene_post(&scene, SKIFF_WR_SEND, 8);
+	qp_post_send(scene.qp, &entry);
+	scene_post(&scene, SKIFF_WR_SEND, 8);
+	run_until_idle();
+	check_equal(scene.qp->transport.state, IB_QPS_SQE);
+	qp_set_state(scene.qp, IB_QPS_RTS);
+	scene_post(&scene, SKIFF_WR_SEND, 8);
+	run_until_idle();
+	check_equal(scene.qp->sent.count, sizeof(statuses));
+	for (size_t i = 0; i < sizeof(statuses); i++)
+		check_equal(scene.qp->sent.entries[i].status, statuses[i]);
+	check_equal(scene.peer->received.count, 2);
+}
+
+const struct test error_tests[] = {
+	TEST(local_length_error, 40),
+	TEST(local_operation_error, 40),
+	TEST(local_protection_error, 40),
+	TEST(bind_error, 20),
+	TEST(remote_access_error, 100),
+	TEST(misaligned_atomic, 20),
+	TEST(short_receive, 20),
+	TEST(read_only_receive, 20),
+	TEST(broken_receive_queue, 40),
+	TEST(invalidating_a_plain_key, 20),
+	TEST(bad_response, 20),
+	TEST(unreliable_send_error, 40),
+	{},
+};

@@ -1,0 +1,214 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+/* Random requests that a correct program could post. */
+
+#include "model.h"
+
+static u32 random_length(const struct flow *flow)
+{
+	u32 mtu = 1U << flow->qp->settings.mtu_shift, length;
+
+	if (chance(45))
+		length = below(chance(20) ? 2 : MAX_INLINE + 2);
+	else if (chance(50))
+		length = (chance(80) ? (1 + below(3)) * mtu : SKIFF_SPAN_BYTES) + below(3) - 1;
+	else
+		length = below(flow->max_length + 1);
+	return length <= flow->max_length ? length : below(flow->max_length + 1);
+}
+
+static u8 random_opcode(const struct flow *flow)
+{
+	/* UD has the first two, and UC the first six. */
+	static const u8 opcodes[] = {
+		SKIFF_WR_SEND,		 SKIFF_WR_SEND_WITH_IMM, SKIFF_WR_WRITE,
+		SKIFF_WR_WRITE_WITH_IMM, SKIFF_WR_BIND_MW,	 SKIFF_WR_LOCAL_INV,
+		SKIFF_WR_SEND_WITH_INV,	 SKIFF_WR_READ,		 SKIFF_WR_READ,
+		SKIFF_WR_COMPARE_SWAP,	 SKIFF_WR_FETCH_ADD,	 SKIFF_WR_FLUSH,
+		SKIFF_WR_ATOMIC_WRITE,
+	};
+	u8 service = flow->qp->settings.service;
+
+	return opcodes[below(service == SKIFF_UD ? 2 : service == SKIFF_UC ? 6 : sizeof(opcodes))];
+}
+
+static bool window_is_idle(const struct flow *flow)
+{
+	for (u32 i = flow->completed; i < flow->posted; i++)
+		if (flow->requests[i].uses_window)
+			return false;
+	return true;
+}
+
+static bool may_post(const struct flow *flow, u8 opcode)
+{
+	const struct flow *reverse = flow->qp->peer->flow;
+
+	if (opcode == SKIFF_WR_BIND_MW)
+		return reverse->window_state == WINDOW_FREE;
+	if (opcode == SKIFF_WR_LOCAL_INV)
+		return reverse->window_state == WINDOW_BOUND && window_is_idle(reverse);
+	return opcode != SKIFF_WR_SEND_WITH_INV || flow->window_state == WINDOW_BOUND;
+}
+
+/* @reverse is the flow that is to use the window. */
+static void build_bind(struct flow *reverse, struct skiff_send_wqe *wqe)
+{
+	const struct skiff_grant *target = reverse->target;
+	struct skiff_grant grant = *target;
+
+	reverse->window_key = (reverse->window_key & ~0xffU) | (u8)(reverse->window_key + 1);
+	reverse->window_iova = chance(50) ? 0 : target->iova;
+	reverse->window_state = WINDOW_BINDING;
+	wqe->flags |= SKIFF_WR_SIGNALED;
+	wqe->bind = (struct skiff_wqe_bind){
+		target->iova,	     target->length,
+		target->key,	     reverse->window_key,
+		reverse->window_key, REMOTE_ACCESS | (reverse->window_iova ? 0 : IB_ZERO_BASED)
+	};
+	if (reverse->window->kind != SKIFF_REGION_FAST)
+		return;
+
+	grant.key = reverse->window_key;
+	grant.iova = reverse->window_iova;
+	wqe->opcode = SKIFF_WR_REG_MR;
+	wqe->flags |= SKIFF_WR_INLINE;
+	wqe->count = sizeof(grant);
+	memcpy(wqe->sge, &grant, sizeof(grant));
+}
+
+/* A READ may be done again, so a request that would change its result needs a fence. */
+static bool disturbs_a_read(const struct flow *flow, const struct request *request)
+{
+	u8 opcode = request->entry.wqe.opcode;
+
+	for (u32 i = flow->completed; i < flow->posted; i++) {
+		const struct request *read = &flow->requests[i];
+
+		if (read->entry.wqe.opcode != SKIFF_WR_READ)
+			continue;
+		if (opcode == SKIFF_WR_SEND_WITH_INV && read->uses_window)
+			return true;
+		if ((is_write(opcode) || is_atomic(opcode)) &&
+		    request->offset < read->offset + read->length &&
+		    read->offset < request->offset + request->length)
+			return true;
+	}
+	return false;
+}
+
+static void aim(struct flow *flow, struct request *request)
+{
+	struct skiff_send_wqe *wqe = &request->entry.wqe;
+
+	if (is_atomic(wqe->opcode) || wqe->opcode == SKIFF_WR_ATOMIC_WRITE) {
+		request->length = sizeof(u64);
+		request->offset = below(4) * sizeof(u64);
+	} else {
+		request->offset = below(flow->target->length - request->length + 1);
+	}
+	request->uses_window = flow->window_state == WINDOW_BOUND &&
+			       flow->qp->settings.service == SKIFF_RC &&
+			       wqe->opcode != SKIFF_WR_FLUSH && chance(60);
+	wqe->remote.rkey = request->uses_window ? flow->window_key : flow->target->key;
+	wqe->remote.addr = (request->uses_window ? flow->window_iova : flow->target->iova) +
+			   request->offset;
+
+	if (is_atomic(wqe->opcode)) {
+		wqe->remote.atomic.swap_add = random_word();
+		memory_read(flow->target, request->offset, &wqe->remote.atomic.compare,
+			    sizeof(u64));
+	} else if (wqe->opcode == SKIFF_WR_FLUSH) {
+		wqe->remote.flush.length = request->length;
+		wqe->remote.flush.placement = SKIFF_FLUSH_GLOBAL;
+		wqe->remote.flush.selectivity = below(2);
+		request->length = 0;
+	}
+}
+
+static void give_data(struct flow *flow, struct request *request)
+{
+	struct skiff_send_wqe *wqe = &request->entry.wqe;
+	bool sends = is_write(wqe->opcode) || needs_recv(wqe->opcode);
+
+	request->data = allocate(request->length);
+	if (sends)
+		random_fill(request->data, request->length);
+	if (sends && request->length <= MAX_INLINE && chance(50)) {
+		wqe->flags |= SKIFF_WR_INLINE;
+		wqe->count = request->length;
+		memcpy(wqe->sge, request->data, request->length);
+	} else {
+		wqe->count = list_create(flow->qp, wqe->sge, request->data, request->length);
+	}
+}
+
+static void build_transfer(struct flow *flow, struct request *request)
+{
+	struct skiff_send_wqe *wqe = &request->entry.wqe;
+
+	request->length = random_length(flow);
+	if (flow->qp->settings.service == SKIFF_UD) {
+		wqe->datagram.qpn = flow->qp->peer->transport.scope.qpn;
+		wqe->datagram.qkey = chance(50) ? QKEY : 1U << 31;
+	} else if (wqe->opcode == SKIFF_WR_SEND_WITH_INV) {
+		wqe->invalidate_rkey = flow->window_key;
+		flow->window_state = WINDOW_REVOKING;
+	} else {
+		aim(flow, request);
+	}
+	give_data(flow, request);
+	if (disturbs_a_read(flow, request))
+		wqe->flags |= SKIFF_WR_FENCE;
+}
+
+/* Only a reliable flow knows which message a receive will get. */
+void provide_receives(struct flow *flow, u32 requests)
+{
+	struct qp *peer = flow->qp->peer;
+
+	for (; flow->provided < requests; flow->provided++) {
+		const struct request *request = &flow->requests[flow->provided];
+		union recv_entry entry = { .wqe.wr_id = peer->recvs_posted };
+		u32 length = request->length + (chance(50) ? 0 : below(100));
+
+		if (!needs_recv(request->entry.wqe.opcode))
+			continue;
+		if (peer->settings.service != SKIFF_RC)
+			length = SKIFF_GRH_BYTES + flow->max_length;
+		else if (request->entry.wqe.opcode == SKIFF_WR_WRITE_WITH_IMM)
+			length = 0;
+		entry.wqe.count = list_create(peer, entry.wqe.sge, NULL, length);
+		qp_post_recv(peer, &entry);
+	}
+}
+
+void post_random_request(struct flow *flow)
+{
+	struct request *request = &flow->requests[flow->posted];
+	struct skiff_send_wqe *wqe = &request->entry.wqe;
+	struct flow *reverse = flow->qp->peer->flow;
+
+	*request = (struct request){ .entry.wqe.wr_id = flow->posted };
+	do {
+		wqe->opcode = random_opcode(flow);
+	} while (!may_post(flow, wqe->opcode));
+	wqe->flags |= chance(40) ? SKIFF_WR_SIGNALED : 0;
+	wqe->flags |= chance(30) ? SKIFF_WR_SOLICITED : 0;
+	wqe->flags |= chance(8) ? SKIFF_WR_FENCE : 0;
+	wqe->imm_data = random_word();
+
+	if (wqe->opcode == SKIFF_WR_BIND_MW) {
+		build_bind(reverse, wqe);
+	} else if (wqe->opcode == SKIFF_WR_LOCAL_INV) {
+		wqe->flags |= SKIFF_WR_SIGNALED;
+		wqe->invalidate_rkey = reverse->window_key;
+		reverse->window_state = WINDOW_REVOKING;
+	} else {
+		build_transfer(flow, request);
+	}
+
+	flow->posted++;
+	if (!flow->late_receives)
+		provide_receives(flow, flow->posted);
+	qp_post_send(flow->qp, &request->entry);
+}

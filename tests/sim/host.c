@@ -1,0 +1,354 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+/* Drives the transport as kernel/engine does: QPs, their turns, both carriers, and the clock. */
+
+#include "sim.h"
+#include "transport/requester.h"
+
+#define FIRST_QPN 0x100
+#define MAX_STEPS 2000000
+
+struct world world;
+static struct skiff_turn turn;
+static const struct skiff_origin origin = { .vlan_id = 0xffff };
+
+const struct settings default_settings = {
+	.service = SKIFF_RC,
+	.mtu_shift = 8,
+	.timeout = 10,
+	.retry_count = 7,
+	.rnr_retry = 7,
+	.rnr_timer = 1,
+	.max_rd_atomic = 4,
+	.depth = 256,
+	.psn = SKIFF_PSN_MASK - 1,
+};
+
+static struct qp *qp_of(struct skiff_transport *transport)
+{
+	return container_of(transport, struct qp, transport);
+}
+
+static void defer(struct qp *qp)
+{
+	if (qp->turn_at == NEVER)
+		qp->turn_at = world.now + below(2 * US);
+}
+
+static void record(struct log *log, const struct skiff_completion *completion)
+{
+	if (log->count < LOG_ENTRIES)
+		log->entries[log->count] = *completion;
+	log->count++;
+}
+
+void skiff_host_complete_send(struct skiff_transport *transport,
+			      const struct skiff_completion *completion)
+{
+	struct qp *qp = qp_of(transport);
+
+	check_equal(completion->qpn, transport->scope.qpn);
+	record(&qp->sent, completion);
+	if (qp->flow)
+		model_sent(qp->flow, completion);
+}
+
+void skiff_host_complete_recv(struct skiff_transport *transport,
+			      const struct skiff_completion *completion, bool solicited)
+{
+	struct qp *qp = qp_of(transport);
+
+	check_equal(completion->qpn, transport->scope.qpn);
+	record(&qp->received, completion);
+	if (qp->flow)
+		model_received(qp->peer->flow, completion, solicited);
+}
+
+void skiff_host_event(struct skiff_transport *transport, enum ib_event_type event)
+{
+	qp_of(transport)->events[event]++;
+}
+
+void skiff_host_failed(struct skiff_transport *transport)
+{
+	defer(qp_of(transport));
+}
+
+int skiff_host_take_recv(struct skiff_transport *transport, struct skiff_recv_wqe *recv)
+{
+	struct qp *qp = qp_of(transport);
+
+	if (qp->recv_error == -EIO)
+		return -EIO;
+	if (qp->recvs_taken == qp->recvs_posted)
+		return -EAGAIN;
+	memcpy(recv, &qp->recvs[qp->recvs_taken++ % MAX_RECVS], sizeof(union recv_entry));
+	return qp->recv_error;
+}
+
+static void receive_request(struct qp *qp, struct skiff_span *span)
+{
+	if (span->service == SKIFF_UD)
+		span->origin = &origin;
+	skiff_responder_receive(&qp->transport, &turn, span);
+}
+
+static void call_peer(struct qp *qp, struct skiff_span *span)
+{
+	struct qp *peer = qp_find(span->dest_qpn);
+	struct skiff_span reply;
+
+	if (!peer || peer != qp->peer)
+		return;
+	receive_request(peer, span);
+	turn.reply_budget = min(world.budget, SKIFF_SPAN_BYTES);
+	while (skiff_responder_next(&peer->transport, &turn, &reply))
+		skiff_requester_receive(&qp->transport, &turn, &reply);
+	if (skiff_responder_owes(&peer->transport))
+		defer(peer);
+}
+
+static void check_requester(const struct qp *qp)
+{
+	const struct skiff_requester *requester = &qp->transport.requester;
+
+	check(requester->next - requester->head <= requester->tail - requester->head);
+	check_equal(qp->released, requester->head);
+	if (qp->transport.state >= IB_QPS_SQE)
+		return;
+	check(!skiff_before(requester->next_psn, requester->acked_psn));
+	check(!skiff_before(requester->high_psn, requester->next_psn));
+	check(!skiff_before(requester->tail_psn, requester->high_psn));
+	check(requester->awaited <= max(requester->max_rd_atomic, 1));
+}
+
+static void run_requester(struct qp *qp, int budget)
+{
+	struct skiff_transport *transport = &qp->transport;
+	struct skiff_requester *requester = &transport->requester;
+	bool direct = chance(world.link.direct), stalled;
+	struct skiff_span span;
+
+	turn.request_budget = budget;
+	if (transport->state >= IB_QPS_SQE) {
+		skiff_requester_flush(transport, &turn);
+		stalled = requester->head != requester->tail;
+	} else {
+		while (skiff_requester_next(transport, &turn, &span)) {
+			check(span.length <= SKIFF_SPAN_BYTES);
+			if (direct)
+				call_peer(qp, &span);
+			else
+				link_send(&span);
+		}
+		stalled = requester->next != requester->tail;
+	}
+	if (turn.request_budget <= 0 && stalled)
+		defer(qp);
+	qp->deadline = skiff_requester_deadline(transport, world.now) ?: NEVER;
+	check_requester(qp);
+}
+
+static void send_replies(struct qp *qp)
+{
+	struct skiff_span span;
+
+	while (skiff_responder_next(&qp->transport, &turn, &span))
+		link_send(&span);
+}
+
+static void run_responder(struct qp *qp)
+{
+	struct skiff_transport *transport = &qp->transport;
+	bool done = transport->state != IB_QPS_ERR || skiff_responder_flush(transport, &turn, true);
+
+	send_replies(qp);
+	if (!done || skiff_responder_owes(transport))
+		defer(qp);
+}
+
+static void run_turn(struct qp *qp)
+{
+	qp->turn_at = NEVER;
+	run_requester(qp, world.budget);
+	turn.reply_budget = world.budget;
+	run_responder(qp);
+}
+
+struct qp *qp_find(u32 qpn)
+{
+	return qpn - FIRST_QPN < world.qp_count ? world.qps[qpn - FIRST_QPN] : NULL;
+}
+
+void host_arrive(struct skiff_span *span, struct skiff_span *end)
+{
+	turn.reply_budget = world.budget;
+	for (; span < end; span++) {
+		bool response = skiff_op_is_response(span->op);
+		bool last = span + 1 == end || span[1].dest_qpn != span->dest_qpn ||
+			    skiff_op_is_response(span[1].op) != response;
+		struct qp *qp = qp_find(span->dest_qpn);
+
+		if (!qp)
+			continue;
+		if (response) {
+			skiff_requester_receive(&qp->transport, &turn, span);
+			/* The last turn may have left no budget. Scripts count on exact times. */
+			if (last)
+				run_requester(qp,
+					      world.link.filter || chance(75) ? world.budget : 0);
+			continue;
+		}
+		receive_request(qp, span);
+		if (last)
+			run_responder(qp);
+		else if (skiff_op_awaits_response(span->op))
+			send_replies(qp);
+	}
+}
+
+/* Does the earliest thing that is due by @limit, and returns whether there was one. */
+static bool step(u64 limit)
+{
+	u64 next = link_next_arrival();
+	struct qp *due = NULL;
+
+	for (u32 i = 0; i < world.qp_count; i++) {
+		u64 time = min(world.qps[i]->turn_at, world.qps[i]->deadline);
+
+		if (time < next) {
+			next = time;
+			due = world.qps[i];
+		}
+	}
+	if (next == NEVER || next > limit)
+		return false;
+
+	world.now = max(world.now, next);
+	if (!due) {
+		link_deliver_train();
+	} else if (due->turn_at == next) {
+		run_turn(due);
+	} else {
+		skiff_requester_tick(&due->transport, world.now);
+		run_requester(due, world.budget);
+	}
+	return true;
+}
+
+void run_until(u64 time)
+{
+	for (u32 steps = 0; step(time); steps++)
+		check(steps < MAX_STEPS);
+	if (time != NEVER)
+		world.now = time;
+}
+
+void run_until_idle(void)
+{
+	run_until(NEVER);
+}
+
+/* Through RESET to RTS. What was posted is dropped, without completions. */
+static void connect_qp(struct qp *qp)
+{
+	const struct settings *settings = &qp->settings;
+	struct skiff_transport *transport = &qp->transport;
+	struct skiff_requester *requester = &transport->requester;
+	struct skiff_responder *responder = &transport->responder;
+
+	skiff_requester_reset(transport, requester->tail);
+	skiff_responder_reset(transport);
+	link_forget(transport->scope.qpn);
+	qp->recvs_posted = 0;
+	qp->recvs_taken = 0;
+	qp->turn_at = NEVER;
+	qp->deadline = NEVER;
+
+	transport->state = IB_QPS_RTS;
+	transport->dest_qpn = qp->peer->transport.scope.qpn;
+	skiff_requester_start(transport, settings->psn);
+	requester->timeout = settings->timeout;
+	requester->retry_count = settings->retry_count;
+	requester->rnr_retry = settings->rnr_retry;
+	requester->max_rd_atomic = settings->max_rd_atomic;
+	responder->psn = settings->psn;
+	responder->access = REMOTE_ACCESS;
+	responder->rnr_timer = settings->rnr_timer;
+	responder->max_rd_atomic = settings->max_rd_atomic;
+	while (responder->reply_mask + 1 < settings->max_rd_atomic)
+		responder->reply_mask = 2 * responder->reply_mask + 1;
+	responder->replies = allocate((responder->reply_mask + 1) * sizeof(*responder->replies));
+}
+
+void pair_reconnect(struct qp *qp)
+{
+	connect_qp(qp);
+	connect_qp(qp->peer);
+}
+
+static struct qp *qp_create(const struct settings *settings)
+{
+	size_t stride = sizeof(struct skiff_request) + MAX_INLINE;
+	struct qp *qp = allocate(sizeof(*qp));
+	struct skiff_scope scope = { &keys, &world.domains[world.qp_count % 2],
+				     FIRST_QPN + world.qp_count };
+
+	check(world.qp_count < MAX_QPS);
+	world.qps[world.qp_count++] = qp;
+	qp->settings = *settings;
+	qp->transport = (struct skiff_transport){
+		.service = settings->service,
+		.mtu_shift = settings->mtu_shift,
+		.pkey = SKIFF_DEFAULT_PKEY,
+		.qkey = QKEY,
+		.scope = scope,
+		.counters = &world.counters,
+		.requester.queue = allocate(settings->depth * stride),
+		.requester.released = &qp->released,
+		.requester.mask = settings->depth - 1,
+		.requester.stride = stride,
+		.requester.max_inline = MAX_INLINE,
+		.requester.max_sge = MAX_SGE,
+		.requester.tail = -below(16),
+		.responder.recv = allocate(sizeof(union recv_entry)),
+		.responder.recv_scope = scope,
+	};
+	return qp;
+}
+
+struct qp *pair_create(const struct settings *settings)
+{
+	struct qp *qp = qp_create(settings);
+
+	qp->peer = qp_create(settings);
+	qp->peer->peer = qp;
+	pair_reconnect(qp);
+	return qp;
+}
+
+void qp_set_state(struct qp *qp, enum ib_qp_state state)
+{
+	qp->transport.state = state;
+	qp->transport.requester.notify_drained = state == IB_QPS_SQD;
+	run_turn(qp);
+}
+
+bool qp_has_room(const struct qp *qp)
+{
+	return qp->transport.requester.tail - qp->released < qp->settings.depth;
+}
+
+void qp_post_send(struct qp *qp, const union send_entry *entry)
+{
+	check(qp_has_room(qp));
+	skiff_requester_post(&qp->transport, &entry->wqe);
+	defer(qp);
+}
+
+void qp_post_recv(struct qp *qp, const union recv_entry *entry)
+{
+	check(qp->recvs_posted - qp->recvs_taken < MAX_RECVS);
+	qp->recvs[qp->recvs_posted++ % MAX_RECVS] = *entry;
+	if (qp->transport.state == IB_QPS_ERR)
+		defer(qp);
+}

@@ -1,0 +1,183 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+/*
+ * Ring entries and packets that are nearly right, or plain noise. Memory that a QP has no right to
+ * is poisoned or guarded, every request must still complete once, and a bystander must not notice.
+ */
+
+#include "scene.h"
+
+#define ROUNDS 30
+
+/* The keys and addresses that an attacker may try. */
+static const struct skiff_grant *known[8];
+
+static struct scene begin(void)
+{
+	static const u8 services[] = { SKIFF_RC, SKIFF_RC, SKIFF_RC, SKIFF_UC, SKIFF_UD };
+	struct settings settings = default_settings;
+	struct scene scene;
+
+	settings.service = services[below(sizeof(services))];
+	settings.rnr_retry = 2;
+	settings.depth = 16;
+	world.budget = chance(70) ? SKIFF_TURN_BUDGET : 1;
+	scene = scene_create(&settings);
+	known[0] = scene.local;
+	known[1] = scene.remote;
+	known[2] = memory_create(scene.qp, 500, IB_ACCESS_REMOTE_READ | IB_ACCESS_MW_BIND);
+	known[3] = memory_create(scene.peer, 500, IB_ACCESS_REMOTE_READ);
+	known[4] = &region_create(scene.qp, SKIFF_REGION_WINDOW_1)->grant;
+	known[5] = &region_create(scene.qp, SKIFF_REGION_WINDOW_2)->grant;
+	known[6] = &region_create(scene.qp, SKIFF_REGION_FAST)->grant;
+	known[7] = memory_create(scene.peer, 512, ALL_ACCESS);
+	container_of(known[7], struct skiff_region, grant)->pd = known;
+	memory_forbid(known[7]);
+	return scene;
+}
+
+static u32 odd_length(void)
+{
+	static const u32 lengths[] = {
+		0, 1, 8, 256, 257, 500, SCENE_BYTES, SCENE_BYTES + 1, SKIFF_MAX_MESSAGE, -8, -1
+	};
+
+	return chance(70) ? lengths[below(ARRAY_SIZE(lengths))] : below(SCENE_BYTES);
+}
+
+static struct skiff_sge odd_range(void)
+{
+	const struct skiff_grant *grant = known[below(ARRAY_SIZE(known))];
+	struct skiff_sge sge = { grant->iova, odd_length(), grant->key };
+
+	if (chance(50))
+		sge.addr += (chance(50) ? grant->length - sge.length : 0) + below(3) - 1;
+	return sge;
+}
+
+static void scramble(u8 *bytes, u32 length)
+{
+	if (chance(10))
+		random_fill(bytes, length);
+	while (chance(60))
+		bytes[below(length)] ^= chance(50) ? 1 << below(8) : random_word();
+}
+
+static void spoil_entry(union send_entry *entry)
+{
+	struct skiff_sge range = odd_range();
+	struct skiff_send_wqe *wqe = &entry->wqe;
+
+	if (wqe->opcode == SKIFF_WR_BIND_MW) {
+		wqe->bind = (struct skiff_wqe_bind){ range.addr, (s32)range.length, range.lkey,
+						     known[4 + below(2)]->key };
+		wqe->bind.access = below(256);
+	} else if (chance(40)) {
+		wqe->remote.addr = range.addr;
+		wqe->remote.rkey = range.lkey;
+	}
+	wqe->invalidate_rkey = odd_range().lkey;
+	if (chance(40)) {
+		wqe->count = below(MAX_SGE + 2);
+		for (int i = 0; i < MAX_SGE; i++)
+			wqe->sge[i] = odd_range();
+	}
+	scramble(entry->bytes, sizeof(*wqe) + sizeof(*wqe->sge));
+}
+
+static void post_requests(const struct scene *scene, bool spoiled)
+{
+	for (u32 count = 1 + below(6); count; count--) {
+		u8 opcode = below(spoiled && chance(10) ? SKIFF_WR_REG_MR + 1 : 7);
+		union send_entry entry;
+
+		if (chance(20))
+			opcode = spoiled ? SKIFF_WR_LOCAL_INV + below(9) : SKIFF_WR_ATOMIC_WRITE;
+		if (scene->qp->settings.service != SKIFF_RC && chance(80))
+			opcode = scene->qp->settings.service == SKIFF_UD ? 2 + below(2) : below(4);
+		entry = scene_request(scene, opcode, opcode > SKIFF_WR_READ ? 8 : below(1100));
+		if (spoiled && chance(60))
+			spoil_entry(&entry);
+		qp_post_send(scene->qp, &entry);
+		scene_post_recv(scene, chance(90) ? whole(scene->remote) : odd_range());
+	}
+}
+
+static void end_round(const struct scene *scene, u32 first_index)
+{
+	struct qp *qp = scene->qp, *peer = scene->peer;
+
+	run_until_idle();
+	check_equal(qp->sent.count, qp->transport.requester.tail - first_index);
+	qp_set_state(peer, IB_QPS_ERR);
+	run_until_idle();
+	check_equal(peer->received.count, peer->recvs_posted);
+	qp->sent.count = 0;
+	peer->received.count = 0;
+	pair_reconnect(qp);
+}
+
+static bool spoil_packet(u8 *packet, u32 *bytes)
+{
+	u32 header = skiff_opcodes[packet[0]].header_bytes;
+	u32 qpn = get_unaligned_be32(packet + 4);
+	struct skiff_sge range = odd_range();
+
+	/* The bystander is the second pair. */
+	if (qp_find(qpn) != world.qps[0] && qp_find(qpn) != world.qps[1])
+		return true;
+	if (chance(10))
+		link_send_bytes(packet, *bytes, below(4 * LATENCY));
+	if (chance(75))
+		return true;
+	if (header >= SKIFF_BTH_BYTES + 16 && chance(50)) {
+		put_unaligned_be64(range.addr, packet + 12);
+		put_unaligned_be32(range.lkey, packet + 20);
+		put_unaligned_be32(range.length, packet + 24);
+	}
+	if (chance(30))
+		packet[0] = (packet[0] & 0xe0) | below(32);
+	if (chance(30))
+		*bytes = SKIFF_BTH_BYTES + (chance(50) ? below(12) * 4 : below(1100));
+	scramble(packet, header);
+	put_unaligned_be32(qpn, packet + 4);
+	return true;
+}
+
+static void run_rounds(bool spoiled_entries)
+{
+	struct scene scene = begin(), bystander = scene_create(&default_settings);
+
+	/* Its keys stay unknown, and out of reach of a flipped bit. */
+	bystander.qp->transport.scope.pd = &bystander.qp;
+	bystander.peer->transport.scope.pd = &bystander.peer;
+	container_of(bystander.local, struct skiff_region, grant)->pd = &bystander.qp;
+	container_of(bystander.remote, struct skiff_region, grant)->pd = &bystander.peer;
+
+	scene.qp->transport.requester.signal_all = true;
+	for (int round = 0; round < ROUNDS; round++) {
+		u32 first_index = scene.qp->transport.requester.tail;
+
+		post_requests(&scene, spoiled_entries);
+		scene_post(&bystander, SKIFF_WR_WRITE, 600);
+		end_round(&scene, first_index);
+	}
+	check_all_succeeded(bystander.qp, ROUNDS);
+}
+
+static void hostile_ring_entries(void)
+{
+	world.link.direct = below(2) * 100;
+	run_rounds(true);
+}
+
+static void hostile_packets(void)
+{
+	world.link.filter = spoil_packet;
+	run_rounds(false);
+}
+
+const struct test hostile_tests[] = {
+	TEST(hostile_ring_entries, 1000),
+	TEST(hostile_packets, 1000),
+	{},
+};

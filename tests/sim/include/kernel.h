@@ -1,0 +1,124 @@
+/* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
+/* What the transport and the keys need of the kernel, for a program with one thread. */
+#ifndef SIM_KERNEL_H
+#define SIM_KERNEL_H
+
+#include <assert.h>
+#include <endian.h>
+#include <errno.h>
+#include <linux/types.h>
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <string.h>
+
+typedef __u8 u8;
+typedef __u16 u16;
+typedef __u32 u32;
+typedef __u64 u64;
+typedef __s32 s32;
+
+#define __percpu
+#define __read_mostly
+#define noinline
+#define likely(condition) (condition)
+#define unlikely(condition) (condition)
+
+#define ARRAY_SIZE(array) (sizeof(array) / sizeof(*(array)))
+#define container_of(pointer, type, member) ((type *)((char *)(pointer)-offsetof(type, member)))
+#define min(a, b) ((a) < (b) ? (a) : (b))
+#define max(a, b) ((a) > (b) ? (a) : (b))
+#define min3(a, b, c) min(min(a, b), c)
+#define min_t(type, a, b) min((type)(a), (type)(b))
+#define max_t(type, a, b) max((type)(a), (type)(b))
+#define memset_startat(object, value, member)                               \
+	memset((u8 *)(object) + offsetof(typeof(*(object)), member), value, \
+	       sizeof(*(object)) - offsetof(typeof(*(object)), member))
+
+#define barrier() __atomic_signal_fence(__ATOMIC_SEQ_CST)
+#define smp_mb barrier
+#define smp_wmb barrier
+#define smp_mb__after_atomic barrier
+#define READ_ONCE(place) (place)
+#define WRITE_ONCE(place, value) ((place) = (value))
+/* One thread has nothing to pair with. */
+#define smp_store_release(pointer, value) (*(pointer) = (value))
+#define this_cpu_add(place, amount) ((place) += (amount))
+#define xchg(pointer, value) __atomic_exchange_n(pointer, value, __ATOMIC_RELAXED)
+#define cmpxchg __sync_val_compare_and_swap
+
+#define atomic_t int
+#define atomic64_t u64
+#define atomic_inc(counter) (++*(counter))
+#define atomic_dec(counter) (--*(counter))
+#define atomic_dec_return_release atomic_dec
+#define atomic_inc_unless_negative(counter) (*(counter) >= 0 && atomic_inc(counter))
+#define atomic_cmpxchg cmpxchg
+#define atomic64_cmpxchg cmpxchg
+#define atomic64_fetch_add(amount, word) __sync_fetch_and_add(word, amount)
+#define atomic64_set_release(word, value) (*(word) = (value))
+
+/* Nobody else could end a wait, so having to wait is a deadlock. */
+#define atomic_cond_read_acquire(counter, condition) \
+	do {                                         \
+		int VAL = *(counter);                \
+		assert(condition);                   \
+	} while (0)
+
+/* Odd while it is held. */
+#define seqlock_t unsigned int
+#define seqlock_init(lock) (*(lock) = 0)
+#define write_seqlock(lock) assert(++*(lock) % 2)
+#define write_sequnlock(lock) assert(++*(lock) % 2 == 0)
+#define read_seqbegin(lock) (assert(*(lock) % 2 == 0), *(lock))
+#define read_seqretry(lock, sequence) (*(lock) != (sequence))
+
+struct xarray {
+	u32 count;
+	void *entries[1 << 14];
+};
+
+static inline void *xa_load(const struct xarray *array, unsigned long index)
+{
+	return index < array->count ? array->entries[index] : NULL;
+}
+
+#define get_unaligned(pointer)                                            \
+	({                                                                \
+		typeof(*(pointer) + 0) loaded;                            \
+		memcpy(&loaded, (const void *)(pointer), sizeof(loaded)); \
+		loaded;                                                   \
+	})
+
+static inline u64 get_big_endian(const u8 *at, int bytes)
+{
+	u64 value = 0;
+
+	memcpy(&value, at, bytes);
+	return be64toh(value) >> (64 - 8 * bytes);
+}
+
+static inline void put_big_endian(u64 value, u8 *at, int bytes)
+{
+	value = htobe64(value << (64 - 8 * bytes));
+	memcpy(at, &value, bytes);
+}
+
+#define get_unaligned_be16(at) ((u16)get_big_endian(at, 2))
+#define get_unaligned_be32(at) ((u32)get_big_endian(at, 4))
+#define get_unaligned_be64(at) get_big_endian(at, 8)
+#define put_unaligned_be16(value, at) put_big_endian(value, at, 2)
+#define put_unaligned_be32(value, at) put_big_endian(value, at, 4)
+#define put_unaligned_be64(value, at) put_big_endian(value, at, 8)
+
+static inline u32 crc32_le(u32 crc, const u8 *data, size_t length)
+{
+	while (length--) {
+		crc ^= *data++;
+		for (int bit = 0; bit < 8; bit++)
+			crc = crc >> 1 ^ (crc & 1 ? 0xedb88320 : 0);
+	}
+	return crc;
+}
+
+#endif

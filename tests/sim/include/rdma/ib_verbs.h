@@ -1,0 +1,80 @@
+/* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
+/* The verbs constants that the transport names. Only the order of the states matters to it. */
+#ifndef SIM_IB_VERBS_H
+#define SIM_IB_VERBS_H
+
+enum ib_qp_state {
+	IB_QPS_RESET,
+	IB_QPS_INIT,
+	IB_QPS_RTR,
+	IB_QPS_RTS,
+	IB_QPS_SQD,
+	IB_QPS_SQE,
+	IB_QPS_ERR,
+};
+
+enum ib_wc_status {
+	IB_WC_SUCCESS,
+	IB_WC_LOC_LEN_ERR,
+	IB_WC_LOC_QP_OP_ERR,
+	IB_WC_LOC_PROT_ERR,
+	IB_WC_WR_FLUSH_ERR,
+	IB_WC_MW_BIND_ERR,
+	IB_WC_BAD_RESP_ERR,
+	IB_WC_LOC_ACCESS_ERR,
+	IB_WC_REM_INV_REQ_ERR,
+	IB_WC_REM_ACCESS_ERR,
+	IB_WC_REM_OP_ERR,
+	IB_WC_RETRY_EXC_ERR,
+	IB_WC_RNR_RETRY_EXC_ERR,
+};
+
+enum ib_wc_opcode {
+	IB_WC_SEND,
+	IB_WC_RDMA_WRITE,
+	IB_WC_RDMA_READ,
+	IB_WC_COMP_SWAP,
+	IB_WC_FETCH_ADD,
+	IB_WC_BIND_MW,
+	IB_WC_LOCAL_INV,
+	IB_WC_FLUSH,
+	IB_WC_ATOMIC_WRITE,
+	IB_WC_REG_MR,
+	IB_WC_RECV,
+	IB_WC_RECV_RDMA_WITH_IMM,
+};
+
+enum ib_wc_flags {
+	IB_WC_GRH = 1 << 0,
+	IB_WC_WITH_IMM = 1 << 1,
+	IB_WC_WITH_INVALIDATE = 1 << 2,
+	IB_WC_WITH_VLAN = 1 << 3,
+	IB_WC_WITH_NETWORK_HDR_TYPE = 1 << 4,
+};
+
+enum ib_event_type {
+	IB_EVENT_QP_FATAL,
+	IB_EVENT_QP_REQ_ERR,
+	IB_EVENT_QP_ACCESS_ERR,
+	IB_EVENT_COMM_EST,
+	IB_EVENT_SQ_DRAINED,
+	SIM_EVENT_TYPES,
+};
+
+enum ib_access_flags {
+	IB_ACCESS_LOCAL_WRITE = 1 << 0,
+	IB_ACCESS_REMOTE_WRITE = 1 << 1,
+	IB_ACCESS_REMOTE_READ = 1 << 2,
+	IB_ACCESS_REMOTE_ATOMIC = 1 << 3,
+	IB_ACCESS_MW_BIND = 1 << 4,
+	IB_ZERO_BASED = 1 << 5,
+	IB_ACCESS_FLUSH_GLOBAL = 1 << 6,
+	IB_ACCESS_FLUSH_PERSISTENT = 1 << 7,
+};
+
+enum rdma_network_type {
+	RDMA_NETWORK_IPV4 = 1,
+	RDMA_NETWORK_IPV6,
+};
+
+#endif

@@ -1,0 +1,214 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+/*
+ * Registered memory, in blocks that lie out of order. Every byte around it is a guard: poisoned
+ * for ASan, and compared at the end for the few bytes that ASan's granules cannot cover.
+ */
+
+#include <sanitizer/asan_interface.h>
+#include <stdlib.h>
+
+#include "sim.h"
+
+#define GUARD 0xa5
+#define GAP 16
+
+struct allocation {
+	struct allocation *next;
+	u64 bytes[];
+};
+
+struct memory {
+	struct skiff_region region;
+	u8 *arena;
+	size_t arena_bytes;
+};
+
+struct xarray keys;
+static struct allocation *allocations;
+
+void *allocate(size_t size)
+{
+	struct allocation *allocation = calloc(1, sizeof(*allocation) + size);
+
+	check(allocation);
+	allocation->next = allocations;
+	allocations = allocation;
+	return allocation->bytes;
+}
+
+struct skiff_region *region_create(const struct qp *owner, enum skiff_region_kind kind)
+{
+	struct memory *memory = allocate(sizeof(*memory));
+
+	check(keys.count < ARRAY_SIZE(keys.entries));
+	skiff_region_init(&memory->region, kind, owner->transport.scope.pd);
+	memory->region.grant.key = keys.count << 8 | below(256);
+	keys.entries[keys.count++] = &memory->region;
+	return &memory->region;
+}
+
+enum visit {
+	READ,
+	WRITE,
+	COMPARE,
+	ALLOW,
+	FORBID,
+	ERASE
+};
+
+/* The model's own way to the bytes, which shares nothing with the cursor. */
+static bool visit(const struct skiff_grant *grant, u32 offset, u8 *bytes, u32 length,
+		  enum visit action)
+{
+	u32 size = 1U << grant->block_shift;
+
+	for (u32 done = 0, step; done < length; done += step) {
+		u64 position = grant->offset + offset + done;
+		u8 *at = grant->blocks[position / size] + position % size;
+
+		step = min(length - done, size - position % size);
+		if (action == READ)
+			memcpy(bytes + done, at, step);
+		else if (action == WRITE)
+			memcpy(at, bytes + done, step);
+		else if (action == ALLOW)
+			ASAN_UNPOISON_MEMORY_REGION(at, step);
+		else if (action == FORBID)
+			ASAN_POISON_MEMORY_REGION(at, step);
+		else if (action == ERASE)
+			memset(at, GUARD, step);
+		else if (memcmp(at, bytes + done, step))
+			return false;
+	}
+	return true;
+}
+
+/* Runs of neighbouring blocks, laid out from the arena's end to its start. */
+static void scatter(struct memory *memory, u8 **blocks, u32 count, u32 size)
+{
+	u8 *end;
+
+	memory->arena_bytes = (size_t)count * (size + GAP);
+	memory->arena = allocate(memory->arena_bytes);
+	memset(memory->arena, GUARD, memory->arena_bytes);
+	ASAN_POISON_MEMORY_REGION(memory->arena, memory->arena_bytes);
+	end = memory->arena + memory->arena_bytes;
+	while (count) {
+		u32 run = 1 + below(min(count, 3));
+
+		end -= run * size + GAP;
+		for (u32 i = 0; i < run; i++)
+			*blocks++ = end + i * size;
+		count -= run;
+	}
+}
+
+/* It is full of guard bytes. Memory for atomics is aligned, and any may end at 2^64. */
+struct skiff_grant *memory_create(const struct qp *owner, u32 length, u32 access)
+{
+	struct skiff_region *region = region_create(owner, SKIFF_REGION_USER);
+	u64 alignment = access & IB_ACCESS_REMOTE_ATOMIC ? ~7ULL : ~0ULL;
+	struct skiff_grant *grant = &region->grant;
+	u32 size, count;
+	u8 **blocks;
+
+	grant->block_shift = (length < 2048 ? 5 : 10) + below(3);
+	size = 1U << grant->block_shift;
+	grant->offset = below(size) & alignment;
+	grant->iova = (chance(10) ? -(u64)length : random_word() >> 1) & alignment;
+	grant->length = length;
+	grant->access = access;
+	grant->valid = true;
+	count = (grant->offset + length + size - 1) / size;
+	blocks = allocate(count * sizeof(*blocks));
+	grant->blocks = blocks;
+	scatter(container_of(region, struct memory, region), blocks, count, size);
+	visit(grant, 0, NULL, length, ALLOW);
+	return grant;
+}
+
+void memory_read(const struct skiff_grant *memory, u32 offset, void *to, u32 length)
+{
+	visit(memory, offset, to, length, READ);
+}
+
+void memory_write(const struct skiff_grant *memory, u32 offset, const void *from, u32 length)
+{
+	visit(memory, offset, (u8 *)from, length, WRITE);
+}
+
+bool memory_holds(const struct skiff_grant *memory, u32 offset, const void *bytes, u32 length)
+{
+	return visit(memory, offset, (u8 *)bytes, length, COMPARE);
+}
+
+/* From now on even reading it is an error. */
+void memory_forbid(const struct skiff_grant *memory)
+{
+	visit(memory, 0, NULL, memory->length, FORBID);
+}
+
+static bool all_guard(const u8 *bytes, size_t length)
+{
+	return !length || (*bytes == GUARD && !memcmp(bytes, bytes + 1, length - 1));
+}
+
+static void check_guards(struct memory *memory)
+{
+	const struct skiff_grant *grant = &memory->region.grant;
+
+	check_equal(memory->region.remote_users, 0);
+	if (!memory->arena)
+		return;
+	ASAN_UNPOISON_MEMORY_REGION(memory->arena, memory->arena_bytes);
+	if (grant->access & IB_ACCESS_LOCAL_WRITE)
+		visit(grant, 0, NULL, grant->length, ERASE);
+	check(all_guard(memory->arena, memory->arena_bytes));
+}
+
+void memory_release(void)
+{
+	while (keys.count)
+		check_guards(container_of(keys.entries[--keys.count], struct memory, region));
+	while (allocations) {
+		struct allocation *next = allocations->next;
+
+		free(allocations);
+		allocations = next;
+	}
+}
+
+/* Cuts @length bytes into SGEs, some empty, and fills them if @bytes. Returns their number. */
+u32 list_create(const struct qp *owner, struct skiff_sge *list, const u8 *bytes, u32 length)
+{
+	u32 count = chance(50) ? !!length : 1 + below(MAX_SGE);
+
+	for (u32 i = 0, done = 0; i < count; done += list[i++].length) {
+		u32 left = length - done, piece = i + 1 == count ? left : below(left + 1);
+		struct skiff_grant *memory;
+
+		list[i] = (struct skiff_sge){ .lkey = ~0U };
+		if (!piece || (i + 1 < count && chance(10)))
+			continue;
+		memory = memory_create(owner, piece, IB_ACCESS_LOCAL_WRITE);
+		if (bytes)
+			memory_write(memory, 0, bytes + done, piece);
+		list[i] = whole(memory);
+	}
+	return count;
+}
+
+/* Whether a list from list_create() starts with @bytes. */
+bool list_holds(const struct skiff_sge *list, u32 count, const u8 *bytes, u32 length)
+{
+	for (; length && count; list++, count--) {
+		struct skiff_region *region = xa_load(&keys, SKIFF_KEY_INDEX(list->lkey));
+		u32 step = min(length, list->length);
+
+		if (step && !memory_holds(&region->grant, 0, bytes, step))
+			return false;
+		bytes += step;
+		length -= step;
+	}
+	return !length;
+}

@@ -1,0 +1,184 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+/*
+ * What the verbs promise, checked at each completion. The model executes a flow's requests once
+ * each and in order on a shadow of the target, and the real target must agree with it.
+ */
+
+#include "model.h"
+
+static const u8 completion_opcodes[] = {
+	[SKIFF_WR_WRITE] = IB_WC_RDMA_WRITE,
+	[SKIFF_WR_WRITE_WITH_IMM] = IB_WC_RDMA_WRITE,
+	[SKIFF_WR_SEND] = IB_WC_SEND,
+	[SKIFF_WR_SEND_WITH_IMM] = IB_WC_SEND,
+	[SKIFF_WR_SEND_WITH_INV] = IB_WC_SEND,
+	[SKIFF_WR_READ] = IB_WC_RDMA_READ,
+	[SKIFF_WR_COMPARE_SWAP] = IB_WC_COMP_SWAP,
+	[SKIFF_WR_FETCH_ADD] = IB_WC_FETCH_ADD,
+	[SKIFF_WR_LOCAL_INV] = IB_WC_LOCAL_INV,
+	[SKIFF_WR_BIND_MW] = IB_WC_BIND_MW,
+	[SKIFF_WR_FLUSH] = IB_WC_FLUSH,
+	[SKIFF_WR_ATOMIC_WRITE] = IB_WC_ATOMIC_WRITE,
+	[SKIFF_WR_REG_MR] = IB_WC_REG_MR,
+};
+
+static bool is_reliable(const struct flow *flow)
+{
+	return flow->qp->settings.service == SKIFF_RC;
+}
+
+static void execute(struct flow *flow, struct request *request)
+{
+	const struct skiff_send_wqe *wqe = &request->entry.wqe;
+	u8 *at = flow->shadow + request->offset;
+
+	if (is_write(wqe->opcode))
+		memcpy(at, request->data, request->length);
+	else if (wqe->opcode == SKIFF_WR_READ || is_atomic(wqe->opcode))
+		memcpy(request->data, at, request->length);
+
+	if (wqe->opcode == SKIFF_WR_FETCH_ADD)
+		*(u64 *)at += wqe->remote.atomic.swap_add;
+	else if (wqe->opcode == SKIFF_WR_COMPARE_SWAP && *(u64 *)at == wqe->remote.atomic.compare)
+		*(u64 *)at = wqe->remote.atomic.swap_add;
+}
+
+static void execute_until(struct flow *flow, u32 end)
+{
+	while (flow->executed < end)
+		execute(flow, &flow->requests[flow->executed++]);
+}
+
+static void check_target(struct flow *flow, u32 end)
+{
+	execute_until(flow, end);
+	check_equal(flow->executed, end);
+	check(memory_holds(flow->target, 0, flow->shadow, flow->target->length));
+}
+
+static void succeed(struct flow *flow)
+{
+	const struct request *request = &flow->requests[flow->completed++];
+	const struct skiff_send_wqe *wqe = &request->entry.wqe;
+	struct flow *reverse = flow->qp->peer->flow;
+
+	check(!flow->flushing);
+	if (is_reliable(flow)) {
+		execute_until(flow, flow->completed);
+		check(!needs_recv(wqe->opcode) || flow->delivered >= flow->completed);
+	}
+	if (wqe->opcode == SKIFF_WR_READ || is_atomic(wqe->opcode)) {
+		check(list_holds(wqe->sge, wqe->count, request->data, request->length));
+	} else if (wqe->opcode == SKIFF_WR_BIND_MW || wqe->opcode == SKIFF_WR_REG_MR) {
+		check(reverse->window->grant.valid);
+		reverse->window_state = WINDOW_BOUND;
+	} else if (wqe->opcode == SKIFF_WR_LOCAL_INV) {
+		check(!reverse->window->grant.valid);
+		reverse->window_state = WINDOW_FREE;
+	}
+}
+
+static bool is_signaled(const struct flow *flow, u32 index)
+{
+	return flow->qp->transport.requester.signal_all ||
+	       (flow->requests[index].entry.wqe.flags & SKIFF_WR_SIGNALED);
+}
+
+static void succeed_silently_until(struct flow *flow, u32 end)
+{
+	check(flow->completed <= end);
+	while (flow->completed < end) {
+		check(!is_signaled(flow, flow->completed));
+		succeed(flow);
+	}
+}
+
+void model_sent(struct flow *flow, const struct skiff_completion *completion)
+{
+	const struct request *request;
+
+	check(completion->wr_id < flow->posted);
+	request = &flow->requests[completion->wr_id];
+	succeed_silently_until(flow, completion->wr_id);
+	if (flow->broken && completion->status) {
+		if (flow->flushing || completion->status != IB_WC_RETRY_EXC_ERR)
+			check_equal(completion->status, IB_WC_WR_FLUSH_ERR);
+		flow->flushing = true;
+		flow->completed++;
+		return;
+	}
+
+	check_equal(completion->status, IB_WC_SUCCESS);
+	check(is_signaled(flow, completion->wr_id));
+	check_equal(completion->opcode, completion_opcodes[request->entry.wqe.opcode]);
+	if (completion->opcode == IB_WC_RDMA_READ)
+		check_equal(completion->byte_len, request->length);
+	succeed(flow);
+}
+
+static bool matches(const struct flow *flow, const struct request *request,
+		    const struct skiff_completion *completion, bool solicited)
+{
+	const struct skiff_recv_wqe *recv = &flow->qp->peer->recvs[completion->wr_id].wqe;
+	const struct skiff_send_wqe *wqe = &request->entry.wqe;
+	u32 header = flow->qp->settings.service == SKIFF_UD ? SKIFF_GRH_BYTES : 0;
+	u8 flags = header ? IB_WC_GRH : 0, *wanted;
+
+	if (wqe->opcode != SKIFF_WR_SEND)
+		flags |= wqe->opcode == SKIFF_WR_SEND_WITH_INV ? IB_WC_WITH_INVALIDATE :
+								 IB_WC_WITH_IMM;
+	if (!needs_recv(wqe->opcode) || completion->byte_len != header + request->length ||
+	    (completion->flags & ~IB_WC_WITH_NETWORK_HDR_TYPE) != flags ||
+	    solicited != !!(wqe->flags & SKIFF_WR_SOLICITED) ||
+	    (wqe->opcode != SKIFF_WR_SEND && completion->imm_data != wqe->imm_data))
+		return false;
+	if (wqe->opcode == SKIFF_WR_WRITE_WITH_IMM)
+		return completion->opcode == IB_WC_RECV_RDMA_WITH_IMM;
+
+	wanted = allocate(completion->byte_len);
+	memcpy(wanted + header, request->data, request->length);
+	return completion->opcode == IB_WC_RECV &&
+	       list_holds(recv->sge, recv->count, wanted, completion->byte_len);
+}
+
+void model_received(struct flow *flow, const struct skiff_completion *completion, bool solicited)
+{
+	u32 index = flow->ordered ? flow->delivered : 0;
+
+	check_equal(completion->wr_id, flow->recvs_completed++);
+	if (flow->qp->peer->transport.state == IB_QPS_ERR) {
+		check_equal(completion->status, IB_WC_WR_FLUSH_ERR);
+		return;
+	}
+	check_equal(completion->status, IB_WC_SUCCESS);
+	check_equal(completion->src_qpn, flow->qp->transport.scope.qpn);
+
+	for (;; index++) {
+		check(index < flow->posted);
+		if (matches(flow, &flow->requests[index], completion, solicited))
+			break;
+		check(!flow->lossless || !needs_recv(flow->requests[index].entry.wqe.opcode));
+	}
+	flow->delivered = index + 1;
+	/* All earlier writes have landed by now, and no later one. */
+	if (flow->lossless)
+		check_target(flow, flow->delivered);
+	if (completion->flags & IB_WC_WITH_INVALIDATE) {
+		check(!flow->window->grant.valid);
+		flow->window_state = WINDOW_FREE;
+	}
+}
+
+/* Nothing is due any more, so whatever is still outstanding has stalled. */
+void model_finish(struct flow *flow)
+{
+	check_equal(flow->qp->released, flow->qp->transport.requester.tail);
+	succeed_silently_until(flow, flow->posted);
+	if (flow->broken)
+		return;
+	check_equal(flow->qp->transport.state, IB_QPS_RTS);
+	if (flow->lossless) {
+		check_target(flow, flow->posted);
+		check_equal(flow->recvs_completed, flow->qp->peer->recvs_posted);
+	}
+}

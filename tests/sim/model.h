@@ -1,0 +1,76 @@
+/* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
+/* A flow is all that one QP posts, and what must come of it at the peer. */
+#ifndef SIM_MODEL_H
+#define SIM_MODEL_H
+
+#include "sim.h"
+
+#define MAX_REQUESTS 128
+
+struct request {
+	union send_entry entry;
+	u32 length;
+	u32 offset; /* in the target */
+	u8 *data; /* what it carries or, once the model has executed it, what it must fetch */
+	bool uses_window;
+};
+
+enum window_state {
+	WINDOW_FREE,
+	WINDOW_BINDING,
+	WINDOW_BOUND,
+	WINDOW_REVOKING,
+};
+
+/* A request's wr_id is its index here, and so is a receive's. */
+struct flow {
+	struct qp *qp;
+	bool lossless; /* every message must arrive */
+	bool ordered; /* none may arrive twice or late */
+	bool broken; /* one of the two QPs was put in the error state */
+	bool flushing;
+
+	struct request requests[MAX_REQUESTS];
+	u32 posted;
+	u32 completed;
+	u32 executed; /* on @shadow */
+	u32 delivered; /* one past the request that the last receive was for */
+	u32 provided; /* the requests before it have a receive, if they need one */
+	u32 recvs_completed;
+
+	/* The peer's memory, and a window or fast MR over it that the peer's flow binds. */
+	struct skiff_grant *target;
+	u8 *shadow;
+	struct skiff_region *window;
+	enum window_state window_state;
+	u32 window_key;
+	u64 window_iova;
+
+	u32 max_length;
+	bool late_receives;
+};
+
+static inline bool needs_recv(u8 opcode)
+{
+	return opcode == SKIFF_WR_SEND || opcode == SKIFF_WR_SEND_WITH_IMM ||
+	       opcode == SKIFF_WR_SEND_WITH_INV || opcode == SKIFF_WR_WRITE_WITH_IMM;
+}
+
+static inline bool is_write(u8 opcode)
+{
+	return opcode == SKIFF_WR_WRITE || opcode == SKIFF_WR_WRITE_WITH_IMM ||
+	       opcode == SKIFF_WR_ATOMIC_WRITE;
+}
+
+static inline bool is_atomic(u8 opcode)
+{
+	return opcode == SKIFF_WR_COMPARE_SWAP || opcode == SKIFF_WR_FETCH_ADD;
+}
+
+void model_finish(struct flow *flow);
+
+/* generate.c */
+void post_random_request(struct flow *flow);
+void provide_receives(struct flow *flow, u32 requests);
+
+#endif

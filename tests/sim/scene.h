@@ -1,0 +1,70 @@
+/* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
+/* One connection with memory at both ends, for tests that script what happens. */
+#ifndef SIM_SCENE_H
+#define SIM_SCENE_H
+
+#include "sim.h"
+
+#define SCENE_BYTES 2048
+
+struct scene {
+	struct qp *qp;
+	struct qp *peer;
+	struct skiff_grant *local;
+	struct skiff_grant *remote;
+};
+
+static inline struct scene scene_create(const struct settings *settings)
+{
+	struct qp *qp = pair_create(settings);
+	struct skiff_grant *local = memory_create(qp, SCENE_BYTES, ALL_ACCESS);
+
+	return (struct scene){ qp, qp->peer, local,
+			       memory_create(qp->peer, SCENE_BYTES, ALL_ACCESS) };
+}
+
+/* From the start of one memory to the start of the other. */
+static inline union send_entry scene_request(const struct scene *scene, u8 opcode, u32 length)
+{
+	union send_entry entry = {
+		.wqe = { .opcode = opcode,
+			 .flags = SKIFF_WR_SIGNALED,
+			 .count = 1,
+			 .remote = { .addr = scene->remote->iova, .rkey = scene->remote->key } },
+	};
+
+	entry.wqe.sge[0] = whole(scene->local);
+	entry.wqe.sge[0].length = length;
+	if (opcode == SKIFF_WR_FETCH_ADD)
+		entry.wqe.remote.atomic.swap_add = 1;
+	if (scene->qp->settings.service == SKIFF_UD)
+		entry.wqe.datagram =
+			(struct skiff_wqe_datagram){ 0, scene->peer->transport.scope.qpn, QKEY };
+	return entry;
+}
+
+static inline void scene_post(const struct scene *scene, u8 opcode, u32 length)
+{
+	union send_entry entry = scene_request(scene, opcode, length);
+
+	qp_post_send(scene->qp, &entry);
+}
+
+static inline void scene_post_recv(const struct scene *scene, struct skiff_sge sge)
+{
+	union recv_entry entry = { .wqe.count = 1 };
+
+	entry.wqe.sge[0] = sge;
+	qp_post_recv(scene->peer, &entry);
+}
+
+static inline void check_all_succeeded(const struct qp *qp, u32 count)
+{
+	check_equal(qp->sent.count, count);
+	for (u32 i = 0; i < min(count, LOG_ENTRIES); i++)
+		check_equal(qp->sent.entries[i].status, IB_WC_SUCCESS);
+	check_equal(qp->transport.state, IB_QPS_RTS);
+	check_equal(qp->peer->transport.state, IB_QPS_RTS);
+}
+
+#endif

@@ -1,0 +1,169 @@
+/* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
+/*
+ * Two endpoints, a clock that jumps to the next deadline, and a link between them. All that
+ * happens follows from one seed.
+ */
+#ifndef SIM_H
+#define SIM_H
+
+#include "transport/packet.h"
+#include "transport/transport.h"
+
+#define MAX_QPS 8
+#define MAX_SGE 5
+#define MAX_INLINE (MAX_SGE * 16)
+#define MAX_RECVS 256
+#define LOG_ENTRIES 64
+#define QKEY 0x11223344
+#define US 1000ULL
+#define LATENCY (5 * US)
+#define NEVER UINT64_MAX
+
+#define REMOTE_ACCESS (IB_ACCESS_REMOTE_WRITE | IB_ACCESS_REMOTE_READ | IB_ACCESS_REMOTE_ATOMIC)
+#define ALL_ACCESS \
+	(REMOTE_ACCESS | IB_ACCESS_LOCAL_WRITE | IB_ACCESS_MW_BIND | IB_ACCESS_FLUSH_GLOBAL)
+
+#define check(condition) ((condition) ? (void)0 : fail(__FILE__, __LINE__, #condition, 0, 1))
+#define check_equal(got, wanted) compare(__FILE__, __LINE__, #got, got, wanted)
+
+union send_entry {
+	struct skiff_send_wqe wqe;
+	u8 bytes[sizeof(struct skiff_send_wqe) + MAX_INLINE];
+};
+
+union recv_entry {
+	struct skiff_recv_wqe wqe;
+	u8 bytes[sizeof(struct skiff_recv_wqe) + MAX_SGE * sizeof(struct skiff_sge)];
+};
+
+/* The first completions of one queue, and the count of all. */
+struct log {
+	u32 count;
+	struct skiff_completion entries[LOG_ENTRIES];
+};
+
+struct settings {
+	u8 service;
+	u8 mtu_shift;
+	u8 timeout;
+	u8 retry_count;
+	u8 rnr_retry;
+	u8 rnr_timer;
+	u8 max_rd_atomic;
+	u32 depth;
+	u32 psn;
+};
+
+struct qp {
+	struct skiff_transport transport;
+	struct qp *peer;
+	struct settings settings;
+	u32 released;
+	u64 turn_at;
+	u64 deadline;
+
+	union recv_entry recvs[MAX_RECVS];
+	u32 recvs_posted;
+	u32 recvs_taken;
+	int recv_error; /* what taking the next receive returns */
+
+	struct log sent;
+	struct log received;
+	u32 events[SIM_EVENT_TYPES];
+	struct flow *flow; /* the model that is told of completions, if any */
+};
+
+/* Chances are in percent. */
+struct link {
+	u32 direct; /* of a turn's requests going by function call */
+	u32 loss;
+	u32 duplication;
+	u32 delay;
+	u32 max_delay;
+	u32 max_train;
+	bool severed;
+	/* Sees each packet as it is sent, and may change it. Returns whether it goes on. */
+	bool (*filter)(u8 *packet, u32 *bytes);
+};
+
+struct world {
+	u64 now;
+	u64 random;
+	int budget;
+	struct link link;
+	u32 packets[SKIFF_OPS]; /* given to the link */
+	struct skiff_counters counters;
+	char domains[2];
+	u32 qp_count;
+	struct qp *qps[MAX_QPS];
+};
+
+extern struct world world;
+extern struct xarray keys;
+
+/* main.c */
+_Noreturn void fail(const char *file, int line, const char *what, u64 got, u64 wanted);
+void compare(const char *file, int line, const char *what, u64 got, u64 wanted);
+
+/* random.c */
+u64 random_word(void);
+u32 below(u32 limit);
+bool chance(u32 percent);
+void random_fill(void *buffer, size_t length);
+
+/* memory.c: all of it lasts until memory_release(). */
+void *allocate(size_t size);
+struct skiff_region *region_create(const struct qp *owner, enum skiff_region_kind kind);
+struct skiff_grant *memory_create(const struct qp *owner, u32 length, u32 access);
+void memory_read(const struct skiff_grant *memory, u32 offset, void *to, u32 length);
+void memory_write(const struct skiff_grant *memory, u32 offset, const void *from, u32 length);
+bool memory_holds(const struct skiff_grant *memory, u32 offset, const void *bytes, u32 length);
+void memory_forbid(const struct skiff_grant *memory);
+void memory_release(void);
+u32 list_create(const struct qp *owner, struct skiff_sge *list, const u8 *bytes, u32 length);
+bool list_holds(const struct skiff_sge *list, u32 count, const u8 *bytes, u32 length);
+
+static inline struct skiff_sge whole(const struct skiff_grant *memory)
+{
+	return (struct skiff_sge){ memory->iova, memory->length, memory->key };
+}
+
+/* host.c */
+extern const struct settings default_settings;
+struct qp *pair_create(const struct settings *settings);
+void pair_reconnect(struct qp *qp);
+void qp_set_state(struct qp *qp, enum ib_qp_state state);
+bool qp_has_room(const struct qp *qp);
+void qp_post_send(struct qp *qp, const union send_entry *entry);
+void qp_post_recv(struct qp *qp, const union recv_entry *entry);
+struct qp *qp_find(u32 qpn);
+void host_arrive(struct skiff_span *span, struct skiff_span *end);
+void run_until(u64 time);
+void run_until_idle(void);
+
+/* link.c */
+void link_send(struct skiff_span *span);
+void link_send_bytes(const u8 *packet, u32 bytes, u64 delay);
+u64 link_next_arrival(void);
+void link_deliver_train(void);
+void link_forget(u32 qpn);
+
+/* model.c */
+void model_sent(struct flow *flow, const struct skiff_completion *completion);
+void model_received(struct flow *flow, const struct skiff_completion *completion, bool solicited);
+
+struct test {
+	const char *name;
+	void (*run)(void);
+	u32 seeds;
+};
+
+#define TEST(function, seeds)              \
+	{                                  \
+#function, function, seeds \
+	}
+
+/* Each ends with an empty entry. */
+extern const struct test workload_tests[], error_tests[], recovery_tests[], hostile_tests[];
+
+#endif

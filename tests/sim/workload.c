@@ -1,0 +1,199 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+/* Random traffic on several connections at once, watched by the model. */
+
+#include "model.h"
+#include "transport/requester.h"
+
+enum {
+	FAULTY_LINK = 1 << 0,
+	STATE_CHANGES = 1 << 1,
+};
+
+/* Also after a reset, when memory is as the old connection left it. */
+static void start_flow(struct flow *flow)
+{
+	memset(&flow->broken, 0, offsetof(struct flow, target) - offsetof(struct flow, broken));
+	memory_read(flow->target, 0, flow->shadow, flow->target->length);
+	skiff_key_invalidate(&flow->qp->peer->transport.scope, flow->window->grant.key);
+	flow->window_state = WINDOW_FREE;
+}
+
+static void create_flow(struct qp *qp, bool perfect_link)
+{
+	struct flow *flow = allocate(sizeof(*flow));
+	const struct link *link = &world.link;
+	u32 mtu = 1U << qp->settings.mtu_shift, length;
+	bool reliable = qp->settings.service == SKIFF_RC, fast = chance(30);
+
+	qp->flow = flow;
+	flow->qp = qp;
+	flow->late_receives = chance(30);
+	flow->lossless = reliable || (perfect_link && !flow->late_receives);
+	flow->ordered = reliable || (!link->duplication && !link->delay && link->direct % 100 == 0);
+	flow->max_length = chance(2) ? 5 * SKIFF_SPAN_BYTES : (1 + below(4)) * mtu + 1;
+	if (qp->settings.service == SKIFF_UD)
+		flow->max_length = mtu;
+	qp->transport.requester.signal_all = chance(20);
+
+	length = flow->max_length + below(2 * mtu);
+	flow->target = memory_create(qp->peer, length, ALL_ACCESS);
+	flow->shadow = allocate(length);
+	random_fill(flow->shadow, length);
+	memory_write(flow->target, 0, flow->shadow, length);
+	flow->window = region_create(qp->peer, fast ? SKIFF_REGION_FAST : SKIFF_REGION_WINDOW_2);
+	flow->window->grant.blocks = flow->target->blocks;
+	flow->window_key = flow->window->grant.key;
+	qp->peer->transport.requester.kernel_client = fast;
+	start_flow(flow);
+}
+
+static void create_connection(bool perfect_link, bool needs_timer)
+{
+	struct settings settings = default_settings;
+	struct qp *qp;
+
+	settings.service = chance(70) ? SKIFF_RC : chance(60) ? SKIFF_UC : SKIFF_UD;
+	settings.mtu_shift = chance(50) ? 8 : 8 + below(5);
+	settings.timeout = needs_timer ? 8 + below(3) : 0;
+	settings.rnr_timer = 1 + below(12);
+	settings.max_rd_atomic = chance(80) ? below(6) : SKIFF_MAX_RD_ATOMIC;
+	settings.depth = 1U << below(8);
+	/* The wire's PSN wraps at 2^24, and the requester's own at 2^32. */
+	settings.psn = chance(50) ? random_word() : (chance(50) ? 0 : 1U << 24) - below(60);
+	qp = pair_create(&settings);
+	create_flow(qp, perfect_link);
+	create_flow(qp->peer, perfect_link);
+}
+
+static void spoil_link(struct link *link)
+{
+	link->loss = chance(75) ? below(chance(50) ? 5 : 30) : 0;
+	link->duplication = chance(50) ? below(20) : 0;
+	link->delay = chance(50) ? below(30) : 0;
+	link->max_delay = chance(50) ? 4 * LATENCY : 1500 * US;
+	link->direct = chance(15) ? 50 : 0;
+}
+
+static void provide_all_receives(void)
+{
+	for (u32 i = 0; i < world.qp_count; i++)
+		provide_receives(world.qps[i]->flow, world.qps[i]->flow->posted);
+}
+
+/* What has begun must finish, and nothing else may begin. */
+static void drain(struct qp *qp)
+{
+	struct skiff_requester *requester = &qp->transport.requester;
+	u32 events = qp->events[IB_EVENT_SQ_DRAINED], psn = requester->high_psn;
+
+	for (u32 index = requester->head; index != requester->tail; index++) {
+		const struct skiff_request *request = skiff_request_at(requester, index);
+
+		if (skiff_before(request->first_psn, requester->high_psn))
+			psn = skiff_request_end(request);
+	}
+	qp_set_state(qp, IB_QPS_SQD);
+	if (chance(50)) {
+		provide_all_receives();
+		run_until_idle();
+		check_equal(qp->events[IB_EVENT_SQ_DRAINED], events + 1);
+		check_equal(requester->acked_psn, psn);
+		check_equal(requester->high_psn, psn);
+	} else {
+		run_until(world.now + below(4 * LATENCY));
+	}
+	qp_set_state(qp, IB_QPS_RTS);
+}
+
+static void change_state(struct qp *qp)
+{
+	if (chance(30)) {
+		qp->settings.psn = random_word();
+		qp->peer->settings.psn = qp->settings.psn;
+		pair_reconnect(qp);
+		start_flow(qp->flow);
+		start_flow(qp->peer->flow);
+	} else if (chance(30)) {
+		qp->flow->broken = true;
+		qp->peer->flow->broken = true;
+		qp_set_state(qp, IB_QPS_ERR);
+	} else if (!qp->flow->broken) {
+		drain(qp);
+	}
+}
+
+static void act(struct qp *qp, unsigned int options)
+{
+	struct flow *flow = qp->flow;
+
+	for (u32 burst = 1 + below(chance(10) ? 24 : 4); burst; burst--)
+		if (qp_has_room(qp) && flow->posted < MAX_REQUESTS)
+			post_random_request(flow);
+	if (chance(60))
+		run_until(world.now + below(chance(85) ? 4 * LATENCY : 2000 * US));
+	if (chance(40))
+		provide_receives(flow, flow->posted - below(3) % (flow->posted + 1));
+	if ((options & STATE_CHANGES) && chance(15))
+		change_state(qp);
+}
+
+static void finish(void)
+{
+	provide_all_receives();
+	run_until_idle();
+	for (u32 i = 0; i < world.qp_count; i++)
+		model_finish(world.qps[i]->flow);
+	for (u32 i = 0; i < world.qp_count; i++) {
+		struct qp *qp = world.qps[i];
+
+		qp_set_state(qp, IB_QPS_ERR);
+		run_until_idle();
+		check_equal(qp->peer->flow->recvs_completed, qp->recvs_posted);
+	}
+}
+
+static void run_workload(unsigned int options)
+{
+	if (options & FAULTY_LINK)
+		spoil_link(&world.link);
+	world.link.max_train = 1 + below(64);
+	if (chance(50))
+		world.budget = 1 + below(chance(50) ? 600 : 20000);
+	for (u32 pairs = 1 + below(3); pairs; pairs--)
+		create_connection(!(options & FAULTY_LINK), options);
+	for (u32 actions = 1 + below(40); actions; actions--)
+		act(world.qps[below(world.qp_count)], options);
+	finish();
+}
+
+/* There is no timer here, so an ACK that is never asked for or never sent is a stall. */
+static void perfect_wire(void)
+{
+	run_workload(0);
+	check_equal(world.counters.value[SKIFF_COMPLETER_RETRY_ERR], 0);
+}
+
+static void direct_calls(void)
+{
+	world.link.direct = 100;
+	perfect_wire();
+}
+
+static void faulty_wire(void)
+{
+	run_workload(FAULTY_LINK);
+}
+
+static void state_changes(void)
+{
+	world.link.direct = chance(30) ? 100 : 0;
+	run_workload(STATE_CHANGES | (chance(50) ? FAULTY_LINK : 0));
+}
+
+const struct test workload_tests[] = {
+	TEST(perfect_wire, 500),
+	TEST(direct_calls, 500),
+	TEST(faulty_wire, 2000),
+	TEST(state_changes, 1000),
+	{},
+};
