@@ -1,0 +1,149 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+/* ICRC seeds and the CRC routines, against the kernel's crc32_le(). */
+
+#include <kunit/test.h>
+#include <linux/crc32.h>
+#include <linux/ip.h>
+#include <linux/ipv6.h>
+#include <linux/prandom.h>
+#include <linux/udp.h>
+
+#include "crc/crc.h"
+#include "crc/routine.h"
+#include "transport/icrc.h"
+
+#define MAX_LENGTH 4200
+
+static void fill(void *buffer, size_t length)
+{
+	struct rnd_state state;
+
+	prandom_seed_state(&state, length);
+	prandom_bytes_state(&state, buffer, length);
+}
+
+/* Three packets in a row have the same length, and so share a cached seed. */
+static u32 packet_bytes(u32 id)
+{
+	return 16 + id / (3 * 257) * 44;
+}
+
+static void ipv4_seeds(struct kunit *test)
+{
+	struct {
+		u8 route_header[8];
+		struct iphdr ip;
+		struct udphdr udp;
+	} headers;
+	struct skiff_icrc icrc;
+
+	fill(&headers, sizeof(headers));
+	skiff_icrc_prepare(&icrc, (u8 *)&headers + 8, true);
+	memset(headers.route_header, 0xff, 8);
+	headers.ip.tos = 0xff;
+	headers.ip.ttl = 0xff;
+	headers.ip.check = CSUM_MANGLED_0;
+	headers.udp.check = CSUM_MANGLED_0;
+	for (u32 id = 0; id <= U16_MAX; id += 257) {
+		headers.ip.id = htons(id ^ 0x5a);
+		headers.ip.tot_len = htons(28 + packet_bytes(id));
+		headers.udp.len = htons(8 + packet_bytes(id));
+		KUNIT_ASSERT_EQ(test, skiff_icrc_seed(&icrc, packet_bytes(id), id ^ 0x5a),
+				crc32_le(~0U, (u8 *)&headers, sizeof(headers)));
+	}
+}
+
+static void ipv6_seeds(struct kunit *test)
+{
+	struct {
+		u8 route_header[8];
+		struct ipv6hdr ip;
+		struct udphdr udp;
+	} headers;
+	struct skiff_icrc icrc;
+
+	fill(&headers, sizeof(headers));
+	headers.ip.version = 6;
+	skiff_icrc_prepare(&icrc, (u8 *)&headers + 8, false);
+	memset(headers.route_header, 0xff, 8);
+	memset(headers.ip.flow_lbl, 0xff, 3);
+	headers.ip.priority = 0xf;
+	headers.ip.hop_limit = 0xff;
+	headers.udp.check = CSUM_MANGLED_0;
+	for (u32 id = 0; id <= U16_MAX; id += 257) {
+		headers.udp.len = htons(8 + packet_bytes(id));
+		headers.ip.payload_len = headers.udp.len;
+		KUNIT_ASSERT_EQ(test, skiff_icrc_seed(&icrc, packet_bytes(id), id),
+				crc32_le(~0U, (u8 *)&headers, sizeof(headers)));
+	}
+}
+
+/* With no routine it goes through a section, and so through whichever was chosen at load. */
+static void compute(const struct skiff_crc_routine *routine, u8 *to, const u8 *from, u32 length,
+		    u32 *crcs)
+{
+	struct skiff_crc section;
+
+	local_bh_disable();
+	if (!routine) {
+		skiff_crc_open(&section);
+		crcs[0] = skiff_crc_update(&section, length, from, length);
+		crcs[1] = skiff_crc_copy(&section, length, to, from, length);
+		skiff_crc_close(&section);
+	} else if (skiff_fpu_try_begin()) {
+		crcs[0] = routine->update(length, from, length);
+		crcs[1] = routine->copy(length, to, from, length);
+		skiff_fpu_end();
+	}
+	local_bh_enable();
+}
+
+static void check_lengths(struct kunit *test, const struct skiff_crc_routine *routine, u32 length)
+{
+	u8 *source = kunit_kmalloc(test, MAX_LENGTH + 8, GFP_KERNEL);
+	u8 *to = kunit_kzalloc(test, MAX_LENGTH + 1, GFP_KERNEL);
+
+	KUNIT_ASSERT_TRUE(test, source && to);
+	fill(source, MAX_LENGTH + 8);
+	for (; length <= MAX_LENGTH; length += length < 300 ? 1 : 61) {
+		const u8 *from = source + length % 7;
+		u32 wanted = crc32_le(length, from, length), crcs[2] = { ~wanted, ~wanted };
+
+		compute(routine, to, from, length, crcs);
+		KUNIT_ASSERT_EQ_MSG(test, crcs[0], wanted, "%u bytes", length);
+		KUNIT_ASSERT_EQ_MSG(test, crcs[1], wanted, "%u bytes", length);
+		KUNIT_ASSERT_EQ(test, memcmp(to, from, length), 0);
+		KUNIT_ASSERT_EQ(test, to[length], 0);
+	}
+}
+
+static void sections(struct kunit *test)
+{
+	check_lengths(test, NULL, 0);
+}
+
+static void vector_routines(struct kunit *test)
+{
+	bool any = false;
+
+	for (int i = 0; i < SKIFF_CRC_ROUTINES; i++) {
+		if (!skiff_crc_routines[i].usable())
+			continue;
+		check_lengths(test, &skiff_crc_routines[i], SKIFF_CRC_VECTOR_MIN);
+		any = true;
+	}
+	if (!any)
+		kunit_skip(test, "this CPU runs none");
+}
+
+static struct kunit_case cases[] = {
+	KUNIT_CASE(ipv4_seeds),
+	KUNIT_CASE(ipv6_seeds),
+	KUNIT_CASE(sections),
+	KUNIT_CASE(vector_routines),
+	{},
+};
+
+static struct kunit_suite crc_suite = { .name = "skiff_crc", .test_cases = cases };
+
+kunit_test_suite(crc_suite);
