@@ -19,6 +19,10 @@ static inline uint64_t skiff_copy_sges(struct skiff_sge *to, const struct ibv_sg
 	uint64_t bytes = 0;
 
 	_Static_assert(sizeof(*to) == sizeof(*from), "an SGE is copied whole");
+	if (count == 1) {
+		memcpy(to, from, sizeof(*to));
+		return from->length;
+	}
 	for (size_t i = 0; i < count; i++) {
 		memcpy(&to[i], &from[i], sizeof(*to));
 		bytes += from[i].length;
@@ -26,56 +30,56 @@ static inline uint64_t skiff_copy_sges(struct skiff_sge *to, const struct ibv_sg
 	return bytes;
 }
 
-static inline void skiff_batch_fail(struct skiff_qp *qp, int err)
+static inline void skiff_batch_fail(struct skiff_batch *batch, int err)
 {
-	if (!qp->batch.error)
-		qp->batch.error = err;
-	qp->batch.wqe = NULL;
+	if (!batch->error)
+		batch->error = err;
+	batch->wqe = NULL;
 }
 
-static inline void skiff_batch_begin(struct skiff_qp *qp)
+static inline void skiff_batch_begin(struct skiff_qp *qp, struct skiff_batch *batch)
 {
 	skiff_lock(&qp->send_lock);
-	qp->batch = (struct skiff_batch){ .index = qp->send_ring.index };
+	*batch = (struct skiff_batch){ .index = qp->send_ring.index };
 	if (skiff_is_dead(qp->context))
-		qp->batch.error = EIO;
+		batch->error = EIO;
 	else if (unlikely(!(load_relaxed(&qp->send_ring.header->flags) & SKIFF_RING_OPEN)))
-		qp->batch.error = EINVAL;
+		batch->error = EINVAL;
 }
 
 /* Publishes the requests before @index, and drops the rest. */
-static inline int skiff_batch_end(struct skiff_qp *qp, uint32_t index)
+static inline int skiff_batch_end(struct skiff_qp *qp, struct skiff_batch *batch, uint32_t index)
 {
 	if (index == qp->send_ring.index) {
 		skiff_unlock(&qp->send_lock);
 		return 0;
 	}
 	skiff_ring_advance(&qp->send_ring, index);
-	return skiff_doorbell_ring_and_unlock(qp);
+	return skiff_doorbell_ring_and_unlock(qp, batch->weight);
 }
 
 /* Publishes the whole batch or, after an error, none of it. */
-static inline int skiff_batch_commit(struct skiff_qp *qp)
+static inline int skiff_batch_commit(struct skiff_qp *qp, struct skiff_batch *batch)
 {
-	int err = qp->batch.error;
+	int err = batch->error;
 
-	return skiff_batch_end(qp, err ? qp->send_ring.index : qp->batch.index) ?: err;
+	return skiff_batch_end(qp, batch, err ? qp->send_ring.index : batch->index) ?: err;
 }
 
 /* Returns the new request, which has no data yet, or NULL. */
-static inline struct skiff_send_wqe *skiff_build(struct skiff_qp *qp, uint64_t wr_id,
-						 unsigned int opcode, unsigned int flags)
+static inline struct skiff_send_wqe *skiff_build(struct skiff_qp *qp, struct skiff_batch *batch,
+						 uint64_t wr_id, unsigned int opcode,
+						 unsigned int flags)
 {
-	struct skiff_batch *batch = &qp->batch;
 	struct skiff_send_wqe *wqe;
 
 	if (unlikely(batch->error || opcode >= 32 || !(qp->opcodes >> opcode & 1) ||
 		     (flags & ~(SKIFF_SEND_FLAGS | IBV_SEND_INLINE)))) {
-		skiff_batch_fail(qp, EINVAL);
+		skiff_batch_fail(batch, EINVAL);
 		return NULL;
 	}
 	if (unlikely(!skiff_ring_has_room(&qp->send_ring, batch->index))) {
-		skiff_batch_fail(qp, ENOMEM);
+		skiff_batch_fail(batch, ENOMEM);
 		return NULL;
 	}
 
@@ -86,6 +90,7 @@ static inline struct skiff_send_wqe *skiff_build(struct skiff_qp *qp, uint64_t w
 		.flags = flags & SKIFF_SEND_FLAGS,
 	};
 	batch->wqe = wqe;
+	batch->weight += SKIFF_POST_WEIGHT;
 	return wqe;
 }
 
@@ -95,29 +100,29 @@ static inline void skiff_build_remote(struct skiff_send_wqe *wqe, uint32_t rkey,
 	wqe->remote.rkey = rkey;
 }
 
-static inline void skiff_build_datagram(struct skiff_qp *qp, struct ibv_ah *ah, uint32_t qpn,
-					uint32_t qkey)
+static inline void skiff_build_datagram(struct skiff_qp *qp, struct skiff_batch *batch,
+					struct ibv_ah *ah, uint32_t qpn, uint32_t qkey)
 {
-	if (!qp->batch.wqe || !ah || qp->verbs.qp.qp_type != IBV_QPT_UD) {
-		skiff_batch_fail(qp, EINVAL);
+	if (!batch->wqe || !ah || qp->verbs.qp.qp_type != IBV_QPT_UD) {
+		skiff_batch_fail(batch, EINVAL);
 		return;
 	}
-	qp->batch.wqe->datagram = (struct skiff_wqe_datagram){
+	batch->wqe->datagram = (struct skiff_wqe_datagram){
 		.ah = to_ah(ah)->number,
 		.qpn = qpn,
 		.qkey = qkey,
 	};
 }
 
-static inline void skiff_build_bind(struct skiff_qp *qp, const struct ibv_mw *mw,
+static inline void skiff_build_bind(struct skiff_batch *batch, const struct ibv_mw *mw,
 				    enum ibv_mw_type type, uint32_t new_rkey,
 				    const struct ibv_mw_bind_info *info)
 {
-	if (!qp->batch.wqe || !mw || mw->type != type || (info->length && !info->mr)) {
-		skiff_batch_fail(qp, EINVAL);
+	if (!batch->wqe || !mw || mw->type != type || (info->length && !info->mr)) {
+		skiff_batch_fail(batch, EINVAL);
 		return;
 	}
-	qp->batch.wqe->bind = (struct skiff_wqe_bind){
+	batch->wqe->bind = (struct skiff_wqe_bind){
 		.addr = info->addr,
 		.length = info->length,
 		.mr_lkey = info->mr ? info->mr->lkey : 0,
@@ -127,32 +132,34 @@ static inline void skiff_build_bind(struct skiff_qp *qp, const struct ibv_mw *mw
 	};
 }
 
-static inline void skiff_build_sges(struct skiff_qp *qp, const struct ibv_sge *list, size_t count)
+static inline void skiff_build_sges(struct skiff_qp *qp, struct skiff_batch *batch,
+				    const struct ibv_sge *list, size_t count)
 {
-	struct skiff_send_wqe *wqe = qp->batch.wqe;
+	struct skiff_send_wqe *wqe = batch->wqe;
 
 	if (unlikely(!wqe || count > qp->max_sge)) {
-		skiff_batch_fail(qp, EINVAL);
+		skiff_batch_fail(batch, EINVAL);
 		return;
 	}
 	wqe->count = count;
-	qp->batch.bytes += skiff_copy_sges(wqe->sge, list, count);
+	batch->weight += skiff_copy_sges(wqe->sge, list, count);
 }
 
 /* Adds to the request's inline data. */
-static inline void skiff_build_inline(struct skiff_qp *qp, const void *data, size_t length)
+static inline void skiff_build_inline(struct skiff_qp *qp, struct skiff_batch *batch,
+				      const void *data, size_t length)
 {
-	struct skiff_send_wqe *wqe = qp->batch.wqe;
+	struct skiff_send_wqe *wqe = batch->wqe;
 
 	if (unlikely(!wqe || length > qp->max_inline - wqe->count)) {
-		skiff_batch_fail(qp, EINVAL);
+		skiff_batch_fail(batch, EINVAL);
 		return;
 	}
 	if (length)
 		memcpy((char *)wqe->sge + wqe->count, data, length);
 	wqe->flags |= SKIFF_WR_INLINE;
 	wqe->count += length;
-	qp->batch.bytes += length;
+	batch->weight += length;
 }
 
 #endif

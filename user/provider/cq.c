@@ -50,7 +50,8 @@ static struct ibv_cq_ex *create_cq_ex(struct ibv_context *context, struct ibv_cq
 	    (flags & ~IBV_CREATE_CQ_ATTR_SINGLE_THREADED) ||
 	    (attr->wc_flags & ~(uint64_t)IBV_WC_STANDARD_FLAGS))
 		return skiff_fail(NULL, EOPNOTSUPP);
-	if ((attr->comp_mask & IBV_CQ_INIT_ATTR_MASK_PD) && (!pd || !to_pd(pd)->wrapped))
+	if ((attr->comp_mask & IBV_CQ_INIT_ATTR_MASK_PD) &&
+	    (!pd || pd->context != context || !to_pd(pd)->wrapped))
 		return skiff_fail(NULL, EINVAL);
 
 	cq = new_cq(context, attr->cqe, attr->channel, attr->comp_vector,

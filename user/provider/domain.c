@@ -21,6 +21,14 @@ void skiff_domain_put(struct ibv_pd *pd)
 		count_user(&to_pd(pd)->users, -1);
 }
 
+/* Frees an object of the domain, unless the device has refused to destroy it. */
+int skiff_leave_domain(int err, struct ibv_pd *pd, void *object)
+{
+	if (!err)
+		skiff_domain_put(pd);
+	return skiff_free_unless(err, object);
+}
+
 static struct ibv_pd *alloc_pd(struct ibv_context *context)
 {
 	struct skiff_pd *pd = calloc(1, sizeof(*pd));
@@ -107,12 +115,13 @@ static struct ibv_ah *create_ah(struct ibv_pd *pd, struct ibv_ah_attr *attr)
 	if (err)
 		return skiff_fail(ah, err);
 	ah->number = response.skiff.number;
+	skiff_domain_get(pd);
 	return &ah->ah;
 }
 
 static int destroy_ah(struct ibv_ah *ah)
 {
-	return skiff_free_unless(ibv_cmd_destroy_ah(ah), ah);
+	return skiff_leave_domain(ibv_cmd_destroy_ah(ah), ah->pd, ah);
 }
 
 void skiff_set_domain_ops(struct verbs_context_ops *ops)

@@ -9,11 +9,10 @@
 
 #include "doorbell.h"
 
-/* A post this large repays a kick of its own. */
-#define SMALL_POST_BYTES 4096
+/* A batch this heavy repays a kick of its own. */
+#define SMALL_WEIGHT (4096 + SKIFF_POST_WEIGHT)
 /* About one train. */
-#define MAX_DEFERRED_POSTS 64
-#define MAX_DEFERRED_BYTES (32 * 1024)
+#define MAX_DEFERRED_WEIGHT (64 * SKIFF_POST_WEIGHT)
 /* A run shorter than this saves less than its timer costs. */
 #define BURST_POSTS 4
 
@@ -23,10 +22,9 @@ int skiff_kick(struct skiff_context *context, unsigned long request, uint32_t do
 }
 
 /* A full fence. */
-static void ring_bell(struct skiff_context *context, uint32_t doorbell)
+static void ring_bell(struct skiff_qp *qp)
 {
-	__atomic_fetch_or(&context->page->bells[doorbell / 32], 1U << doorbell % 32,
-			  __ATOMIC_SEQ_CST);
+	__atomic_fetch_or(qp->bell_word, qp->bell_bit, __ATOMIC_SEQ_CST);
 }
 
 static bool kick_if_rung(struct skiff_context *context, uint32_t doorbell)
@@ -60,16 +58,20 @@ void skiff_doorbell_cq_disarmed(struct skiff_context *context)
 }
 
 /* A CQ looks after one QP at a time, and the one that makes way is served now. */
-static void leave_to_poll(struct skiff_qp *qp, struct ibv_cq *ibv)
+static void leave_to_poll(struct skiff_qp *qp, struct skiff_cq *cq)
 {
-	struct skiff_cq *cq = to_cq(ibv);
-	uint32_t other;
+	uint32_t other = exchange(&cq->deferred, qp->doorbell + 1);
 
-	if (load_relaxed(&cq->deferred) == qp->doorbell + 1)
-		return;
-	other = exchange(&cq->deferred, qp->doorbell + 1);
-	if (other)
+	if (other && other != qp->doorbell + 1)
 		kick_if_rung(qp->context, other - 1);
+}
+
+/* The first deferred post of a run tells those who might have to serve it early. */
+static __attribute__((noinline)) void announce_deferral(struct skiff_qp *qp)
+{
+	exchange(&qp->context->deferring, 1);
+	leave_to_poll(qp, to_cq(qp->verbs.qp.send_cq));
+	leave_to_poll(qp, to_cq(qp->verbs.qp.recv_cq));
 }
 
 static bool is_watched(const struct skiff_qp *qp)
@@ -81,45 +83,39 @@ static bool try_to_defer(struct skiff_qp *qp)
 {
 	struct skiff_context *context = qp->context;
 
-	if (qp->send_ring.index - qp->run.kicked_index >= MAX_DEFERRED_POSTS ||
-	    qp->run.unkicked_bytes >= MAX_DEFERRED_BYTES || !is_watched(qp))
+	if (qp->run.unkicked >= MAX_DEFERRED_WEIGHT || !is_watched(qp))
 		return false;
 
-	ring_bell(context, qp->doorbell);
+	ring_bell(qp);
+	if (unlikely(!load_ordered(&context->deferring) ||
+		     load_relaxed(&to_cq(qp->verbs.qp.send_cq)->deferred) != qp->doorbell + 1 ||
+		     load_relaxed(&to_cq(qp->verbs.qp.recv_cq)->deferred) != qp->doorbell + 1))
+		announce_deferral(qp);
 	/* Either whoever arms a CQ sees the bell, or we see the CQ armed. */
-	if (!load_ordered(&context->deferring))
-		exchange(&context->deferring, 1);
-	if (load_ordered(&context->armed_cqs) || !is_watched(qp))
-		return false;
-
-	leave_to_poll(qp, qp->verbs.qp.send_cq);
-	leave_to_poll(qp, qp->verbs.qp.recv_cq);
-	return true;
+	return !load_ordered(&context->armed_cqs) && is_watched(qp);
 }
 
 /* Returns the kick that the batch needs, or 0. */
-static unsigned long choose_kick(struct skiff_qp *qp)
+static unsigned long choose_kick(struct skiff_qp *qp, uint64_t weight)
 {
 	uint32_t polls = load_relaxed(&to_cq(qp->verbs.qp.send_cq)->polls) +
 			 load_relaxed(&to_cq(qp->verbs.qp.recv_cq)->polls);
-	bool small = qp->batch.bytes <= SMALL_POST_BYTES;
+	bool small = weight <= SMALL_WEIGHT;
 	struct skiff_run *run = &qp->run;
 
 	if (run->polls_seen != polls) {
+		/* The first post of a run may be the only one, so it never waits. */
 		run->polls_seen = polls;
 		run->previous_length = run->length;
-		run->length = 0;
+		run->length = 1;
+	} else {
+		run->length += run->length < BURST_POSTS;
+		run->unkicked += weight;
+		if (small && try_to_defer(qp))
+			return 0;
 	}
-	if (run->length < BURST_POSTS)
-		run->length++;
-	run->unkicked_bytes += qp->batch.bytes;
 
-	/* The first post of a run may be the only one, so it never waits. */
-	if (run->length > 1 && small && try_to_defer(qp))
-		return 0;
-
-	run->kicked_index = qp->send_ring.index;
-	run->unkicked_bytes = 0;
+	run->unkicked = 0;
 	if (small && (run->length == BURST_POSTS || run->previous_length == BURST_POSTS) &&
 	    !load_relaxed(&qp->context->armed_cqs))
 		return SKIFF_KICK_BURST;
@@ -132,14 +128,14 @@ static bool leave_to_engine(struct skiff_qp *qp)
 
 	if (!load_relaxed(polled))
 		return false;
-	ring_bell(qp->context, qp->doorbell);
+	ring_bell(qp);
 	return load_ordered(polled);
 }
 
-/* The batch has been published. Other threads may post while this one is in the kernel. */
-int skiff_doorbell_ring_and_unlock(struct skiff_qp *qp)
+/* A batch has been published. Other threads may post while this one is in the kernel. */
+int skiff_doorbell_ring_and_unlock(struct skiff_qp *qp, uint64_t weight)
 {
-	unsigned long request = leave_to_engine(qp) ? 0 : choose_kick(qp);
+	unsigned long request = leave_to_engine(qp) ? 0 : choose_kick(qp, weight);
 
 	skiff_unlock(&qp->send_lock);
 	return request ? skiff_kick(qp->context, request, qp->doorbell) : 0;

@@ -14,21 +14,31 @@ static struct ibv_mr *reg_mr(struct ibv_pd *pd, void *addr, size_t length, uint6
 		return NULL;
 	err = ibv_cmd_reg_mr(pd, addr, length, iova, access, mr, COMMAND(reg_mr),
 			     RESPONSE(response));
-	return err ? skiff_fail(mr, err) : &mr->mr;
+	if (err)
+		return skiff_fail(mr, err);
+	skiff_domain_get(pd);
+	return &mr->mr;
 }
 
 static int rereg_mr(struct verbs_mr *mr, int flags, struct ibv_pd *pd, void *addr, size_t length,
 		    int access)
 {
 	struct ib_uverbs_rereg_mr_resp response;
+	struct ibv_pd *old = mr->mr.pd;
+	int err;
 
-	return ibv_cmd_rereg_mr(mr, flags, addr, length, (uintptr_t)addr, access, pd,
-				COMMAND(rereg_mr), RESPONSE(response));
+	err = ibv_cmd_rereg_mr(mr, flags, addr, length, (uintptr_t)addr, access, pd,
+			       COMMAND(rereg_mr), RESPONSE(response));
+	if (!err && (flags & IBV_REREG_MR_CHANGE_PD)) {
+		skiff_domain_get(pd);
+		skiff_domain_put(old);
+	}
+	return err;
 }
 
 static int dereg_mr(struct verbs_mr *mr)
 {
-	return skiff_free_unless(ibv_cmd_dereg_mr(mr), mr);
+	return skiff_leave_domain(ibv_cmd_dereg_mr(mr), mr->mr.pd, mr);
 }
 
 static struct ibv_mw *alloc_mw(struct ibv_pd *pd, enum ibv_mw_type type)
@@ -40,12 +50,15 @@ static struct ibv_mw *alloc_mw(struct ibv_pd *pd, enum ibv_mw_type type)
 	if (!mw)
 		return NULL;
 	err = ibv_cmd_alloc_mw(pd, type, mw, COMMAND(alloc_mw), RESPONSE(response));
-	return err ? skiff_fail(mw, err) : mw;
+	if (err)
+		return skiff_fail(mw, err);
+	skiff_domain_get(pd);
+	return mw;
 }
 
 static int dealloc_mw(struct ibv_mw *mw)
 {
-	return skiff_free_unless(ibv_cmd_dealloc_mw(mw), mw);
+	return skiff_leave_domain(ibv_cmd_dealloc_mw(mw), mw->pd, mw);
 }
 
 void skiff_set_mr_ops(struct verbs_context_ops *ops)

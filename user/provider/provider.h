@@ -23,7 +23,7 @@
 
 /* It does nothing where the program has promised that one thread at a time uses the object. */
 struct skiff_lock {
-	pthread_spinlock_t spin;
+	uint32_t held; /* atomic */
 	bool needed;
 };
 
@@ -59,7 +59,7 @@ struct skiff_pd {
 	struct ibv_pd pd;
 	struct skiff_pd *wrapped;
 	struct skiff_td *td;
-	uint32_t users; /* atomic: a PD's parent domains, or a parent domain's queues */
+	uint32_t users; /* atomic: a PD's parent domains, or a parent domain's objects */
 };
 
 /* Fixed. */
@@ -102,12 +102,14 @@ struct skiff_srq {
 	size_t map_size; /* under the queue's lock */
 };
 
+#define SKIFF_POST_WEIGHT 512
+
 /* The requests between taking the send lock and dropping it. */
 struct skiff_batch {
 	struct skiff_send_wqe *wqe; /* the newest */
 	uint32_t index; /* the one after it */
 	int error;
-	uint64_t bytes;
+	uint64_t weight; /* the bytes, and SKIFF_POST_WEIGHT for each request */
 };
 
 /* The posts since the QP's CQs were last polled. */
@@ -115,8 +117,7 @@ struct skiff_run {
 	uint32_t polls_seen;
 	uint32_t length;
 	uint32_t previous_length;
-	uint32_t kicked_index; /* entries from here on have not been kicked for */
-	uint64_t unkicked_bytes;
+	uint64_t unkicked; /* the weight of what has been posted since the last kick */
 };
 
 struct skiff_qp {
@@ -125,6 +126,8 @@ struct skiff_qp {
 	/* Fixed. */
 	struct skiff_context *context;
 	size_t map_size;
+	uint32_t *bell_word;
+	uint32_t bell_bit;
 	uint32_t doorbell;
 	uint32_t opcodes; /* a bit for each that it can post */
 	uint32_t max_sge;
@@ -132,7 +135,7 @@ struct skiff_qp {
 
 	_Alignas(CACHE_LINE) struct skiff_lock send_lock; /* guards up to @run */
 	struct skiff_ring send_ring;
-	struct skiff_batch batch;
+	struct skiff_batch batch; /* of ibv_wr_*() */
 	struct skiff_run run;
 
 	_Alignas(CACHE_LINE) struct skiff_recv_queue recv_queue;
@@ -153,19 +156,20 @@ static inline struct skiff_context *to_context(struct ibv_context *context)
 static inline void skiff_lock_init(struct skiff_lock *lock, bool needed)
 {
 	lock->needed = needed;
-	pthread_spin_init(&lock->spin, PTHREAD_PROCESS_PRIVATE);
 }
 
+void skiff_lock_contended(struct skiff_lock *lock);
+
+/* Inline, because calls to pthread_spin_lock() were a fifth of a post. */
 static inline void skiff_lock(struct skiff_lock *lock)
 {
-	if (lock->needed)
-		pthread_spin_lock(&lock->spin);
+	if (lock->needed && unlikely(__atomic_exchange_n(&lock->held, 1, __ATOMIC_ACQUIRE)))
+		skiff_lock_contended(lock);
 }
 
 static inline void skiff_unlock(struct skiff_lock *lock)
 {
-	if (lock->needed)
-		pthread_spin_unlock(&lock->spin);
+	store_release(&lock->held, 0);
 }
 
 static inline void *skiff_ring_entry(const struct skiff_ring *ring, uint32_t index)
@@ -224,6 +228,7 @@ int skiff_ring_map(struct skiff_ring *ring, struct ibv_context *context,
 void skiff_set_domain_ops(struct verbs_context_ops *ops);
 void skiff_domain_get(struct ibv_pd *pd);
 void skiff_domain_put(struct ibv_pd *pd);
+int skiff_leave_domain(int err, struct ibv_pd *pd, void *object);
 
 static inline bool skiff_domain_needs_locks(struct ibv_pd *pd)
 {

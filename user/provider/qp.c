@@ -108,6 +108,8 @@ static struct ibv_qp *create_qp_ex(struct ibv_context *context, struct ibv_qp_in
 
 	attr->cap = plain.cap;
 	qp->context = to_context(context);
+	qp->bell_word = &qp->context->page->bells[qp->doorbell / 32];
+	qp->bell_bit = 1U << qp->doorbell % 32;
 	qp->opcodes = opcodes_of(attr->qp_type);
 	qp->max_sge = attr->cap.max_send_sge;
 	qp->max_inline = attr->cap.max_inline_data;

@@ -3,20 +3,22 @@
 
 #include "builder.h"
 
-static inline void build_payload(struct skiff_qp *qp, const struct ibv_send_wr *wr)
+static __always_inline void build_payload(struct skiff_qp *qp, struct skiff_batch *batch,
+					  const struct ibv_send_wr *wr)
 {
 	if (!(wr->send_flags & IBV_SEND_INLINE) || (uint32_t)wr->num_sge > qp->max_sge) {
-		skiff_build_sges(qp, wr->sg_list, wr->num_sge);
+		skiff_build_sges(qp, batch, wr->sg_list, wr->num_sge);
 		return;
 	}
 	for (int i = 0; i < wr->num_sge; i++)
-		skiff_build_inline(qp, (void *)(uintptr_t)wr->sg_list[i].addr,
+		skiff_build_inline(qp, batch, (void *)(uintptr_t)wr->sg_list[i].addr,
 				   wr->sg_list[i].length);
 }
 
-static inline void build_request(struct skiff_qp *qp, const struct ibv_send_wr *wr)
+static __always_inline void build_request(struct skiff_qp *qp, struct skiff_batch *batch,
+					  const struct ibv_send_wr *wr)
 {
-	struct skiff_send_wqe *wqe = skiff_build(qp, wr->wr_id, wr->opcode, wr->send_flags);
+	struct skiff_send_wqe *wqe = skiff_build(qp, batch, wr->wr_id, wr->opcode, wr->send_flags);
 
 	if (!wqe)
 		return;
@@ -27,19 +29,19 @@ static inline void build_request(struct skiff_qp *qp, const struct ibv_send_wr *
 	case SKIFF_WR_WRITE_WITH_IMM:
 	case SKIFF_WR_ATOMIC_WRITE:
 		skiff_build_remote(wqe, wr->wr.rdma.rkey, wr->wr.rdma.remote_addr);
-		build_payload(qp, wr);
+		build_payload(qp, batch, wr);
 		break;
 	case SKIFF_WR_SEND:
 	case SKIFF_WR_SEND_WITH_IMM:
 	case SKIFF_WR_SEND_WITH_INV:
 		if (qp->verbs.qp.qp_type == IBV_QPT_UD)
-			skiff_build_datagram(qp, wr->wr.ud.ah, wr->wr.ud.remote_qpn,
+			skiff_build_datagram(qp, batch, wr->wr.ud.ah, wr->wr.ud.remote_qpn,
 					     wr->wr.ud.remote_qkey);
-		build_payload(qp, wr);
+		build_payload(qp, batch, wr);
 		break;
 	case SKIFF_WR_READ:
 		skiff_build_remote(wqe, wr->wr.rdma.rkey, wr->wr.rdma.remote_addr);
-		skiff_build_sges(qp, wr->sg_list, wr->num_sge);
+		skiff_build_sges(qp, batch, wr->sg_list, wr->num_sge);
 		break;
 	case SKIFF_WR_COMPARE_SWAP:
 	case SKIFF_WR_FETCH_ADD:
@@ -50,31 +52,32 @@ static inline void build_request(struct skiff_qp *qp, const struct ibv_send_wr *
 			wqe->remote.atomic.swap_add = wr->wr.atomic.swap;
 			wqe->remote.atomic.compare = wr->wr.atomic.compare_add;
 		}
-		skiff_build_sges(qp, wr->sg_list, wr->num_sge);
+		skiff_build_sges(qp, batch, wr->sg_list, wr->num_sge);
 		break;
 	case SKIFF_WR_BIND_MW:
-		skiff_build_bind(qp, wr->bind_mw.mw, IBV_MW_TYPE_2, wr->bind_mw.rkey,
+		skiff_build_bind(batch, wr->bind_mw.mw, IBV_MW_TYPE_2, wr->bind_mw.rkey,
 				 &wr->bind_mw.bind_info);
 		break;
 	case SKIFF_WR_LOCAL_INV:
 		break;
 	default:
 		/* An ibv_send_wr has no place for the operands of a FLUSH. */
-		skiff_batch_fail(qp, EINVAL);
+		skiff_batch_fail(batch, EINVAL);
 	}
 }
 
 int skiff_post_send(struct ibv_qp *ibv, struct ibv_send_wr *first, struct ibv_send_wr **bad)
 {
 	struct skiff_qp *qp = to_qp(ibv);
+	struct skiff_batch batch;
 	int err = 0, kick_err;
 	uint32_t built;
 
-	skiff_batch_begin(qp);
-	built = qp->batch.index;
+	skiff_batch_begin(qp, &batch);
+	built = batch.index;
 	for (struct ibv_send_wr *wr = first; wr; wr = wr->next, built++) {
-		build_request(qp, wr);
-		err = qp->batch.error;
+		build_request(qp, &batch, wr);
+		err = batch.error;
 		if (unlikely(err)) {
 			*bad = wr;
 			break;
@@ -82,7 +85,7 @@ int skiff_post_send(struct ibv_qp *ibv, struct ibv_send_wr *first, struct ibv_se
 	}
 
 	/* A kick fails only if the device has gone, and then none of them will complete. */
-	kick_err = skiff_batch_end(qp, built);
+	kick_err = skiff_batch_end(qp, &batch, built);
 	if (unlikely(kick_err))
 		*bad = first;
 	return kick_err ?: err;
@@ -92,12 +95,13 @@ int skiff_bind_mw(struct ibv_qp *ibv, struct ibv_mw *mw, struct ibv_mw_bind *bin
 {
 	uint32_t rkey = ibv_inc_rkey(mw->rkey);
 	struct skiff_qp *qp = to_qp(ibv);
+	struct skiff_batch batch;
 	int err;
 
-	skiff_batch_begin(qp);
-	skiff_build(qp, bind->wr_id, SKIFF_WR_BIND_MW, bind->send_flags);
-	skiff_build_bind(qp, mw, IBV_MW_TYPE_1, rkey, &bind->bind_info);
-	err = skiff_batch_commit(qp);
+	skiff_batch_begin(qp, &batch);
+	skiff_build(qp, &batch, bind->wr_id, SKIFF_WR_BIND_MW, bind->send_flags);
+	skiff_build_bind(&batch, mw, IBV_MW_TYPE_1, rkey, &bind->bind_info);
+	err = skiff_batch_commit(qp, &batch);
 	if (!err)
 		mw->rkey = rkey;
 	return err;
