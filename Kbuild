@@ -3,7 +3,7 @@
 obj-m := rdma_skiff.o
 
 rdma_skiff-y := \
-	$(addprefix kernel/mem/, access.o cursor.o hold.o region.o) \
+	$(addprefix kernel/mem/, access.o cursor.o hold.o region.o table.o) \
 	$(addprefix kernel/transport/, icrc.o messages.o packet.o recovery.o replies.o request.o \
 		requester.o responder.o) \
 	$(addprefix kernel/net/, address.o output.o path.o pool.o receive.o socket.o train.o) \

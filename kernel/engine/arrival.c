@@ -113,7 +113,8 @@ void skiff_engine_arrive(struct skiff_arrival *arrival)
 	struct skiff_span *span = arrival->spans, *end = span + arrival->count;
 	struct skiff_cpu *cpu = this_cpu_ptr(skiff_cpus);
 
-	cpu->turn.reply_budget = SKIFF_TURN_BUDGET;
+	if (!arrival->continued)
+		cpu->turn.reply_budget = SKIFF_TURN_BUDGET;
 	if (!arrival->local) {
 		receive_datagrams(cpu, arrival, NULL, span, end);
 	} else {

@@ -25,24 +25,29 @@ static struct skiff_qp *lock_peer(struct skiff_qp *qp, enum skiff_counter *drop)
 }
 
 /* Returns how many packets' worth came back. */
-static u32 pull_replies(struct skiff_turn *turn, struct skiff_qp *qp, struct skiff_qp *peer)
+static u32 pull_replies(struct skiff_cpu *cpu, struct skiff_qp *qp, struct skiff_qp *peer)
 {
-	struct skiff_span reply;
+	struct skiff_span *reply = &cpu->reply;
+	struct skiff_turn *turn = &cpu->turn;
 	u32 packets = 0;
 
 	/* The requester has paid for what it asked to read. */
 	turn->reply_budget = SKIFF_SPAN_BYTES;
-	while (skiff_responder_next(&peer->transport, turn, &reply)) {
-		packets += reply.packets;
-		skiff_requester_receive(&qp->transport, turn, &reply);
+	while (skiff_responder_next(&peer->transport, turn, reply)) {
+		packets += reply->packets;
+		skiff_requester_receive(&qp->transport, turn, reply);
+		/* An ACK is the last that is owed, and has no memory open. */
+		if (reply->op == SKIFF_OP_ACK)
+			return packets;
 	}
 	if (unlikely(skiff_responder_owes(&peer->transport)))
 		skiff_qp_defer(peer);
 	return packets;
 }
 
-static void send_direct(struct skiff_turn *turn, struct skiff_qp *qp, struct skiff_span *span)
+static void send_direct(struct skiff_cpu *cpu, struct skiff_qp *qp, struct skiff_span *span)
 {
+	struct skiff_turn *turn = &cpu->turn;
 	const struct skiff_route *route = &qp->request_route;
 	u32 sent = 0, returned = 0;
 	enum skiff_counter drop;
@@ -54,7 +59,7 @@ static void send_direct(struct skiff_turn *turn, struct skiff_qp *qp, struct ski
 			continue;
 		skiff_responder_receive(&peer->transport, turn, span);
 		if (skiff_responder_owes(&peer->transport))
-			returned += pull_replies(turn, qp, peer);
+			returned += pull_replies(cpu, qp, peer);
 	} while (skiff_requester_next(&qp->transport, turn, span));
 
 	if (peer)
@@ -80,13 +85,13 @@ static void send_by_wire(struct skiff_cpu *cpu, struct skiff_qp *qp, struct skif
 
 void skiff_send_requests(struct skiff_cpu *cpu, struct skiff_qp *qp)
 {
-	struct skiff_span span;
+	struct skiff_span *span = &cpu->request;
 
-	if (!skiff_requester_next(&qp->transport, &cpu->turn, &span))
+	if (!skiff_requester_next(&qp->transport, &cpu->turn, span))
 		return;
 	skiff_route_resolve(&qp->request_route, &skiff_qp_device(qp)->nic, &qp->path);
 	if (qp->request_route.peer)
-		send_direct(&cpu->turn, qp, &span);
+		send_direct(cpu, qp, span);
 	else
-		send_by_wire(cpu, qp, &span);
+		send_by_wire(cpu, qp, span);
 }

@@ -58,7 +58,7 @@ static enum ib_wc_status send_datagram(struct skiff_cpu *cpu, struct skiff_qp *q
 				       struct skiff_span *span)
 {
 	struct skiff_device *device = skiff_qp_device(qp);
-	const struct skiff_av *av = xa_load(&device->ahs.entries, span->ah);
+	const struct skiff_av *av = xa_load(&device->ahs, span->ah);
 	struct skiff_route *route = &qp->request_route;
 
 	if (!av || av->pd != qp->ib.pd)
@@ -87,10 +87,10 @@ static enum ib_wc_status send_datagram(struct skiff_cpu *cpu, struct skiff_qp *q
 
 void skiff_send_datagrams(struct skiff_cpu *cpu, struct skiff_qp *qp)
 {
-	struct skiff_span span;
+	struct skiff_span *span = &cpu->request;
 
-	while (skiff_requester_next(&qp->transport, &cpu->turn, &span)) {
-		enum ib_wc_status status = send_datagram(cpu, qp, &span);
+	while (skiff_requester_next(&qp->transport, &cpu->turn, span)) {
+		enum ib_wc_status status = send_datagram(cpu, qp, span);
 
 		/* The datagrams before it have completed, so it is the oldest request. */
 		if (status)

@@ -7,6 +7,7 @@
 #include <rdma/ib_verbs.h>
 
 #include "engine/ring.h"
+#include "mem/table.h"
 #include "net/address.h"
 
 #define SKIFF_PORT 1
@@ -25,19 +26,14 @@ enum skiff_quota {
 	SKIFF_QUOTAS,
 };
 
-/* Objects by number, read in a hold. Numbers go round, so that none is used again soon. */
-struct skiff_table {
-	struct xarray entries;
-	u32 next; /* under the xarray's lock */
-};
-
 struct skiff_device {
 	struct ib_device ib;
 	struct skiff_nic nic;
 
 	struct skiff_table qps;
 	struct skiff_table keys;
-	struct skiff_table ahs;
+	struct xarray ahs; /* not a table, because AHs come and go with interrupts off */
+	u32 next_ah; /* under its lock */
 
 	/* Written under RTNL, and read without it. */
 	u32 datagram_bytes;
@@ -59,7 +55,7 @@ struct skiff_context {
 	struct ib_ucontext ib;
 	struct skiff_shared memory;
 	struct skiff_doorbell_page *page;
-	struct xarray qps; /* by doorbell slot, read in a hold */
+	struct skiff_table qps; /* by doorbell slot */
 	atomic_t slots; /* above every slot that was ever used */
 	u32 next_bell; /* where to go on serving; a hint that needs no lock */
 

@@ -9,30 +9,16 @@ static_assert(SKIFF_MAX_QP <= SKIFF_DOORBELLS);
 int skiff_doorbell_reserve(struct skiff_qp *qp)
 {
 	struct skiff_context *context = qp->context;
-	int slots, err;
-	u32 slot;
+	int slot = skiff_table_reserve(&context->qps, 0, SKIFF_DOORBELLS - 1), slots;
 
-	err = xa_alloc(&context->qps, &slot, NULL, XA_LIMIT(0, SKIFF_DOORBELLS - 1),
-		       GFP_KERNEL_ACCOUNT);
-	if (err)
-		return err;
+	if (slot < 0)
+		return slot;
 	qp->doorbell = slot % SKIFF_BELL_LINES * SKIFF_BELLS_PER_LINE + slot / SKIFF_BELL_LINES;
 
 	slots = atomic_read(&context->slots);
 	while (slots <= slot && !atomic_try_cmpxchg(&context->slots, &slots, slot + 1))
 		;
 	return 0;
-}
-
-/* Storing over a reservation needs no memory. */
-void skiff_doorbell_publish(struct skiff_qp *qp)
-{
-	xa_store(&qp->context->qps, skiff_doorbell_slot(qp->doorbell), qp, GFP_KERNEL);
-}
-
-void skiff_doorbell_release(struct skiff_qp *qp)
-{
-	xa_erase(&qp->context->qps, skiff_doorbell_slot(qp->doorbell));
 }
 
 /* A scan takes the first word of every line, then the second, for as far as slots are in use. */
@@ -66,7 +52,7 @@ static bool find_rung(const struct skiff_context *context, u32 *position, u32 *d
 /* Returns the cost. A process can ring a bell that has no QP. */
 static int serve(struct skiff_context *context, u32 doorbell)
 {
-	struct skiff_qp *qp = xa_load(&context->qps, skiff_doorbell_slot(doorbell));
+	struct skiff_qp *qp = skiff_doorbell_qp(context, doorbell);
 
 	if (qp)
 		return SKIFF_SPAN_COST + skiff_qp_run(qp);

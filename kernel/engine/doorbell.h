@@ -16,6 +16,12 @@ static inline u32 skiff_doorbell_slot(u32 doorbell)
 	return doorbell % SKIFF_BELLS_PER_LINE * SKIFF_BELL_LINES + doorbell / SKIFF_BELLS_PER_LINE;
 }
 
+/* In a hold. */
+static inline struct skiff_qp *skiff_doorbell_qp(const struct skiff_context *context, u32 doorbell)
+{
+	return skiff_table_find(&context->qps, skiff_doorbell_slot(doorbell));
+}
+
 static inline atomic_t *skiff_doorbell_word(const struct skiff_context *context, u32 doorbell)
 {
 	return (atomic_t *)&context->page->bells[doorbell / 32];
@@ -39,8 +45,6 @@ static inline bool skiff_doorbell_answer(struct skiff_context *context, u32 door
 }
 
 int skiff_doorbell_reserve(struct skiff_qp *qp);
-void skiff_doorbell_publish(struct skiff_qp *qp);
-void skiff_doorbell_release(struct skiff_qp *qp);
 
 enum skiff_served {
 	SKIFF_SERVED_NOTHING,

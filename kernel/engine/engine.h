@@ -12,7 +12,12 @@
 /* One per CPU, used in a hold. */
 struct skiff_cpu {
 	struct skiff_turn turn;
+	struct skiff_span request;
+	struct skiff_span reply;
 	struct skiff_train train;
+	/* What timers may still do before @timer_period_end. Any number can be due at once. */
+	int timer_budget;
+	u64 timer_period_end;
 	/* Flushing takes locks in the wrong order, so it waits here until they are dropped. */
 	unsigned int failed_count;
 	struct skiff_qp *failed[SKIFF_FAILED_QPS];

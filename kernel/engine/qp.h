@@ -96,7 +96,7 @@ static inline struct skiff_device *skiff_qp_device(const struct skiff_qp *qp)
 /* In a hold. */
 static inline struct skiff_qp *skiff_qp_find(const struct skiff_nic *nic, u32 qpn)
 {
-	return xa_load(&container_of(nic, struct skiff_device, nic)->qps.entries, qpn);
+	return skiff_table_find(&container_of(nic, struct skiff_device, nic)->qps, qpn);
 }
 
 /* Whether the QP listens to what came from @source to @local. Under either lock. */

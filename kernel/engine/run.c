@@ -87,16 +87,16 @@ void skiff_run_requester(struct skiff_cpu *cpu, struct skiff_qp *qp, int budget)
 void skiff_send_replies(struct skiff_cpu *cpu, struct skiff_qp *qp)
 {
 	struct skiff_route *route = &qp->reply_route;
-	struct skiff_span span;
+	struct skiff_span *span = &cpu->reply;
 
 	lockdep_assert_held(&qp->responder_lock);
 	if (!cpu->train.route)
 		skiff_route_resolve(route, &skiff_qp_device(qp)->nic, &qp->path);
-	while (skiff_responder_next(&qp->transport, &cpu->turn, &span)) {
+	while (skiff_responder_next(&qp->transport, &cpu->turn, span)) {
 		if (route->local)
-			skiff_train_add(&cpu->train, route, &qp->path, &span);
+			skiff_train_add(&cpu->train, route, &qp->path, span);
 		else
-			skiff_count(qp->transport.counters, SKIFF_DROP_NO_ROUTE, span.packets);
+			skiff_count(qp->transport.counters, SKIFF_DROP_NO_ROUTE, span->packets);
 	}
 }
 

@@ -8,6 +8,7 @@
 
 /* Leaves the interrupt some of the time that the ABI promises. */
 #define WATCH_NS (SKIFF_BURST_MAX_NS * 9 / 10)
+#define BUDGET_PERIOD_NS NSEC_PER_MSEC
 #define MAX_BACKOFF 1023
 #define STREAM_POSTS 16
 
@@ -70,6 +71,11 @@ static void run_due(struct skiff_qp *qp)
 	struct skiff_cpu *cpu = this_cpu_ptr(skiff_cpus);
 	u64 now = ktime_get_ns();
 
+	if (now >= cpu->timer_period_end) {
+		cpu->timer_period_end = now + BUDGET_PERIOD_NS;
+		cpu->timer_budget = SKIFF_TURN_BUDGET;
+	}
+
 	spin_lock(&qp->requester_lock);
 	qp->timer_expiry = 0;
 	if (qp->burst.deadline > now)
@@ -77,8 +83,8 @@ static void run_due(struct skiff_qp *qp)
 	else if (qp->burst.deadline)
 		end_watch(qp);
 	skiff_requester_tick(&qp->transport, now);
-	/* Many timers can be due at once, so bulk is left to the worker. */
-	skiff_run_requester(cpu, qp, SKIFF_TURN_BUDGET / 2);
+	skiff_run_requester(cpu, qp, cpu->timer_budget);
+	cpu->timer_budget = cpu->turn.request_budget;
 	spin_unlock(&qp->requester_lock);
 	skiff_flush_failed(cpu);
 }

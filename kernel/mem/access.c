@@ -5,35 +5,14 @@
 
 #include "mem/access.h"
 
-static __always_inline void open_range(const struct skiff_grant *grant, u64 iova, u32 length,
-				       struct skiff_range *range)
-{
-	u64 position = iova - grant->iova + grant->offset;
-	u32 block_size = 1U << grant->block_shift;
-	u32 within = position & (block_size - 1);
-	u8 *const *block;
-
-	if (!grant->blocks) {
-		skiff_range_init(range, (void *)(uintptr_t)iova, length);
-		return;
-	}
-	block = &grant->blocks[position >> grant->block_shift];
-	range->addr = *block + within;
-	range->run = min(length, block_size - within);
-	range->length = length;
-	range->block = block + 1;
-	range->block_size = block_size;
-}
-
 /* Checks @extent bytes, and opens the first @length of them. */
-static __always_inline bool open_grant(const struct skiff_grant *grant, u32 key, u64 iova,
-				       u32 extent, u32 length, u32 access,
-				       struct skiff_range *range)
+static bool open_grant(const struct skiff_grant *grant, u32 key, u64 iova, u32 extent, u32 length,
+		       u32 access, struct skiff_range *range)
 {
 	if (!skiff_grant_allows(grant, key, access) || !skiff_grant_covers(grant, iova, extent))
 		return false;
 	if (length)
-		open_range(grant, iova, length, range);
+		skiff_grant_open(grant, iova, length, range);
 	return true;
 }
 
@@ -42,37 +21,30 @@ static void read_grant(struct skiff_region *region, struct skiff_grant *grant)
 	unsigned int sequence;
 
 	do {
-		sequence = read_seqbegin(&region->lock);
+		sequence = read_seqbegin(&region->sequence);
 		*grant = region->grant;
-	} while (read_seqretry(&region->lock, sequence));
+	} while (read_seqretry(&region->sequence, sequence));
 }
 
-static noinline bool open_fast_lkey(struct skiff_region *region, u32 key, u64 iova, u32 length,
-				    u32 access, struct skiff_range *range)
+static bool open_lkey(const struct skiff_scope *scope, u32 key, u64 iova, u32 length, u32 access,
+		      struct skiff_range *range)
 {
+	struct skiff_region *region;
 	struct skiff_grant grant;
 
+	if (skiff_open_fixed(scope, key, iova, length, access, range))
+		return true;
+	/* A window has no lkey. */
+	region = skiff_region_find(scope, key);
+	if (!region || region->kind != SKIFF_REGION_FAST)
+		return false;
 	read_grant(region, &grant);
 	return open_grant(&grant, key, iova, length, length, access, range);
 }
 
-static __always_inline bool open_lkey(const struct skiff_scope *scope, u32 key, u64 iova,
-				      u32 length, u32 access, struct skiff_range *range)
-{
-	struct skiff_region *region = skiff_region_find(scope, key);
-
-	if (!region)
-		return false;
-	if (region->kind < SKIFF_REGION_FAST)
-		return open_grant(&region->grant, key, iova, length, length, access, range);
-	/* A window has no lkey. */
-	return region->kind == SKIFF_REGION_FAST &&
-	       open_fast_lkey(region, key, iova, length, access, range);
-}
-
-static noinline bool open_list(const struct skiff_scope *scope, const struct skiff_sge *sge,
-			       u32 offset, u32 length, u32 access, struct skiff_cursor *cursor,
-			       struct skiff_range *ranges)
+bool skiff_open_list(const struct skiff_scope *scope, const struct skiff_sge *sge, u32 offset,
+		     u32 length, u32 access, struct skiff_cursor *cursor,
+		     struct skiff_range *ranges)
 {
 	struct skiff_range *range = &cursor->range;
 
@@ -92,20 +64,6 @@ static noinline bool open_list(const struct skiff_scope *scope, const struct ski
 		offset = 0;
 	}
 	return true;
-}
-
-/*
- * Opens @length bytes from @offset of a scatter list that the caller knows to be that long.
- * @ranges has room for as many entries as the list.
- */
-bool skiff_open_local(const struct skiff_scope *scope, const struct skiff_sge *sge, u32 offset,
-		      u32 length, u32 access, struct skiff_cursor *cursor,
-		      struct skiff_range *ranges)
-{
-	if (length && (u64)offset + length <= sge->length)
-		return open_lkey(scope, sge->lkey, sge->addr + offset, length, access,
-				 &cursor->range);
-	return open_list(scope, sge, offset, length, access, cursor, ranges);
 }
 
 static noinline bool open_revocable(const struct skiff_scope *scope, struct skiff_region *region,
@@ -141,7 +99,7 @@ bool skiff_open_remote(const struct skiff_scope *scope, u32 key, u64 iova, u32 e
 
 	if (!region)
 		return false;
-	if (region->kind < SKIFF_REGION_FAST)
+	if (!skiff_region_is_revocable(region))
 		return open_grant(&region->grant, key, iova, extent, length, access,
 				  &cursor->range);
 	return open_revocable(scope, region, key, iova, extent, length, access, cursor, in_use);

@@ -3,8 +3,12 @@
 #ifndef SKIFF_MEM_CURSOR_H
 #define SKIFF_MEM_CURSOR_H
 
+#include <linux/compiler.h>
 #include <linux/minmax.h>
+#include <linux/string.h>
 #include <linux/types.h>
+#include <linux/unaligned.h>
+#include <asm/barrier.h>
 
 /* @length bytes, of which @run lie at @addr and the rest in the blocks from @block on. */
 struct skiff_range {
@@ -58,5 +62,47 @@ void skiff_cursor_skip(struct skiff_cursor *cursor, u32 length);
 void skiff_cursor_copy(struct skiff_cursor *to, struct skiff_cursor *from, u32 length);
 void skiff_cursor_write(struct skiff_cursor *to, const void *from, u32 length);
 void skiff_cursor_read(struct skiff_cursor *from, void *to, u32 length);
+
+/*
+ * Programs spin on the end of a buffer to see a message arrive, and memcpy() promises no order. So
+ * the end lands last, and in one store if it is an aligned word.
+ */
+static __always_inline void skiff_copy_end_last(u8 *to, const u8 *from, u32 length)
+{
+	unsigned long end = (unsigned long)to + length;
+	u32 tail = 1, body;
+
+	if (length >= sizeof(long) && !(end % sizeof(long)))
+		tail = sizeof(long);
+	else if (length >= sizeof(u32) && !(end % sizeof(u32)))
+		tail = sizeof(u32);
+
+	body = length - tail;
+	if (body)
+		memcpy(to, from, body);
+	to += body;
+	from += body;
+
+	/* Pairs with the barrier or dependency in the program that spins. */
+	smp_wmb();
+	if (tail == sizeof(long))
+		WRITE_ONCE(*(unsigned long *)to, get_unaligned((const unsigned long *)from));
+	else if (tail == sizeof(u32))
+		WRITE_ONCE(*(u32 *)to, get_unaligned((const u32 *)from));
+	else
+		WRITE_ONCE(*to, *from);
+	/* The next message lands after this one. */
+	smp_wmb();
+}
+
+/* As skiff_cursor_copy(), for cursors that are not used again. */
+static __always_inline void skiff_cursor_drain(struct skiff_cursor *to, struct skiff_cursor *from,
+					       u32 length)
+{
+	if (length && to->range.run >= length && from->range.run >= length)
+		skiff_copy_end_last(to->range.addr, from->range.addr, length);
+	else
+		skiff_cursor_copy(to, from, length);
+}
 
 #endif

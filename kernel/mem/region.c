@@ -12,7 +12,8 @@ void skiff_region_init(struct skiff_region *region, enum skiff_region_kind kind,
 {
 	region->kind = kind;
 	region->pd = pd;
-	seqlock_init(&region->lock);
+	seqlock_init(&region->sequence);
+	spin_lock_init(&region->change_lock);
 }
 
 bool skiff_region_refuse_windows(struct skiff_region *region)
@@ -27,35 +28,43 @@ void skiff_region_unbind(struct skiff_region *window)
 	window->parent = NULL;
 }
 
+static void set_grant(struct skiff_region *region, const struct skiff_grant *grant)
+{
+	write_seqlock(&region->sequence);
+	region->grant = *grant;
+	write_sequnlock(&region->sequence);
+}
+
 /*
- * Ends a change that took rights away, so that its completion means that no peer touches the
- * memory any more. Each user finishes within one span, and waits for nothing that we hold.
+ * When this returns, no peer touches memory through the key any more. Each user finishes within
+ * one span, and waits for nothing that we hold.
  */
 static void skiff_region_revoke(struct skiff_region *region)
 {
+	set_grant(region, &(struct skiff_grant){ .key = region->grant.key,
+						 .blocks = region->grant.blocks });
 	/* Pairs with the barrier in open_revocable(). */
 	smp_mb();
 	atomic_cond_read_acquire(&region->remote_users, !VAL);
+	skiff_region_unbind(region);
 }
 
 /* @grant gives all but the blocks, which the region already has. */
 bool skiff_key_register(const struct skiff_scope *scope, const struct skiff_grant *grant)
 {
 	struct skiff_region *region = skiff_region_find(scope, grant->key);
+	struct skiff_grant whole = *grant;
 	bool was_free;
 
 	if (!region || region->kind != SKIFF_REGION_FAST)
 		return false;
 
-	write_seqlock(&region->lock);
+	spin_lock(&region->change_lock);
+	whole.blocks = region->grant.blocks;
 	was_free = !region->grant.valid;
-	if (was_free) {
-		u8 *const *blocks = region->grant.blocks;
-
-		region->grant = *grant;
-		region->grant.blocks = blocks;
-	}
-	write_sequnlock(&region->lock);
+	if (was_free)
+		set_grant(region, &whole);
+	spin_unlock(&region->change_lock);
 	return was_free;
 }
 
@@ -67,16 +76,11 @@ bool skiff_key_invalidate(const struct skiff_scope *scope, u32 key)
 	if (!region || (region->kind != SKIFF_REGION_FAST && region->kind != SKIFF_REGION_WINDOW_2))
 		return false;
 
-	write_seqlock(&region->lock);
+	spin_lock(&region->change_lock);
 	allowed = region->grant.key == key && (!region->parent || region->grant.qpn == scope->qpn);
-	if (allowed) {
-		region->grant.valid = false;
-		skiff_region_unbind(region);
-	}
-	write_sequnlock(&region->lock);
-
 	if (allowed)
 		skiff_region_revoke(region);
+	spin_unlock(&region->change_lock);
 	return allowed;
 }
 
@@ -123,7 +127,7 @@ bool skiff_key_bind(const struct skiff_scope *scope, const struct skiff_wqe_bind
 		.qpn = scope->qpn,
 	};
 	struct skiff_region *parent = NULL;
-	bool was_bound;
+	bool allowed;
 
 	if (!window || !may_bind(window, bind))
 		return false;
@@ -133,25 +137,15 @@ bool skiff_key_bind(const struct skiff_scope *scope, const struct skiff_wqe_bind
 			return false;
 	}
 
-	write_seqlock(&window->lock);
-	was_bound = window->grant.valid;
-	if (was_bound && window->kind == SKIFF_REGION_WINDOW_2) {
-		write_sequnlock(&window->lock);
-		atomic_dec(&parent->windows);
-		return false;
-	}
-	skiff_region_unbind(window);
-	window->parent = parent;
-	window->grant = grant;
-	window->grant.valid = false;
-	write_sequnlock(&window->lock);
-
-	/* The new range opens only now, or its users could keep this wait going. */
-	if (was_bound)
+	spin_lock(&window->change_lock);
+	allowed = !window->parent || window->kind == SKIFF_REGION_WINDOW_1;
+	if (allowed) {
 		skiff_region_revoke(window);
-
-	write_seqlock(&window->lock);
-	window->grant.valid = window->parent;
-	write_sequnlock(&window->lock);
-	return true;
+		window->parent = parent;
+		set_grant(window, &grant);
+	} else {
+		atomic_dec(&parent->windows);
+	}
+	spin_unlock(&window->change_lock);
+	return allowed;
 }

@@ -1,14 +1,14 @@
 /* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
-/* What a key names, and the one door from a key to memory. */
+/* What a key names, and the ways in which that can change. */
 #ifndef SKIFF_MEM_REGION_H
 #define SKIFF_MEM_REGION_H
 
 #include <linux/atomic.h>
 #include <linux/seqlock.h>
-#include <linux/xarray.h>
 #include <rdma/skiff-abi.h>
 
 #include "mem/cursor.h"
+#include "mem/table.h"
 
 /* A key is an index into the device's table, and a byte that its owner may change. */
 #define SKIFF_KEY_INDEX(key) ((key) >> 8)
@@ -36,14 +36,15 @@ struct skiff_grant {
 };
 
 /*
- * @pd, @kind and, for a kind that cannot be revoked, @grant are fixed while the region is in the
- * table. Otherwise @lock guards @grant and @parent.
+ * @pd, @kind and, for a kind that cannot be revoked, @grant are fixed while the region can be
+ * found. Otherwise @change_lock guards @grant and @parent, and readers go by @sequence.
  */
 struct skiff_region {
 	const void *pd;
 	enum skiff_region_kind kind;
 	struct skiff_grant grant;
-	seqlock_t lock;
+	seqlock_t sequence;
+	spinlock_t change_lock; /* held while a revocation waits, so that nobody reopens the key */
 	struct skiff_region *parent; /* the MR under a bound window */
 	atomic_t windows; /* bound to this MR; -1 once it takes no more */
 	atomic_t remote_users; /* peers' accesses in progress, if it can be revoked */
@@ -51,30 +52,19 @@ struct skiff_region {
 
 /* On whose behalf a key is used. */
 struct skiff_scope {
-	struct xarray *keys;
+	const struct skiff_table *keys;
 	const void *pd;
 	u32 qpn;
 };
 
 void skiff_region_init(struct skiff_region *region, enum skiff_region_kind kind, const void *pd);
 
-/* Everything that takes a scope runs in a hold, and returns whether the key allows it. */
-bool skiff_open_local(const struct skiff_scope *scope, const struct skiff_sge *sge, u32 offset,
-		      u32 length, u32 access, struct skiff_cursor *cursor,
-		      struct skiff_range *ranges);
-bool skiff_open_remote(const struct skiff_scope *scope, u32 key, u64 iova, u32 extent, u32 length,
-		       u32 access, struct skiff_cursor *cursor, struct skiff_region **in_use);
-
-static inline void skiff_close_remote(struct skiff_region **in_use)
+static inline bool skiff_region_is_revocable(const struct skiff_region *region)
 {
-	if (!*in_use)
-		return;
-	/* Pairs with the wait in skiff_region_revoke(). */
-	atomic_dec_return_release(&(*in_use)->remote_users);
-	*in_use = NULL;
+	return region->kind >= SKIFF_REGION_FAST;
 }
 
-bool skiff_key_allows(const struct skiff_scope *scope, u32 key, u32 access);
+/* Everything that takes a scope runs in a hold, and returns whether the key allows it. */
 bool skiff_key_register(const struct skiff_scope *scope, const struct skiff_grant *grant);
 bool skiff_key_bind(const struct skiff_scope *scope, const struct skiff_wqe_bind *bind);
 bool skiff_key_invalidate(const struct skiff_scope *scope, u32 key);

@@ -3,7 +3,7 @@
 #include <net/l3mdev.h>
 
 #include "mem/hold.h"
-#include "net/address.h"
+#include "net/path.h"
 #include "net/socket.h"
 
 unsigned long skiff_address_generation __read_mostly = 1;
@@ -91,6 +91,7 @@ static void withdraw(struct skiff_address *address)
 	hlist_del_rcu(&address->in_nic);
 	next_generation();
 	skiff_holds_wait();
+	skiff_routes_drop_dsts(address);
 	skiff_sockets_put(address->net);
 	address->net = NULL;
 }

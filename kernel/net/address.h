@@ -35,6 +35,7 @@ struct skiff_address {
 	struct skiff_nic *nic;
 	struct net_device *netdev; /* the RDMA core counts it for as long as the GID exists */
 	struct net *net; /* NULL once the address has left the table */
+	struct hlist_head routes; /* those that hold a dst from it; see struct skiff_route */
 };
 
 /* Moves whenever something that a route depends on has changed. */

@@ -7,11 +7,54 @@
 
 #include "net/path.h"
 
+static DEFINE_SPINLOCK(dst_lock);
+
+static void drop_dst(struct skiff_route *route)
+{
+	struct dst_entry *dst = route->dst;
+
+	lockdep_assert_held(&dst_lock);
+	if (!dst)
+		return;
+	hlist_del(&route->holder);
+	/* The route may be freed as soon as skiff_route_forget() sees this. */
+	smp_store_release(&route->dst, NULL);
+	dst_release(dst);
+}
+
+static void set_dst(struct skiff_route *route, struct dst_entry *dst)
+{
+	spin_lock_bh(&dst_lock);
+	drop_dst(route);
+	if (dst) {
+		hlist_add_head(&route->holder, &route->local->routes);
+		WRITE_ONCE(route->dst, dst);
+	}
+	spin_unlock_bh(&dst_lock);
+}
+
+/*
+ * A dst points into its namespace and does not keep it, so an idle QP must not keep one past its
+ * address. No hold has the address any more, and each route will be refreshed before it is used.
+ */
+void skiff_routes_drop_dsts(struct skiff_address *address)
+{
+	struct skiff_route *route;
+	struct hlist_node *next;
+
+	spin_lock_bh(&dst_lock);
+	hlist_for_each_entry_safe(route, next, &address->routes, holder)
+		drop_dst(route);
+	spin_unlock_bh(&dst_lock);
+}
+
 void skiff_route_forget(struct skiff_route *route)
 {
-	dst_release(route->dst);
-	route->dst = NULL;
+	/* Pairs with the release in drop_dst(). */
+	if (smp_load_acquire(&route->dst))
+		set_dst(route, NULL);
 	route->generation = 0;
+	route->seed.packet_bytes = 0;
 }
 
 static bool is_up(const struct skiff_address *address)
@@ -83,9 +126,8 @@ struct dst_entry *skiff_route_dst(struct skiff_route *route, const struct skiff_
 	    !skiff_gid_is_multicast(&path->destination))
 		return route->dst;
 
-	dst_release(route->dst);
-	route->dst = skiff_path_is_ipv4(path) ? look_up_ipv4(route, path) :
-						look_up_ipv6(route, path);
+	set_dst(route,
+		skiff_path_is_ipv4(path) ? look_up_ipv4(route, path) : look_up_ipv6(route, path));
 	return route->dst;
 }
 

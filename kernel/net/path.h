@@ -4,6 +4,7 @@
 #define SKIFF_NET_PATH_H
 
 #include "net/address.h"
+#include "transport/icrc.h"
 
 /* It holds values only, so it outlives its GID and works again if that comes back. */
 struct skiff_path {
@@ -21,13 +22,16 @@ struct skiff_route {
 	unsigned long generation; /* the pointers to addresses are good while it is current */
 	struct skiff_address *local; /* NULL if the GID is gone or its link is down */
 	struct skiff_address *peer; /* NULL for the wire */
-	struct dst_entry *dst;
+	struct dst_entry *dst; /* changing it takes a global lock too, which also guards @holder */
+	struct hlist_node holder; /* on the list of @local, while there is a @dst */
 	u32 dst_cookie;
 	__be16 source_port;
 	u16 next_id;
+	struct skiff_icrc_seed seed; /* for the length that was last sent */
 };
 
 void skiff_route_forget(struct skiff_route *route);
+void skiff_routes_drop_dsts(struct skiff_address *address);
 void skiff_route_refresh(struct skiff_route *route, const struct skiff_nic *nic,
 			 const struct skiff_path *path, unsigned long generation);
 struct dst_entry *skiff_route_dst(struct skiff_route *route, const struct skiff_path *path);

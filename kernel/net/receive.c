@@ -15,10 +15,21 @@
 #define PACKET_RANGES 32
 #define MAX_POSTPONED 1024
 
+/* One packet, taken apart. */
+struct parts {
+	u8 header[SKIFF_MAX_HEADER_BYTES];
+	u8 trailer[3 + SKIFF_ICRC_BYTES];
+	u8 pad;
+	u32 header_bytes;
+	struct skiff_range *payload;
+	struct skiff_range *payload_end;
+};
+
 /* One per CPU, used in a hold. */
 struct receiver {
 	struct skiff_arrival arrival;
-	struct skiff_icrc icrc;
+	struct skiff_icrc_seed seed;
+	struct parts parts;
 	struct skiff_crc crc;
 
 	/* Where the walk over the skb has got to. */
@@ -91,31 +102,38 @@ static __always_inline bool read_bytes(struct receiver *receiver, u8 *to, u32 le
 	return true;
 }
 
-/* One packet, taken apart. */
-struct parts {
-	u8 header[SKIFF_MAX_HEADER_BYTES];
-	u8 trailer[3 + SKIFF_ICRC_BYTES];
-	u8 pad;
-	u32 header_bytes;
-	struct skiff_range *payload;
-	struct skiff_range *payload_end;
-};
+static noinline bool gather_header(struct receiver *receiver, u32 size, struct parts *parts)
+{
+	if (size < SKIFF_BTH_BYTES || !read_bytes(receiver, parts->header, SKIFF_BTH_BYTES))
+		return false;
+	parts->header_bytes = skiff_opcodes[parts->header[0]].header_bytes;
+	if (parts->header_bytes <= SKIFF_BTH_BYTES)
+		return parts->header_bytes;
+	return parts->header_bytes <= size && gather(receiver, parts->header + SKIFF_BTH_BYTES,
+						     parts->header_bytes - SKIFF_BTH_BYTES);
+}
+
+static __always_inline bool read_header(struct receiver *receiver, u32 size, struct parts *parts)
+{
+	if (receiver->run < sizeof(parts->header))
+		return gather_header(receiver, size, parts);
+
+	/* A copy of fixed size is a few moves. */
+	memcpy(parts->header, receiver->at, sizeof(parts->header));
+	parts->header_bytes = skiff_opcodes[parts->header[0]].header_bytes;
+	if (parts->header_bytes > size)
+		return false;
+	receiver->at += parts->header_bytes;
+	receiver->run -= parts->header_bytes;
+	return true;
+}
 
 static __always_inline bool read_packet(struct receiver *receiver, u32 size, struct parts *parts,
 					struct skiff_span *span)
 {
 	struct skiff_range *range = &receiver->ranges[receiver->range_count];
-	u32 extensions;
 
-	if (size < SKIFF_BTH_BYTES || !read_bytes(receiver, parts->header, SKIFF_BTH_BYTES))
-		return false;
-	parts->header_bytes = skiff_opcodes[parts->header[0]].header_bytes;
-	if (!parts->header_bytes || parts->header_bytes > size)
-		return false;
-	extensions = parts->header_bytes - SKIFF_BTH_BYTES;
-	if (extensions && !read_bytes(receiver, parts->header + SKIFF_BTH_BYTES, extensions))
-		return false;
-	if (!skiff_packet_parse(parts->header, size, span))
+	if (!read_header(receiver, size, parts) || !skiff_packet_parse(parts->header, size, span))
 		return false;
 	parts->header[SKIFF_BTH_VARIANT_BYTE] = 0xff;
 
@@ -137,10 +155,10 @@ static __always_inline bool read_packet(struct receiver *receiver, u32 size, str
 }
 
 static __always_inline bool icrc_matches(struct receiver *receiver, const struct parts *parts,
-					 u32 size, u16 id)
+					 u16 id)
 {
 	struct skiff_crc *section = &receiver->crc;
-	u32 crc = skiff_icrc_seed(&receiver->icrc, size, id);
+	u32 crc = skiff_icrc_start(&receiver->seed, id);
 
 	crc = skiff_crc_update(section, crc, parts->header, parts->header_bytes);
 	for (const struct skiff_range *range = parts->payload; range < parts->payload_end; range++)
@@ -152,12 +170,12 @@ static __always_inline bool icrc_matches(struct receiver *receiver, const struct
 
 /* GRO joins packets whose IPv4 IDs count up or stay the same, and does not say which it was. */
 static noinline bool matches_other_id(struct receiver *receiver, const struct parts *parts,
-				      u32 size, u32 index)
+				      u32 index)
 {
 	u16 step = !receiver->id_step;
 
 	if (!index || !receiver->arrival.ipv4 ||
-	    !icrc_matches(receiver, parts, size, receiver->id + index * step))
+	    !icrc_matches(receiver, parts, receiver->id + index * step))
 		return false;
 	receiver->id_step = step;
 	return true;
@@ -172,8 +190,10 @@ static void drop(const struct receiver *receiver, enum skiff_counter reason)
 static void deliver(struct receiver *receiver)
 {
 	skiff_crc_close(&receiver->crc);
-	if (receiver->arrival.count)
+	if (receiver->arrival.count) {
 		skiff_engine_arrive(&receiver->arrival);
+		receiver->arrival.continued = true;
+	}
 	receiver->arrival.count = 0;
 	receiver->range_count = 0;
 }
@@ -182,25 +202,32 @@ static void receive_packet(struct receiver *receiver, u32 size, u32 index)
 {
 	struct skiff_span *span = &receiver->spans[receiver->arrival.count];
 	u32 end = receiver->walked - receiver->run + size;
-	struct parts parts;
+	struct parts *parts = &receiver->parts;
 
-	if (!read_packet(receiver, size, &parts, span)) {
+	if (!read_packet(receiver, size, parts, span)) {
 		drop(receiver, SKIFF_DROP_MALFORMED);
 		gather(receiver, NULL, end - (receiver->walked - receiver->run));
 		return;
 	}
-	if (!icrc_matches(receiver, &parts, size, receiver->id + index * receiver->id_step) &&
-	    !matches_other_id(receiver, &parts, size, index)) {
+	if (receiver->seed.packet_bytes != size)
+		skiff_icrc_compute_seed(&receiver->seed, receiver->arrival.ip_header,
+					receiver->arrival.ipv4, size);
+	if (!icrc_matches(receiver, parts, receiver->id + index * receiver->id_step) &&
+	    !matches_other_id(receiver, parts, index)) {
 		drop(receiver, SKIFF_DROP_BAD_ICRC);
 		return;
 	}
 
 	/* Ranges are kept in order, so a span's cursor runs on into those of what joins it. */
-	receiver->range_count = parts.payload_end - receiver->ranges;
+	receiver->range_count = parts->payload_end - receiver->ranges;
 	if (!receiver->arrival.count || !skiff_span_join(span - 1, span)) {
-		span->payload.range.run = 0;
-		span->payload.range.length = 0;
-		span->payload.next = parts.payload;
+		const struct skiff_range *first = parts->payload;
+
+		if (span->length)
+			skiff_range_init(&span->payload.range, first->addr, first->length);
+		else
+			skiff_range_init(&span->payload.range, NULL, 0);
+		span->payload.next = first + !!span->length;
 		receiver->arrival.count++;
 	}
 	if (receiver->arrival.count == BATCH_SPANS ||
@@ -217,11 +244,11 @@ static bool read_ip_header(struct receiver *receiver, const struct sk_buff *skb)
 	arrival->net_cookie = cb->net_cookie;
 	arrival->ifindex = cb->ifindex;
 	arrival->ipv4 = cb->ipv4;
+	arrival->continued = false;
 	arrival->ip_header = skb_network_header(skb);
 	if (cb->ipv4) {
 		ipv6_addr_set_v4mapped(ip_hdr(skb)->saddr, &arrival->source);
 		ipv6_addr_set_v4mapped(ip_hdr(skb)->daddr, &arrival->destination);
-		receiver->id = ntohs(ip_hdr(skb)->id);
 	} else {
 		arrival->source = ipv6_hdr(skb)->saddr;
 		arrival->destination = ipv6_hdr(skb)->daddr;
@@ -254,9 +281,10 @@ static void receive_skb(struct receiver *receiver, struct sk_buff *skb)
 		return;
 	}
 
-	skiff_icrc_prepare(&receiver->icrc, skb_network_header(skb), receiver->arrival.ipv4);
+	receiver->seed.packet_bytes = 0;
 	skiff_crc_open(&receiver->crc);
-	receiver->id_step = 1;
+	receiver->id = receiver->arrival.ipv4 ? ntohs(ip_hdr(skb)->id) : 0;
+	receiver->id_step = receiver->arrival.ipv4;
 	receiver->at = skb->data + SKIFF_UDP_BYTES;
 	receiver->run = skb_headlen(skb) - SKIFF_UDP_BYTES;
 	receiver->walked = receiver->run;

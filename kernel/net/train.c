@@ -11,6 +11,9 @@
 #define MAX_PACKETS 64
 #define MAX_BYTES (U16_MAX - SKIFF_IPV6_BYTES - SKIFF_UDP_BYTES)
 
+/* Up to this, one pass of the CRC over the whole packet beats fusing it with the copy. */
+#define SHORT_PAYLOAD 128
+
 void skiff_train_send(struct skiff_train *train)
 {
 	skiff_crc_close(&train->crc);
@@ -25,14 +28,11 @@ void skiff_train_send(struct skiff_train *train)
 static void begin(struct skiff_train *train, struct skiff_route *route,
 		  const struct skiff_path *path)
 {
-	u32 headers[(SKIFF_IPV6_BYTES + SKIFF_UDP_BYTES) / 4];
-
 	train->route = route;
 	train->path = path;
 	train->dst = skiff_route_dst(route, path);
 	train->mode = READ_ONCE(route->local->nic->trains);
-	skiff_train_headers(train, headers);
-	skiff_icrc_prepare(&train->icrc, headers, skiff_path_is_ipv4(path));
+	train->id_mask = skiff_path_is_ipv4(path) ? U16_MAX : 0;
 	skiff_crc_open(&train->crc);
 }
 
@@ -82,30 +82,48 @@ static __always_inline u8 *reserve(struct skiff_train *train, u32 size)
 	return packet;
 }
 
+static noinline void compute_seed(struct skiff_train *train, u32 size)
+{
+	u32 headers[(SKIFF_IPV6_BYTES + SKIFF_UDP_BYTES) / 4];
+
+	skiff_train_headers(train, headers);
+	skiff_icrc_compute_seed(&train->route->seed, headers, train->id_mask, size);
+}
+
 /* Copies the payload in behind the headers, and seals the packet with its padding and ICRC. */
 static __always_inline void fill(struct skiff_train *train, u8 *packet, u32 header_bytes,
 				 struct skiff_cursor *payload, u32 length, u32 size)
 {
-	u32 crc = skiff_icrc_seed(&train->icrc, size, train->route->next_id + train->packets - 1);
-	u8 *at = packet + header_bytes;
-	u32 pad = -length & 3;
+	struct skiff_route *route = train->route;
+	u8 *at = packet + header_bytes, *icrc = packet + size - SKIFF_ICRC_BYTES;
+	u32 crc;
+
+	if (route->seed.packet_bytes != size)
+		compute_seed(train, size);
+	crc = skiff_icrc_start(&route->seed,
+			       (route->next_id + train->packets - 1) & train->id_mask);
+	if (length % 4)
+		put_unaligned_le32(0, icrc - 4);
 
 	packet[SKIFF_BTH_VARIANT_BYTE] = 0xff;
-	crc = skiff_crc_update(&train->crc, crc, packet, header_bytes);
+	if (length <= SHORT_PAYLOAD) {
+		for (u32 step; length; at += step, length -= step) {
+			step = min(length, skiff_cursor_run(payload));
+			memcpy(at, skiff_cursor_take(payload, step), step);
+		}
+		at = packet;
+	} else {
+		crc = skiff_crc_update(&train->crc, crc, packet, header_bytes);
+		for (u32 step; length; at += step, length -= step) {
+			step = min(length, skiff_cursor_run(payload));
+			crc = skiff_crc_copy(&train->crc, crc, at, skiff_cursor_take(payload, step),
+					     step);
+		}
+	}
+	if (at != icrc)
+		crc = skiff_crc_update(&train->crc, crc, at, icrc - at);
 	packet[SKIFF_BTH_VARIANT_BYTE] = 0;
-
-	while (length) {
-		u32 step = min(length, skiff_cursor_run(payload));
-
-		crc = skiff_crc_copy(&train->crc, crc, at, skiff_cursor_take(payload, step), step);
-		at += step;
-		length -= step;
-	}
-	if (pad) {
-		put_unaligned_le32(0, at);
-		crc = skiff_crc_update(&train->crc, crc, at, pad);
-	}
-	put_unaligned_le32(~crc, at + pad);
+	put_unaligned_le32(~crc, icrc);
 }
 
 /* @route is resolved and has a local address. What cannot be sent is counted, and lost. */

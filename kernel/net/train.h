@@ -9,7 +9,6 @@
 #include "crc/crc.h"
 #include "net/pool.h"
 #include "net/path.h"
-#include "transport/icrc.h"
 #include "transport/span.h"
 
 #define SKIFF_TRAIN_FRAGS 16
@@ -27,7 +26,7 @@ struct skiff_train {
 	const struct skiff_path *path;
 	struct dst_entry *dst;
 	enum skiff_trains mode;
-	struct skiff_icrc icrc;
+	u16 id_mask; /* IPv6 has no ID */
 	struct skiff_crc crc;
 
 	u32 packets;

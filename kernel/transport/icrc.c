@@ -6,9 +6,6 @@
 
 #include "transport/icrc.h"
 
-/* Eight bytes of ones stand for InfiniBand's local route header. */
-#define LRH_BYTES 8
-
 enum {
 	IPV4_TOS = 1,
 	IPV4_LENGTH = 2,
@@ -23,8 +20,14 @@ enum {
 
 u32 skiff_icrc_id_shares[2][256] __read_mostly;
 
+/* The CRC starts with eight bytes of ones, in place of InfiniBand's local route header. */
+static u32 after_lrh __read_mostly;
+
 void skiff_icrc_init(void)
 {
+	const u64 lrh = ~0ULL;
+
+	after_lrh = crc32_le(~0U, (const u8 *)&lrh, sizeof(lrh));
 	for (unsigned int byte = 0; byte < 2; byte++) {
 		u8 headers[SKIFF_IPV4_BYTES + SKIFF_UDP_BYTES] = {};
 
@@ -36,40 +39,30 @@ void skiff_icrc_init(void)
 }
 
 /* The fields that routers change count as all ones. */
-void skiff_icrc_prepare(struct skiff_icrc *icrc, const void *ip_and_udp, bool ipv4)
+void skiff_icrc_compute_seed(struct skiff_icrc_seed *seed, const void *ip_and_udp, bool ipv4,
+			     u32 packet_bytes)
 {
-	u8 *ip = icrc->masked + LRH_BYTES;
+	u32 udp_length = SKIFF_UDP_BYTES + packet_bytes;
+	u8 ip[SKIFF_IPV6_BYTES + SKIFF_UDP_BYTES] __aligned(4), *udp;
 
-	memset(icrc->masked, 0xff, LRH_BYTES);
 	if (ipv4) {
 		memcpy(ip, ip_and_udp, SKIFF_IPV4_BYTES + SKIFF_UDP_BYTES);
 		ip[IPV4_TOS] = 0xff;
 		ip[IPV4_TTL] = 0xff;
+		put_unaligned_be16(SKIFF_IPV4_BYTES + udp_length, ip + IPV4_LENGTH);
 		put_unaligned_be16(0, ip + IPV4_ID);
 		put_unaligned_be16(0xffff, ip + IPV4_CHECKSUM);
-		put_unaligned_be16(0xffff, ip + SKIFF_IPV4_BYTES + UDP_CHECKSUM);
+		udp = ip + SKIFF_IPV4_BYTES;
 	} else {
 		memcpy(ip, ip_and_udp, SKIFF_IPV6_BYTES + SKIFF_UDP_BYTES);
 		/* All but the version: the traffic class and the flow label. */
 		put_unaligned_be32(get_unaligned_be32(ip) | 0x0fffffff, ip);
-		ip[IPV6_HOP_LIMIT] = 0xff;
-		put_unaligned_be16(0xffff, ip + SKIFF_IPV6_BYTES + UDP_CHECKSUM);
-	}
-	icrc->ipv4 = ipv4;
-	icrc->packet_bytes = 0;
-}
-
-void skiff_icrc_set_length(struct skiff_icrc *icrc, u32 packet_bytes)
-{
-	u32 ip_bytes = icrc->ipv4 ? SKIFF_IPV4_BYTES : SKIFF_IPV6_BYTES;
-	u32 udp_length = SKIFF_UDP_BYTES + packet_bytes;
-	u8 *ip = icrc->masked + LRH_BYTES;
-
-	if (icrc->ipv4)
-		put_unaligned_be16(SKIFF_IPV4_BYTES + udp_length, ip + IPV4_LENGTH);
-	else
 		put_unaligned_be16(udp_length, ip + IPV6_LENGTH);
-	put_unaligned_be16(udp_length, ip + ip_bytes + UDP_LENGTH);
-	icrc->seed = crc32_le(~0U, icrc->masked, LRH_BYTES + ip_bytes + SKIFF_UDP_BYTES);
-	icrc->packet_bytes = packet_bytes;
+		ip[IPV6_HOP_LIMIT] = 0xff;
+		udp = ip + SKIFF_IPV6_BYTES;
+	}
+	put_unaligned_be16(udp_length, udp + UDP_LENGTH);
+	put_unaligned_be16(0xffff, udp + UDP_CHECKSUM);
+	seed->crc = crc32_le(after_lrh, ip, udp + SKIFF_UDP_BYTES - ip);
+	seed->packet_bytes = packet_bytes;
 }

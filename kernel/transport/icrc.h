@@ -12,28 +12,23 @@
 #define SKIFF_IPV4_BYTES 20
 #define SKIFF_IPV6_BYTES 40
 
-struct skiff_icrc {
-	u8 masked[8 + SKIFF_IPV6_BYTES + SKIFF_UDP_BYTES];
-	u32 packet_bytes; /* the length that @seed is for */
-	u32 seed; /* with an ID of zero */
-	bool ipv4;
+/* The CRC of all that precedes the BTH, in a packet of one length with an IPv4 ID of zero. */
+struct skiff_icrc_seed {
+	u32 packet_bytes; /* from the BTH on; 0 until it has been computed */
+	u32 crc;
 };
 
 /* A CRC is linear, so each byte of the ID changes it by an amount of its own. Set at load. */
 extern u32 skiff_icrc_id_shares[2][256];
 
 void skiff_icrc_init(void);
-void skiff_icrc_prepare(struct skiff_icrc *icrc, const void *ip_and_udp, bool ipv4);
-void skiff_icrc_set_length(struct skiff_icrc *icrc, u32 packet_bytes);
+void skiff_icrc_compute_seed(struct skiff_icrc_seed *seed, const void *ip_and_udp, bool ipv4,
+			     u32 packet_bytes);
 
-/* The CRC of all that precedes the BTH. The ICRC is the complement of the CRC at the end. */
-static inline u32 skiff_icrc_seed(struct skiff_icrc *icrc, u32 packet_bytes, u16 id)
+/* Where a packet's CRC starts; IPv6 has an ID of zero. The ICRC is the final CRC's complement. */
+static inline u32 skiff_icrc_start(const struct skiff_icrc_seed *seed, u16 id)
 {
-	if (icrc->packet_bytes != packet_bytes)
-		skiff_icrc_set_length(icrc, packet_bytes);
-	if (!icrc->ipv4)
-		return icrc->seed;
-	return icrc->seed ^ skiff_icrc_id_shares[0][id >> 8] ^ skiff_icrc_id_shares[1][id & 0xff];
+	return seed->crc ^ skiff_icrc_id_shares[0][id >> 8] ^ skiff_icrc_id_shares[1][id & 0xff];
 }
 
 #endif

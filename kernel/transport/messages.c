@@ -24,8 +24,9 @@ void skiff_abort_recv(struct skiff_transport *transport, enum ib_wc_status statu
 	finish_recv(transport, &completion, false);
 }
 
-static void complete_recv(struct skiff_transport *transport, const struct skiff_span *span,
-			  struct skiff_completion *completion)
+static __always_inline void complete_recv(struct skiff_transport *transport,
+					  const struct skiff_span *span,
+					  struct skiff_completion *completion)
 {
 	if (span->flags & (SKIFF_IMM | SKIFF_INV)) {
 		completion->flags |= span->flags & SKIFF_IMM ? IB_WC_WITH_IMM :
@@ -54,7 +55,7 @@ static noinline void lack_recv(struct skiff_transport *transport, int err)
 }
 
 /* An unreliable QP keeps the receive of a message that was lost for the next one. */
-static int take_recv(struct skiff_transport *transport)
+static __always_inline int take_recv(struct skiff_transport *transport)
 {
 	struct skiff_responder *responder = &transport->responder;
 	u64 length = 0;
@@ -73,83 +74,83 @@ static int take_recv(struct skiff_transport *transport)
 	return 0;
 }
 
-static bool open_recv(struct skiff_transport *transport, struct skiff_turn *turn, u32 offset,
-		      u32 length, struct skiff_cursor *target)
+/* Points the turn's cursor into the receive. */
+static __always_inline bool open_recv(struct skiff_transport *transport, struct skiff_turn *turn,
+				      u32 offset, u32 length)
 {
 	struct skiff_responder *responder = &transport->responder;
 
 	if (skiff_open_local(&responder->recv_scope, responder->recv->sge, offset, length,
-			     IB_ACCESS_LOCAL_WRITE, target, turn->target))
+			     IB_ACCESS_LOCAL_WRITE, &turn->cursor, turn->target))
 		return true;
 	skiff_responder_fail(transport, responder->psn, SKIFF_NAK_OPERATION, IB_WC_LOC_PROT_ERR);
 	return false;
 }
 
-bool skiff_place_send(struct skiff_transport *transport, struct skiff_turn *turn,
+void skiff_place_send(struct skiff_transport *transport, struct skiff_turn *turn,
 		      struct skiff_span *span)
 {
 	struct skiff_responder *responder = &transport->responder;
 	struct skiff_completion completion = { .opcode = IB_WC_RECV };
-	struct skiff_cursor target;
 
 	if (span->flags & SKIFF_FIRST) {
 		int err = take_recv(transport);
 
 		if (err) {
 			lack_recv(transport, err);
-			return false;
+			return;
 		}
 		responder->placed = 0;
 	}
 	if (span->length > responder->recv_length - responder->placed) {
 		skiff_responder_fail(transport, responder->psn, SKIFF_NAK_INVALID_REQUEST,
 				     IB_WC_LOC_LEN_ERR);
-		return false;
+		return;
 	}
-	if (!open_recv(transport, turn, responder->placed, span->length, &target))
-		return false;
-	skiff_cursor_copy(&target, &span->payload, span->length);
+	if (!open_recv(transport, turn, responder->placed, span->length))
+		return;
+	skiff_cursor_drain(&turn->cursor, &span->payload, span->length);
 	responder->placed += span->length;
-	if (!(span->flags & SKIFF_LAST))
-		return true;
 
 	if ((span->flags & SKIFF_INV) &&
 	    !skiff_key_invalidate(&transport->scope, span->invalidate_rkey)) {
 		skiff_responder_fail(transport, responder->psn, SKIFF_NAK_ACCESS,
 				     IB_WC_LOC_ACCESS_ERR);
-		return false;
+		return;
 	}
-	completion.byte_len = responder->placed;
-	completion.src_qpn = transport->dest_qpn;
-	complete_recv(transport, span, &completion);
-	return true;
+	if (span->flags & SKIFF_LAST) {
+		completion.byte_len = responder->placed;
+		completion.src_qpn = transport->dest_qpn;
+		complete_recv(transport, span, &completion);
+	}
+	skiff_responder_accept(transport, span);
 }
 
 /* An empty WRITE names no memory, so its key is not looked at. */
-static __always_inline bool write_bytes(struct skiff_transport *transport, struct skiff_span *span,
-					u32 length)
+static bool write_bytes(struct skiff_transport *transport, struct skiff_turn *turn,
+			struct skiff_span *span, u32 length)
 {
 	struct skiff_responder *responder = &transport->responder;
 	struct skiff_region *in_use = NULL;
-	struct skiff_cursor target;
 
 	if (!responder->write_length)
 		return true;
 	if (!skiff_open_remote(&transport->scope, responder->write_rkey,
 			       responder->write_iova + responder->placed,
 			       responder->write_length - responder->placed, length,
-			       IB_ACCESS_REMOTE_WRITE, &target, &in_use)) {
+			       IB_ACCESS_REMOTE_WRITE, &turn->cursor, &in_use)) {
 		skiff_responder_reject(transport, SKIFF_NAK_ACCESS);
 		return false;
 	}
-	skiff_cursor_copy(&target, &span->payload, length);
+	skiff_cursor_copy(&turn->cursor, &span->payload, length);
 	skiff_close_remote(&in_use);
 	responder->placed += length;
 	return true;
 }
 
 /* Only the last packet needs a receive, so those before it land even if there is none. */
-static noinline bool write_with_imm(struct skiff_transport *transport, struct skiff_span *span)
+static bool write_with_imm(struct skiff_transport *transport, struct skiff_turn *turn,
+			   struct skiff_span *span)
 {
 	struct skiff_responder *responder = &transport->responder;
 	struct skiff_completion completion = {
@@ -160,7 +161,7 @@ static noinline bool write_with_imm(struct skiff_transport *transport, struct sk
 	u32 leading = (span->packets - 1) << transport->mtu_shift;
 	int err;
 
-	if (!write_bytes(transport, span, leading))
+	if (!write_bytes(transport, turn, span, leading))
 		return false;
 	err = take_recv(transport);
 	if (err) {
@@ -170,13 +171,14 @@ static noinline bool write_with_imm(struct skiff_transport *transport, struct sk
 		lack_recv(transport, err);
 		return false;
 	}
-	if (!write_bytes(transport, span, span->length - leading))
+	if (!write_bytes(transport, turn, span, span->length - leading))
 		return false;
 	complete_recv(transport, span, &completion);
 	return true;
 }
 
-bool skiff_place_write(struct skiff_transport *transport, struct skiff_span *span)
+static noinline void write_piece(struct skiff_transport *transport, struct skiff_turn *turn,
+				 struct skiff_span *span)
 {
 	struct skiff_responder *responder = &transport->responder;
 	u32 left;
@@ -189,13 +191,28 @@ bool skiff_place_write(struct skiff_transport *transport, struct skiff_span *spa
 	}
 	left = responder->write_length - responder->placed;
 	if (!(responder->access & IB_ACCESS_REMOTE_WRITE) || left > SKIFF_MAX_MESSAGE ||
-	    (span->flags & SKIFF_LAST ? span->length != left : span->length >= left)) {
+	    (span->flags & SKIFF_LAST ? span->length != left : span->length >= left))
 		skiff_responder_reject(transport, SKIFF_NAK_INVALID_REQUEST);
-		return false;
+	else if (span->flags & SKIFF_IMM ? write_with_imm(transport, turn, span) :
+					   write_bytes(transport, turn, span, span->length))
+		skiff_responder_accept(transport, span);
+}
+
+/* A good WRITE that is whole in one span leaves no state behind, and is the most common. */
+void skiff_place_write(struct skiff_transport *transport, struct skiff_turn *turn,
+		       struct skiff_span *span)
+{
+	u32 length = span->length;
+
+	if ((span->flags & (SKIFF_ONLY | SKIFF_IMM)) != SKIFF_ONLY || !length ||
+	    length != span->extent || !(transport->responder.access & IB_ACCESS_REMOTE_WRITE) ||
+	    !skiff_open_fixed(&transport->scope, span->rkey, span->iova, length,
+			      IB_ACCESS_REMOTE_WRITE, &turn->cursor.range)) {
+		write_piece(transport, turn, span);
+		return;
 	}
-	if (span->flags & SKIFF_IMM)
-		return write_with_imm(transport, span);
-	return write_bytes(transport, span, span->length);
+	skiff_responder_accept(transport, span);
+	skiff_cursor_drain(&turn->cursor, &span->payload, length);
 }
 
 static void describe_origin(const struct skiff_transport *transport,
@@ -222,7 +239,6 @@ void skiff_place_datagram(struct skiff_transport *transport, struct skiff_turn *
 		.src_qpn = span->src_qpn,
 		.flags = IB_WC_GRH,
 	};
-	struct skiff_cursor target;
 	int err;
 
 	if (span->qkey != transport->qkey) {
@@ -244,11 +260,11 @@ void skiff_place_datagram(struct skiff_transport *transport, struct skiff_turn *
 		skiff_abort_recv(transport, IB_WC_LOC_LEN_ERR);
 		return;
 	}
-	if (!open_recv(transport, turn, 0, completion.byte_len, &target))
+	if (!open_recv(transport, turn, 0, completion.byte_len))
 		return;
 
-	skiff_cursor_write(&target, span->origin->grh, SKIFF_GRH_BYTES);
-	skiff_cursor_copy(&target, &span->payload, span->length);
+	skiff_cursor_write(&turn->cursor, span->origin->grh, SKIFF_GRH_BYTES);
+	skiff_cursor_drain(&turn->cursor, &span->payload, span->length);
 	describe_origin(transport, span->origin, &completion);
 	complete_recv(transport, span, &completion);
 }

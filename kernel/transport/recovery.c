@@ -36,8 +36,7 @@ static void make_progress(struct skiff_transport *transport, u32 psn)
 	requester->retries = 0;
 	requester->rnr_retries = 0;
 	requester->rewound = false;
-	requester->probing = false;
-	requester->rnr_wait = false;
+	requester->window = skiff_full_window(transport);
 	requester->restart_timer = true;
 	skiff_requester_retire(transport);
 }
@@ -80,6 +79,9 @@ static bool acknowledge(struct skiff_transport *transport, u32 psn)
 	struct skiff_requester *requester = &transport->requester;
 	u32 reached = requester->acked_psn;
 
+	/* With none outstanding, and none left unsent by a rewind, there is nothing to look for. */
+	if (!requester->awaited && !skiff_before(requester->next_psn, psn))
+		reached = psn;
 	for (u32 index = requester->head; skiff_before(reached, psn); index++) {
 		const struct skiff_request *request = skiff_request_at(requester, index);
 
@@ -103,7 +105,7 @@ static void receive_rnr_nak(struct skiff_transport *transport, u8 timer)
 	struct skiff_requester *requester = &transport->requester;
 
 	skiff_count(transport->counters, SKIFF_RCVD_RNR_ERR, 1);
-	if (requester->rnr_wait)
+	if (!requester->window)
 		return;
 
 	requester->rnr_delay_ns = rnr_timer_ns(timer);
@@ -120,8 +122,7 @@ static void receive_rnr_nak(struct skiff_transport *transport, u8 timer)
 	}
 	rewind_to_oldest(requester);
 	requester->retries = 0;
-	requester->rnr_wait = true;
-	requester->probing = true;
+	requester->window = 0;
 }
 
 static noinline void receive_nak(struct skiff_transport *transport, u32 psn, u8 syndrome)
@@ -178,17 +179,16 @@ static enum ib_wc_status place_response(struct skiff_transport *transport, struc
 	u32 offset = (transport->requester.acked_psn - request->first_psn) << transport->mtu_shift;
 	bool atomic = span->op == SKIFF_OP_ATOMIC_ACK;
 	u32 length = atomic ? sizeof(span->original) : span->length;
-	struct skiff_cursor target;
 
 	if (!answers(transport, request, span, offset))
 		return IB_WC_BAD_RESP_ERR;
 	if (!skiff_open_local(&transport->scope, request->wqe.sge, offset, length,
-			      IB_ACCESS_LOCAL_WRITE, &target, turn->target))
+			      IB_ACCESS_LOCAL_WRITE, &turn->cursor, turn->target))
 		return IB_WC_LOC_PROT_ERR;
 	if (atomic)
-		skiff_cursor_write(&target, &span->original, length);
+		skiff_cursor_write(&turn->cursor, &span->original, length);
 	else
-		skiff_cursor_copy(&target, &span->payload, length);
+		skiff_cursor_drain(&turn->cursor, &span->payload, length);
 	return IB_WC_SUCCESS;
 }
 
@@ -252,7 +252,7 @@ u64 skiff_requester_deadline(struct skiff_transport *transport, u64 now)
 		return requester->deadline;
 
 	requester->restart_timer = false;
-	if (requester->rnr_wait)
+	if (!requester->window)
 		requester->deadline = now + requester->rnr_delay_ns;
 	else if (requester->timeout)
 		requester->deadline =
@@ -271,8 +271,8 @@ void skiff_requester_tick(struct skiff_transport *transport, u64 now)
 		return;
 
 	requester->restart_timer = true;
-	if (requester->rnr_wait)
-		requester->rnr_wait = false;
+	if (!requester->window)
+		requester->window = 1;
 	/* With nothing on the wire we are waiting for our own turn, and the peer is not at fault. */
 	else if (requester->next_psn != requester->acked_psn)
 		retry(transport);

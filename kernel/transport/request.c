@@ -60,6 +60,14 @@ static enum ib_wc_status copy_data(const struct skiff_requester *requester,
 		return IB_WC_SUCCESS;
 	}
 
+	if (likely(wqe->count == 1)) {
+		wqe->sge[0] = entry->sge[0];
+		/* The compiler must not go back to the ring for it. */
+		barrier();
+		request->length = wqe->sge[0].length;
+		return request->length > SKIFF_MAX_MESSAGE ? IB_WC_LOC_LEN_ERR : IB_WC_SUCCESS;
+	}
+
 	if (wqe->count > requester->max_sge)
 		return IB_WC_LOC_QP_OP_ERR;
 	for (u32 i = 0; i < wqe->count; i++) {
@@ -143,10 +151,14 @@ void skiff_requester_post(struct skiff_transport *transport, const struct skiff_
 	request->first_psn = requester->tail_psn;
 	request->packets = 0;
 	request->executed = false;
+	request->plain = false;
 	request->status = check(transport, request, entry);
 	if (!request->status && request->op != SKIFF_OP_NONE) {
 		request->packets = skiff_packets(transport, request->length);
 		requester->tail_psn += request->packets;
+		request->plain = request->packets == 1 && !skiff_op_awaits_response(request->op) &&
+				 transport->service == SKIFF_RC &&
+				 !(request->wqe.flags & SKIFF_WR_FENCE);
 	}
 }
 

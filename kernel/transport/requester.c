@@ -5,10 +5,6 @@
 
 #include "transport/requester.h"
 
-/* The most that is on the wire unacknowledged. */
-#define WINDOW_BYTES (256 * 1024)
-#define WINDOW_PACKETS 256
-
 #define QKEY_FROM_QP 0x80000000U
 
 void skiff_requester_reset(struct skiff_transport *transport, u32 index)
@@ -31,6 +27,7 @@ void skiff_requester_start(struct skiff_transport *transport, u32 psn)
 	requester->next_psn = psn;
 	requester->high_psn = psn;
 	requester->tail_psn = psn;
+	requester->window = skiff_full_window(transport);
 }
 
 static noinline void report(struct skiff_transport *transport, const struct skiff_request *request,
@@ -117,13 +114,6 @@ void skiff_requester_flush(struct skiff_transport *transport, struct skiff_turn 
 	skiff_requester_start(transport, requester->next_psn);
 }
 
-static u32 window(const struct skiff_transport *transport)
-{
-	if (transport->requester.probing)
-		return 1;
-	return min_t(u32, WINDOW_BYTES >> transport->mtu_shift, WINDOW_PACKETS);
-}
-
 static __always_inline bool open_payload(struct skiff_transport *transport, struct skiff_turn *turn,
 					 struct skiff_request *request, u32 offset,
 					 struct skiff_span *span)
@@ -138,6 +128,7 @@ static __always_inline bool open_payload(struct skiff_transport *transport, stru
 			     turn->source))
 		return true;
 	request->status = IB_WC_LOC_PROT_ERR;
+	request->plain = false;
 	return false;
 }
 
@@ -151,8 +142,8 @@ static void address_datagram(const struct skiff_transport *transport,
 }
 
 /* ACKs are coalesced: one is asked for each quarter of the window, and before every pause. */
-static bool wants_ack(const struct skiff_transport *transport, const struct skiff_turn *turn,
-		      u32 limit)
+static __always_inline bool wants_ack(const struct skiff_transport *transport,
+				      const struct skiff_turn *turn, u32 limit)
 {
 	const struct skiff_requester *requester = &transport->requester;
 
@@ -162,45 +153,41 @@ static bool wants_ack(const struct skiff_transport *transport, const struct skif
 }
 
 static __always_inline void advance(struct skiff_requester *requester, struct skiff_turn *turn,
-				    const struct skiff_request *request, u32 packets, u32 bytes)
+				    u32 packets, u32 bytes, bool last)
 {
 	if (requester->acked_psn == requester->next_psn)
 		requester->restart_timer = true;
 	requester->next_psn += packets;
 	if (skiff_before(requester->high_psn, requester->next_psn))
 		requester->high_psn = requester->next_psn;
-	if (requester->next_psn == skiff_request_end(request))
+	if (last)
 		requester->next++;
 	turn->request_budget -= SKIFF_SPAN_COST + bytes;
 }
 
-/* The next piece of a SEND or WRITE. */
+/* The next piece of a SEND or WRITE. @plain is a constant, for the compiler to drop code by. */
 static __always_inline bool cut_message(struct skiff_transport *transport, struct skiff_turn *turn,
-					struct skiff_request *request, struct skiff_span *span)
+					struct skiff_request *request, struct skiff_span *span,
+					bool plain)
 {
 	struct skiff_requester *requester = &transport->requester;
-	u32 in_flight = requester->next_psn - requester->acked_psn, limit = window(transport);
-	u32 sent = requester->next_psn - request->first_psn, packets = request->packets - sent;
+	u32 in_flight = requester->next_psn - requester->acked_psn, limit = requester->window;
+	u32 sent = plain ? 0 : requester->next_psn - request->first_psn;
+	u32 left = plain ? 1 : request->packets - sent, packets = left;
 	u32 offset = sent << transport->mtu_shift;
 
 	if (in_flight >= limit)
 		return false;
+	if (left > 1)
+		packets = min3(left, limit - in_flight,
+			       (u32)SKIFF_SPAN_BYTES >> transport->mtu_shift);
 
 	skiff_span_begin(transport, span, request->op, requester->next_psn);
-	span->flags = request->last_flags;
-	span->length = request->length - offset;
-	if (packets > 1) {
-		span->packets = min3(packets, limit - in_flight,
-				     (u32)SKIFF_SPAN_BYTES >> transport->mtu_shift);
-		if (span->packets < packets) {
-			span->flags = 0;
-			span->length = span->packets << transport->mtu_shift;
-		}
-	}
-	if (!sent)
-		span->flags |= SKIFF_FIRST;
+	span->packets = packets;
+	span->flags = (sent ? 0 : SKIFF_FIRST) | (packets == left ? request->last_flags : 0);
+	span->length = packets == left ? request->length - offset : packets << transport->mtu_shift;
 	span->imm_data = request->wqe.imm_data;
-	if (transport->service == SKIFF_UD) {
+	if (!plain && transport->service == SKIFF_UD) {
 		address_datagram(transport, &request->wqe.datagram, span);
 	} else {
 		span->iova = request->wqe.remote.addr;
@@ -210,9 +197,9 @@ static __always_inline bool cut_message(struct skiff_transport *transport, struc
 	if (!open_payload(transport, turn, request, offset, span))
 		return false;
 
-	advance(requester, turn, request, span->packets, span->length);
-	if (transport->service == SKIFF_RC) {
-		requester->unsolicited += span->packets;
+	advance(requester, turn, packets, span->length, packets == left);
+	if (plain || transport->service == SKIFF_RC) {
+		requester->unsolicited += packets;
 		if (wants_ack(transport, turn, limit)) {
 			span->flags |= SKIFF_ACK_REQUEST;
 			requester->unsolicited = 0;
@@ -233,7 +220,7 @@ static noinline bool cut_question(struct skiff_transport *transport, struct skif
 	u32 bytes = min(request->length - offset, packets << transport->mtu_shift);
 
 	if (requester->awaited >= max_t(u8, requester->max_rd_atomic, 1) ||
-	    (in_flight && in_flight + packets > window(transport)))
+	    (in_flight && in_flight + packets > requester->window))
 		return false;
 
 	skiff_span_begin(transport, span, request->op, psn);
@@ -253,7 +240,7 @@ static noinline bool cut_question(struct skiff_transport *transport, struct skif
 			return false;
 	}
 
-	advance(requester, turn, request, packets, bytes);
+	advance(requester, turn, packets, bytes, psn + packets == skiff_request_end(request));
 	requester->awaited++;
 	requester->unsolicited = 0;
 	return true;
@@ -286,7 +273,7 @@ static bool solicit_ack(struct skiff_requester *requester)
 	       skiff_before(requester->next_psn,
 			    skiff_request_at(requester, requester->next)->first_psn))
 		requester->next--;
-	requester->unsolicited = WINDOW_PACKETS;
+	requester->unsolicited = SKIFF_WINDOW_PACKETS;
 	return true;
 }
 
@@ -317,12 +304,8 @@ static noinline void check_drained(struct skiff_transport *transport)
 	}
 }
 
-/*
- * Hands out the next span to send. The host must be done with it before it calls again, and must
- * go on until the answer is false.
- */
-bool skiff_requester_next(struct skiff_transport *transport, struct skiff_turn *turn,
-			  struct skiff_span *span)
+static noinline bool find_next(struct skiff_transport *transport, struct skiff_turn *turn,
+			       struct skiff_span *span)
 {
 	struct skiff_requester *requester = &transport->requester;
 
@@ -332,7 +315,7 @@ bool skiff_requester_next(struct skiff_transport *transport, struct skiff_turn *
 	}
 
 	while (requester->next != requester->tail && turn->request_budget > 0 &&
-	       !requester->rnr_wait) {
+	       requester->window) {
 		struct skiff_request *request = skiff_request_at(requester, requester->next);
 		enum ib_qp_state state = skiff_state(transport);
 
@@ -342,7 +325,7 @@ bool skiff_requester_next(struct skiff_transport *transport, struct skiff_turn *
 			if (request->packets && !request->status &&
 			    (skiff_op_awaits_response(request->op) ?
 				     cut_question(transport, turn, request, span) :
-				     cut_message(transport, turn, request, span)))
+				     cut_message(transport, turn, request, span, false)))
 				return true;
 			if ((request->status || !request->packets) &&
 			    step_over(transport, turn, request))
@@ -355,4 +338,32 @@ bool skiff_requester_next(struct skiff_transport *transport, struct skiff_turn *
 	if (unlikely(requester->notify_drained))
 		check_drained(transport);
 	return false;
+}
+
+static noinline bool cut_plain(struct skiff_transport *transport, struct skiff_turn *turn,
+			       struct skiff_span *span, struct skiff_request *request)
+{
+	return cut_message(transport, turn, request, span, true) ||
+	       find_next(transport, turn, span);
+}
+
+/*
+ * Hands out the next span to send. The host must be done with it before it calls again, and must
+ * go on until the answer is false.
+ */
+bool skiff_requester_next(struct skiff_transport *transport, struct skiff_turn *turn,
+			  struct skiff_span *span)
+{
+	const struct skiff_requester *requester = &transport->requester;
+	struct skiff_request *request;
+
+	if (unlikely(skiff_state(transport) != IB_QPS_RTS))
+		return find_next(transport, turn, span);
+	if (requester->next == requester->tail)
+		return transport->service != SKIFF_RC && find_next(transport, turn, span);
+
+	request = skiff_request_at(requester, requester->next);
+	if (request->plain && turn->request_budget > 0)
+		return cut_plain(transport, turn, span, request);
+	return find_next(transport, turn, span);
 }

@@ -5,6 +5,15 @@
 
 #include "transport/transport.h"
 
+/* The most that is on the wire unacknowledged. */
+#define SKIFF_WINDOW_BYTES (256 * 1024)
+#define SKIFF_WINDOW_PACKETS 256
+
+static inline u32 skiff_full_window(const struct skiff_transport *transport)
+{
+	return min_t(u32, SKIFF_WINDOW_BYTES >> transport->mtu_shift, SKIFF_WINDOW_PACKETS);
+}
+
 static inline struct skiff_request *skiff_request_at(const struct skiff_requester *requester,
 						     u32 index)
 {

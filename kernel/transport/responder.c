@@ -53,8 +53,8 @@ void skiff_responder_reject(struct skiff_transport *transport, enum skiff_syndro
 }
 
 /* Returns whether any of the span is left to execute. */
-static noinline bool resequence_reliable(struct skiff_transport *transport, struct skiff_span *span,
-					 s32 distance)
+static bool resequence_reliable(struct skiff_transport *transport, struct skiff_span *span,
+				s32 distance)
 {
 	struct skiff_responder *responder = &transport->responder;
 	u32 seen = -distance;
@@ -81,8 +81,8 @@ static noinline bool resequence_reliable(struct skiff_transport *transport, stru
 }
 
 /* A gap loses the message that it falls in, and any first packet starts afresh. */
-static noinline bool resequence_unreliable(struct skiff_transport *transport,
-					   const struct skiff_span *span, s32 distance)
+static bool resequence_unreliable(struct skiff_transport *transport, const struct skiff_span *span,
+				  s32 distance)
 {
 	struct skiff_responder *responder = &transport->responder;
 
@@ -96,74 +96,62 @@ static noinline bool resequence_unreliable(struct skiff_transport *transport,
 	return false;
 }
 
-static noinline void establish(struct skiff_transport *transport)
-{
-	transport->responder.established = true;
-	if (skiff_state(transport) == IB_QPS_RTR)
-		skiff_host_event(transport, IB_EVENT_COMM_EST);
-}
-
 static __always_inline void execute(struct skiff_transport *transport, struct skiff_turn *turn,
 				    struct skiff_span *span)
 {
-	struct skiff_responder *responder = &transport->responder;
+	enum skiff_op continues = span->flags & SKIFF_FIRST ? SKIFF_OP_NONE : span->op;
 
-	if (responder->message != (span->flags & SKIFF_FIRST ? SKIFF_OP_NONE : span->op) ||
-	    !skiff_span_fits_mtu(transport, span)) {
+	if (unlikely(transport->responder.message != continues ||
+		     !skiff_span_fits_mtu(transport, span)))
 		skiff_responder_reject(transport, SKIFF_NAK_INVALID_REQUEST);
-		return;
-	}
-
-	if (span->op == SKIFF_OP_WRITE) {
-		if (!skiff_place_write(transport, span))
-			return;
-	} else if (span->op == SKIFF_OP_SEND) {
-		if (!skiff_place_send(transport, turn, span))
-			return;
-	} else {
+	else if (span->op == SKIFF_OP_WRITE)
+		skiff_place_write(transport, turn, span);
+	else if (span->op == SKIFF_OP_SEND)
+		skiff_place_send(transport, turn, span);
+	else
 		skiff_reply_accept(transport, span);
+}
+
+/* For all but the next span of a reliable connection that is in step. */
+static noinline void resequence(struct skiff_transport *transport, struct skiff_turn *turn,
+				struct skiff_span *span)
+{
+	struct skiff_responder *responder = &transport->responder;
+	s32 distance = skiff_psn_distance(span->psn, responder->psn);
+
+	if (transport->service == SKIFF_UD) {
+		skiff_place_datagram(transport, turn, span);
 		return;
 	}
+	if (transport->service == SKIFF_UC ?
+		    !resequence_unreliable(transport, span, distance) :
+		    distance && !resequence_reliable(transport, span, distance))
+		return;
 
-	responder->psn += span->packets;
-	responder->message = span->op;
-	if (span->flags & SKIFF_LAST) {
-		responder->message = SKIFF_OP_NONE;
-		responder->msn++;
-	}
-	if ((span->flags & SKIFF_ACK_REQUEST) && transport->service == SKIFF_RC)
+	/* A NAK that has not left yet is no longer true. */
+	if (responder->out_of_sequence && responder->syndrome)
 		responder->syndrome = SKIFF_ACK;
+	responder->out_of_sequence = false;
+	if (!responder->established && skiff_state(transport) == IB_QPS_RTR)
+		skiff_host_event(transport, IB_EVENT_COMM_EST);
+	responder->established = true;
+	execute(transport, turn, span);
 }
 
 /* Uses the span up. Afterwards skiff_responder_next() may have something to send. */
 void skiff_responder_receive(struct skiff_transport *transport, struct skiff_turn *turn,
 			     struct skiff_span *span)
 {
-	struct skiff_responder *responder = &transport->responder;
-	s32 distance = skiff_psn_distance(span->psn, responder->psn);
+	const struct skiff_responder *responder = &transport->responder;
 
 	if (!skiff_span_admit(transport, span))
 		return;
-
-	if (transport->service == SKIFF_RC) {
-		if (unlikely(distance) && !resequence_reliable(transport, span, distance))
-			return;
-		if (unlikely(responder->out_of_sequence)) {
-			responder->out_of_sequence = false;
-			/* A NAK that has not left yet is no longer true. */
-			if (responder->syndrome)
-				responder->syndrome = SKIFF_ACK;
-		}
-	} else if (transport->service == SKIFF_UD) {
-		skiff_place_datagram(transport, turn, span);
-		return;
-	} else if (!resequence_unreliable(transport, span, distance)) {
-		return;
-	}
-
-	if (unlikely(!responder->established))
-		establish(transport);
-	execute(transport, turn, span);
+	if (likely(transport->service == SKIFF_RC &&
+		   !skiff_psn_distance(span->psn, responder->psn) && !responder->out_of_sequence &&
+		   responder->established))
+		execute(transport, turn, span);
+	else
+		resequence(transport, turn, span);
 }
 
 /*

@@ -9,10 +9,28 @@ void skiff_responder_fail(struct skiff_transport *transport, u32 psn, enum skiff
 			  enum ib_wc_status recv_status);
 void skiff_responder_reject(struct skiff_transport *transport, enum skiff_syndrome nak);
 
-/* messages.c: each returns whether it took the whole span. */
-bool skiff_place_send(struct skiff_transport *transport, struct skiff_turn *turn,
+/* The whole of a SEND or WRITE span has been placed. */
+static inline void skiff_responder_accept(struct skiff_transport *transport,
+					  const struct skiff_span *span)
+{
+	struct skiff_responder *responder = &transport->responder;
+
+	responder->psn += span->packets;
+	if (span->flags & SKIFF_LAST) {
+		responder->message = SKIFF_OP_NONE;
+		responder->msn++;
+	} else {
+		responder->message = span->op;
+	}
+	if ((span->flags & SKIFF_ACK_REQUEST) && transport->service == SKIFF_RC)
+		responder->syndrome = SKIFF_ACK;
+}
+
+/* messages.c */
+void skiff_place_send(struct skiff_transport *transport, struct skiff_turn *turn,
 		      struct skiff_span *span);
-bool skiff_place_write(struct skiff_transport *transport, struct skiff_span *span);
+void skiff_place_write(struct skiff_transport *transport, struct skiff_turn *turn,
+		       struct skiff_span *span);
 void skiff_place_datagram(struct skiff_transport *transport, struct skiff_turn *turn,
 			  struct skiff_span *span);
 void skiff_abort_recv(struct skiff_transport *transport, enum ib_wc_status status);

@@ -12,7 +12,7 @@
 #include <rdma/ib_verbs.h>
 #include <rdma/skiff-abi.h>
 
-#include "mem/region.h"
+#include "mem/access.h"
 #include "transport/counters.h"
 #include "transport/limits.h"
 #include "transport/span.h"
@@ -25,10 +25,11 @@
 #define SKIFF_SPAN_COST 256
 #define SKIFF_FLUSH_COST 64
 
-/* What one CPU needs while it runs QPs. */
+/* What one CPU needs while it runs QPs. On a stack, hardened kernels would clear it each time. */
 struct skiff_turn {
 	int request_budget;
 	int reply_budget;
+	struct skiff_cursor cursor; /* over @target */
 	struct skiff_range source[SKIFF_MAX_SGE];
 	struct skiff_range target[SKIFF_MAX_SGE];
 };
@@ -41,7 +42,8 @@ struct skiff_request {
 	u8 op;
 	u8 last_flags; /* of its last packet */
 	u8 status; /* the error that it will complete with, once it is the oldest */
-	bool executed; /* of a local request */
+	bool executed : 1; /* of a local request */
+	bool plain : 1; /* a reliable SEND or WRITE of one packet, with no fence and no error */
 	struct skiff_send_wqe wqe;
 };
 
@@ -66,14 +68,13 @@ struct skiff_requester {
 	u8 retry_count;
 	u8 rnr_retry;
 
-	u8 retries; /* since the last progress, as are the next three */
+	u8 retries; /* since the last progress, as are the next two */
 	u8 rnr_retries;
 	bool rewound; /* further signs of the same loss are ignored */
-	bool probing; /* after an RNR NAK, one packet at a time */
-	bool rnr_wait;
 	bool restart_timer;
 	bool notify_drained;
 	u8 awaited; /* requests on the wire that get a response of their own */
+	u16 window; /* in packets: none during an RNR wait, and then one until there is progress */
 	u16 unsolicited; /* packets sent since one last asked for an ACK */
 
 	u32 head; /* the oldest request that has not completed */
@@ -210,12 +211,13 @@ static inline bool skiff_span_fits_mtu(const struct skiff_transport *transport,
 {
 	u32 mtu = 1U << transport->mtu_shift;
 
+	if (span->packets == 1 && (span->flags & SKIFF_ONLY) == SKIFF_ONLY)
+		return span->length <= mtu;
 	if (span->packets > 1 && span->segment != mtu)
 		return false;
 	if (!(span->flags & SKIFF_LAST))
 		return span->length == span->packets << transport->mtu_shift;
-	return span->packets == skiff_packets(transport, span->length) &&
-	       (span->length || (span->flags & SKIFF_FIRST));
+	return span->length && span->packets == skiff_packets(transport, span->length);
 }
 
 /* Whether a span that arrived is for the likes of this QP. One that is not has been counted. */

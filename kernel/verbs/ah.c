@@ -51,16 +51,20 @@ void skiff_path_to_attr(const struct skiff_path *path, u8 sgid_index, u8 sl,
 }
 
 /* Kernel clients make and destroy AHs with interrupts off. */
-static int publish(struct skiff_table *table, struct skiff_ah *ah, gfp_t gfp)
+static int publish(struct skiff_device *device, struct skiff_ah *ah, gfp_t gfp)
 {
 	unsigned long flags;
+	u32 number;
 	int err;
 
-	xa_lock_irqsave(&table->entries, flags);
-	err = __xa_alloc_cyclic(&table->entries, &ah->number, ah->av, AH_NUMBERS, &table->next,
-				gfp);
-	xa_unlock_irqrestore(&table->entries, flags);
-	return min(err, 0);
+	xa_lock_irqsave(&device->ahs, flags);
+	err = __xa_alloc_cyclic(&device->ahs, &number, ah->av, AH_NUMBERS, &device->next_ah, gfp);
+	xa_unlock_irqrestore(&device->ahs, flags);
+	/* A failure leaves a number too, which may by now be somebody else's. */
+	if (err < 0)
+		return err;
+	ah->number = number;
+	return 0;
 }
 
 static void free_ah(struct skiff_ah *ah)
@@ -69,9 +73,9 @@ static void free_ah(struct skiff_ah *ah)
 	unsigned long flags;
 
 	if (ah->number) {
-		xa_lock_irqsave(&device->ahs.entries, flags);
-		__xa_erase(&device->ahs.entries, ah->number);
-		xa_unlock_irqrestore(&device->ahs.entries, flags);
+		xa_lock_irqsave(&device->ahs, flags);
+		__xa_erase(&device->ahs, ah->number);
+		xa_unlock_irqrestore(&device->ahs, flags);
 	}
 	if (ah->av)
 		kfree_rcu(ah->av, rcu);
@@ -91,7 +95,7 @@ static int fill_ah(struct skiff_ah *ah, const struct rdma_ah_attr *attr, gfp_t g
 	ah->sgid_index = rdma_ah_read_grh(attr)->sgid_index;
 	ah->sl = rdma_ah_get_sl(attr);
 	err = skiff_path_from_attr(&ah->av->path, attr) ?:
-		      publish(&to_skiff_device(ah->ib.device)->ahs, ah, gfp);
+		      publish(to_skiff_device(ah->ib.device), ah, gfp);
 	if (err || !udata)
 		return err;
 	response.number = ah->number;

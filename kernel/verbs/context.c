@@ -38,7 +38,7 @@ static int alloc_ucontext(struct ib_ucontext *ib, struct ib_udata *udata)
 	int err;
 
 	mutex_init(&context->mmap_lock);
-	xa_init_flags(&context->qps, XA_FLAGS_ALLOC);
+	skiff_table_init(&context->qps);
 	err = skiff_check_udata(udata, sizeof(response)) ?:
 		      skiff_memory_create(context, &context->memory, sizeof(*context->page),
 					  &response.doorbell_mmap_offset);
@@ -66,7 +66,6 @@ static void dealloc_ucontext(struct ib_ucontext *ib)
 	mutex_unlock(&device->lock);
 
 	WRITE_ONCE(context->page->dead, 1);
-	xa_destroy(&context->qps);
 	skiff_memory_destroy(context, &context->memory);
 }
 
@@ -86,13 +85,13 @@ const struct ib_device_ops skiff_context_ops = {
 };
 
 /* Returns whether there may be more to flush. */
-static bool flush_some(struct skiff_context *context, unsigned long slot)
+static bool flush_some(struct skiff_context *context, u32 slot)
 {
 	struct skiff_qp *qp;
 	bool more = false;
 
 	skiff_hold_begin();
-	qp = xa_load(&context->qps, slot);
+	qp = skiff_table_find(&context->qps, slot);
 	if (qp) {
 		spin_lock(&qp->requester_lock);
 		more = skiff_state(&qp->transport) != IB_QPS_RESET &&
@@ -107,10 +106,7 @@ static bool flush_some(struct skiff_context *context, unsigned long slot)
 
 static void flush_context(struct skiff_context *context)
 {
-	unsigned long slot;
-	void *qp;
-
-	xa_for_each(&context->qps, slot, qp)
+	for (u32 slot = 0; slot < atomic_read(&context->slots); slot++)
 		for (int turn = 0; turn < FLUSH_TURNS && flush_some(context, slot); turn++)
 			;
 	/* A poller that sees this also sees the flushed work. Pairs with its acquire. */

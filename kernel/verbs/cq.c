@@ -152,7 +152,10 @@ static int poll_cq(struct ib_cq *ib, int wanted, struct ib_wc *wc)
 	return count;
 }
 
-/* Takes a QP's completions out of a kernel client's CQ, as they point to the QP. */
+/*
+ * Takes a QP's completions out of a kernel client's CQ, as they point to the QP. The client may
+ * go on to stop polling and free the CQ, so no call of its handler is left waiting either.
+ */
 void skiff_cq_purge(struct ib_cq *ib, const struct ib_qp *qp)
 {
 	struct skiff_cq *cq = to_skiff_cq(ib);
@@ -174,6 +177,7 @@ void skiff_cq_purge(struct ib_cq *ib, const struct ib_qp *qp)
 	}
 	consume(cq, kept);
 	spin_unlock_irq(&cq->poll_lock);
+	flush_work(&cq->work);
 }
 
 static int req_notify_cq(struct ib_cq *ib, enum ib_cq_notify_flags flags)

@@ -140,9 +140,7 @@ static void dealloc_driver(struct ib_device *ib)
 
 	xa_cmpxchg(&devices, ib->index, device, NULL, 0);
 	skiff_pollers_close(device);
-	xa_destroy(&device->qps.entries);
-	xa_destroy(&device->keys.entries);
-	xa_destroy(&device->ahs.entries);
+	xa_destroy(&device->ahs);
 	free_cpumask_var(device->cpus);
 	free_percpu(device->nic.counters);
 	dev_put(device->nic.netdev);
@@ -208,9 +206,9 @@ static int init_device(struct skiff_device *device, struct net_device *netdev, b
 	mutex_init(&device->lock);
 	INIT_LIST_HEAD(&device->contexts);
 	INIT_LIST_HEAD(&device->pollers);
-	xa_init_flags(&device->qps.entries, XA_FLAGS_ALLOC);
-	xa_init_flags(&device->keys.entries, XA_FLAGS_ALLOC);
-	xa_init_flags(&device->ahs.entries, XA_FLAGS_ALLOC | XA_FLAGS_LOCK_IRQ);
+	skiff_table_init(&device->qps);
+	skiff_table_init(&device->keys);
+	xa_init_flags(&device->ahs, XA_FLAGS_ALLOC | XA_FLAGS_LOCK_IRQ);
 
 	for (unsigned int i = 0; i < ARRAY_SIZE(all_ops); i++)
 		ib_set_device_ops(ib, all_ops[i]);

@@ -35,9 +35,7 @@ static long kick(struct skiff_context *context, unsigned int request, unsigned l
 		skiff_poller_wake(poller);
 
 	if (request == SKIFF_KICK_QP || request == SKIFF_KICK_BURST) {
-		qp = doorbell < SKIFF_DOORBELLS ?
-			     xa_load(&context->qps, skiff_doorbell_slot(doorbell)) :
-			     NULL;
+		qp = doorbell < SKIFF_DOORBELLS ? skiff_doorbell_qp(context, doorbell) : NULL;
 		if (!qp)
 			return -EINVAL;
 		skiff_qp_kick(qp, request == SKIFF_KICK_BURST);

@@ -7,9 +7,6 @@
 #include "engine/doorbell.h"
 #include "verbs/verbs.h"
 
-/* Keys 0 and ~0 never work. */
-#define KEY_INDICES XA_LIMIT(1, 0xfffffe)
-
 #define USER_ACCESS                                                                        \
 	(IB_ACCESS_LOCAL_WRITE | IB_ACCESS_REMOTE_WRITE | IB_ACCESS_REMOTE_READ |          \
 	 IB_ACCESS_REMOTE_ATOMIC | IB_ACCESS_MW_BIND | IB_ZERO_BASED | IB_ACCESS_HUGETLB | \
@@ -18,25 +15,22 @@
 /* Gives the region a key. It is otherwise complete. */
 int skiff_region_publish(struct skiff_device *device, struct skiff_region *region)
 {
-	struct skiff_table *keys = &device->keys;
-	u32 index;
-	int err;
+	/* Keys 0 and ~0 never work. */
+	int index = skiff_table_reserve_next(&device->keys, 1, SKIFF_KEY_INDEX(U32_MAX) - 1), err;
 
-	err = xa_alloc_cyclic(&keys->entries, &index, NULL, KEY_INDICES, &keys->next,
-			      GFP_KERNEL_ACCOUNT);
-	if (err < 0)
-		return err;
-	region->grant.key = index << 8 | get_random_u8();
-	/* Storing over a reservation needs no memory. */
-	xa_store(&keys->entries, index, region, GFP_KERNEL);
-	return 0;
+	if (index < 0)
+		return index;
+	region->grant.key = (u32)index << 8 | get_random_u8();
+	err = skiff_table_publish(&device->keys, index, region);
+	if (err)
+		skiff_table_release(&device->keys, index);
+	return err;
 }
 
 /* When this returns, no byte is touched through the region any more. */
 void skiff_region_withdraw(struct skiff_device *device, struct skiff_region *region)
 {
-	xa_erase(&device->keys.entries, SKIFF_KEY_INDEX(READ_ONCE(region->grant.key)));
-	skiff_holds_wait();
+	skiff_table_release(&device->keys, SKIFF_KEY_INDEX(READ_ONCE(region->grant.key)));
 }
 
 static void free_pages_of(struct skiff_mr *mr)
@@ -168,7 +162,6 @@ static int prepare_change(struct skiff_mr *mr, struct skiff_mr *next, int flags,
 static struct ib_mr *rereg_user_mr(struct ib_mr *ib, int flags, u64 start, u64 length, u64 iova,
 				   int access, struct ib_pd *pd, struct ib_udata *udata)
 {
-	struct xarray *keys = &to_skiff_device(ib->device)->keys.entries;
 	struct skiff_mr *mr = to_skiff_mr(ib), next = {};
 	int err;
 
@@ -178,10 +171,9 @@ static struct ib_mr *rereg_user_mr(struct ib_mr *ib, int flags, u64 start, u64 l
 	if (!err && !skiff_region_refuse_windows(&mr->region))
 		err = -EBUSY;
 	if (!err) {
-		/* In a table that allocates, this keeps the index reserved. */
-		xa_store(keys, SKIFF_KEY_INDEX(ib->lkey), NULL, GFP_KERNEL);
+		/* A region without a PD is found by nobody. */
+		WRITE_ONCE(mr->region.pd, NULL);
 		skiff_holds_wait();
-		mr->region.pd = pd;
 		mr->region.grant = next.region.grant;
 		mr->region.grant.key = ib->lkey;
 		if (next.umem) {
@@ -189,7 +181,8 @@ static struct ib_mr *rereg_user_mr(struct ib_mr *ib, int flags, u64 start, u64 l
 			swap(mr->blocks, next.blocks);
 		}
 		atomic_set(&mr->region.windows, 0);
-		xa_store(keys, SKIFF_KEY_INDEX(ib->lkey), &mr->region, GFP_KERNEL);
+		/* Pairs with skiff_region_find(). */
+		smp_store_release(&mr->region.pd, pd);
 	}
 	free_pages_of(&next);
 	return ERR_PTR(err);
@@ -234,7 +227,8 @@ static int dereg_mr(struct ib_mr *ib, struct ib_udata *udata)
 	struct skiff_device *device = to_skiff_device(ib->device);
 	struct skiff_mr *mr = to_skiff_mr(ib);
 
-	if (ib->uobject)
+	/* Any other kind has a list head in the place of the uobject. */
+	if (mr->region.kind == SKIFF_REGION_USER)
 		skiff_doorbells_serve(to_skiff_context(ib->uobject->context));
 	if (!skiff_region_refuse_windows(&mr->region))
 		return -EBUSY;

@@ -5,8 +5,7 @@
 #include "verbs/verbs.h"
 
 #define GSI_QPN 1
-/* Below these are the special QPs, and above them multicast. */
-#define QP_NUMBERS XA_LIMIT(16, SKIFF_MULTICAST_QPN - 1)
+#define FIRST_ORDINARY_QPN 16
 #define DATAGRAM_MTU_SHIFT 12
 #define RING_ALIGN 64
 
@@ -108,16 +107,14 @@ static int create_queues(struct skiff_qp *qp, const struct ib_qp_cap *cap,
 static int reserve_number(struct skiff_qp *qp)
 {
 	struct skiff_table *qps = &skiff_qp_device(qp)->qps;
-	u32 number = GSI_QPN;
-	int err;
+	int number;
 
 	if (qp->ib.qp_type == IB_QPT_GSI)
-		err = xa_insert(&qps->entries, number, NULL, GFP_KERNEL);
+		number = skiff_table_reserve(qps, GSI_QPN, GSI_QPN);
 	else
-		err = xa_alloc_cyclic(&qps->entries, &number, NULL, QP_NUMBERS, &qps->next,
-				      GFP_KERNEL_ACCOUNT);
-	if (err < 0)
-		return err;
+		number = skiff_table_reserve_next(qps, FIRST_ORDINARY_QPN, SKIFF_MULTICAST_QPN - 1);
+	if (number < 0)
+		return number;
 	qp->ib.qp_num = number;
 	return 0;
 }
@@ -133,7 +130,7 @@ static void init_transport(struct skiff_qp *qp, enum skiff_service service,
 	transport->pkey = SKIFF_DEFAULT_PKEY;
 	transport->counters = device->nic.counters;
 	transport->scope = (struct skiff_scope){
-		.keys = &device->keys.entries,
+		.keys = &device->keys,
 		.pd = qp->ib.pd,
 		.qpn = qp->ib.qp_num,
 	};
@@ -144,15 +141,24 @@ static void init_transport(struct skiff_qp *qp, enum skiff_service service,
 	transport->requester.kernel_client = !qp->context;
 }
 
+static int publish(struct skiff_qp *qp)
+{
+	int err = skiff_table_publish(&skiff_qp_device(qp)->qps, qp->ib.qp_num, qp);
+
+	if (err || !qp->context)
+		return err;
+	return skiff_table_publish(&qp->context->qps, skiff_doorbell_slot(qp->doorbell), qp);
+}
+
 /* It takes a QP in any state from skiff_qp_init() on. */
 static void free_qp(struct skiff_qp *qp)
 {
 	struct skiff_device *device = skiff_qp_device(qp);
 
 	if (qp->ib.qp_num)
-		xa_erase(&device->qps.entries, qp->ib.qp_num);
+		skiff_table_release(&device->qps, qp->ib.qp_num);
 	if (qp->doorbell != SKIFF_DOORBELLS)
-		skiff_doorbell_release(qp);
+		skiff_table_release(&qp->context->qps, skiff_doorbell_slot(qp->doorbell));
 	skiff_qp_stop(qp);
 
 	skiff_memory_destroy(qp->context, &qp->memory);
@@ -188,18 +194,15 @@ static int create_qp(struct ib_qp *ib, struct ib_qp_init_attr *init, struct ib_u
 		if (!err)
 			err = ib_copy_to_udata(udata, &response, sizeof(response));
 	}
-	if (err) {
-		free_qp(qp);
-		return err;
+	if (!err) {
+		init_transport(qp, service, init);
+		err = publish(qp);
 	}
-
-	init_transport(qp, service, init);
-	skiff_qp_get_caps(qp, &init->cap);
-	/* Storing over a reservation needs no memory. */
-	xa_store(&device->qps.entries, ib->qp_num, qp, GFP_KERNEL);
-	if (udata)
-		skiff_doorbell_publish(qp);
-	return 0;
+	if (err)
+		free_qp(qp);
+	else
+		skiff_qp_get_caps(qp, &init->cap);
+	return err;
 }
 
 static int destroy_qp(struct ib_qp *ib, struct ib_udata *udata)

@@ -12,8 +12,9 @@ struct change {
 	const struct ib_qp_attr *attr;
 	int mask;
 	struct skiff_path path;
-	struct skiff_reply *replies; /* to install, and afterwards to free */
+	struct skiff_reply *replies; /* until the QP takes them */
 	u32 reply_count;
+	struct skiff_reply *old_replies; /* to free */
 };
 
 static bool out_of_range(const struct ib_qp_attr *attr, int mask)
@@ -141,7 +142,7 @@ static void reset(struct skiff_qp *qp, struct change *change)
 {
 	struct skiff_recv_queue *recv_queue = &qp->recv_queue;
 
-	change->replies = qp->transport.responder.replies;
+	change->old_replies = qp->transport.responder.replies;
 	skiff_requester_reset(&qp->transport, skiff_ring_client_index(&qp->send_ring));
 	skiff_responder_reset(&qp->transport);
 	if (!qp->ib.srq) {
@@ -213,6 +214,7 @@ static int modify_qp(struct ib_qp *ib, struct ib_qp_attr *attr, int mask, struct
 	skiff_hold_end();
 
 	kfree(change.replies);
+	kfree(change.old_replies);
 	if (!err && !qp->context && (mask & IB_QP_STATE) && attr->qp_state == IB_QPS_RESET) {
 		skiff_cq_purge(ib->send_cq, ib);
 		skiff_cq_purge(ib->recv_cq, ib);

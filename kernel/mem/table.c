@@ -1,0 +1,111 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+#include <linux/slab.h>
+#include <linux/string.h>
+
+#include "mem/hold.h"
+#include "mem/table.h"
+
+static struct skiff_table_node empty_leaf;
+static struct skiff_table_node empty_branch = {
+	.slots = { [0 ... SKIFF_TABLE_SLOTS - 1] = &empty_leaf },
+};
+
+/* A table whose numbers have all been released holds no memory. */
+void skiff_table_init(struct skiff_table *table)
+{
+	for (unsigned int i = 0; i < SKIFF_TABLE_ROOTS; i++)
+		table->roots[i] = &empty_branch;
+	mutex_init(&table->lock);
+	ida_init(&table->numbers);
+	table->next = 0;
+}
+
+/* Returns the lowest free number. */
+int skiff_table_reserve(struct skiff_table *table, u32 min, u32 max)
+{
+	return ida_alloc_range(&table->numbers, min, max, GFP_KERNEL);
+}
+
+/* These go round, so that none is used again soon. */
+int skiff_table_reserve_next(struct skiff_table *table, u32 min, u32 max)
+{
+	int number;
+
+	mutex_lock(&table->lock);
+	number = skiff_table_reserve(table, clamp(table->next, min, max), max);
+	if (number == -ENOSPC)
+		number = skiff_table_reserve(table, min, max);
+	if (number >= 0)
+		table->next = (u32)number == max ? min : number + 1U;
+	mutex_unlock(&table->lock);
+	return number;
+}
+
+static void **root_of(struct skiff_table *table, u32 number)
+{
+	return (void **)&table->roots[number >> 2 * SKIFF_TABLE_BITS];
+}
+
+static void **slot_of(struct skiff_table_node *node, u32 index)
+{
+	return &node->slots[index % SKIFF_TABLE_SLOTS];
+}
+
+static struct skiff_table_node *populate(void **slot, const struct skiff_table_node *empty)
+{
+	struct skiff_table_node *node = *slot;
+
+	if (node != empty)
+		return node;
+	node = kmemdup(empty, sizeof(*empty), GFP_KERNEL_ACCOUNT);
+	if (node)
+		/* Pairs with the dependent loads in skiff_table_find(). */
+		smp_store_release(slot, node);
+	return node;
+}
+
+/* The object is complete. Even after a failure, the number is still to be released. */
+int skiff_table_publish(struct skiff_table *table, u32 number, void *object)
+{
+	struct skiff_table_node *node;
+
+	mutex_lock(&table->lock);
+	node = populate(root_of(table, number), &empty_branch);
+	if (node)
+		node = populate(slot_of(node, number >> SKIFF_TABLE_BITS), &empty_leaf);
+	if (node)
+		/* Pairs with the dependent loads in skiff_table_find(). */
+		smp_store_release(slot_of(node, number), object);
+	mutex_unlock(&table->lock);
+	return node ? 0 : -ENOMEM;
+}
+
+/* Returns the node, if it had nothing left and has been taken out. */
+static void *prune(void **slot, struct skiff_table_node *empty)
+{
+	void *node = *slot;
+
+	if (node == empty || memcmp(node, empty, sizeof(*empty)))
+		return NULL;
+	WRITE_ONCE(*slot, empty);
+	return node;
+}
+
+/* When this returns, no hold has the object that had the number. */
+void skiff_table_release(struct skiff_table *table, u32 number)
+{
+	void **root = root_of(table, number), **branch_slot, *leaf, *branch;
+
+	mutex_lock(&table->lock);
+	branch_slot = slot_of(*root, number >> SKIFF_TABLE_BITS);
+	if (*branch_slot != &empty_leaf)
+		WRITE_ONCE(*slot_of(*branch_slot, number), NULL);
+	leaf = prune(branch_slot, &empty_leaf);
+	branch = prune(root, &empty_branch);
+	mutex_unlock(&table->lock);
+
+	skiff_holds_wait();
+	kfree(leaf);
+	kfree(branch);
+	ida_free(&table->numbers, number);
+}

@@ -1,0 +1,44 @@
+/* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
+/*
+ * Objects by a 24-bit number. Each operation looks up two to four of them, and an xarray's
+ * hundred instructions were an eighth of a small SEND. This takes three loads and no branch.
+ */
+#ifndef SKIFF_MEM_TABLE_H
+#define SKIFF_MEM_TABLE_H
+
+#include <linux/compiler.h>
+#include <linux/idr.h>
+#include <linux/mutex.h>
+
+#define SKIFF_TABLE_BITS 9
+#define SKIFF_TABLE_SLOTS (1 << SKIFF_TABLE_BITS)
+#define SKIFF_TABLE_ROOTS (1 << (24 - 2 * SKIFF_TABLE_BITS))
+
+struct skiff_table_node {
+	void *slots[SKIFF_TABLE_SLOTS];
+};
+
+/* @lock guards changes. Readers are in a hold. A missing node is stood in for by an empty one. */
+struct skiff_table {
+	struct skiff_table_node *roots[SKIFF_TABLE_ROOTS];
+	struct mutex lock;
+	struct ida numbers;
+	u32 next;
+};
+
+static inline void *skiff_table_find(const struct skiff_table *table, u32 number)
+{
+	const struct skiff_table_node *node;
+
+	node = READ_ONCE(table->roots[(number >> 2 * SKIFF_TABLE_BITS) % SKIFF_TABLE_ROOTS]);
+	node = READ_ONCE(node->slots[(number >> SKIFF_TABLE_BITS) % SKIFF_TABLE_SLOTS]);
+	return READ_ONCE(node->slots[number % SKIFF_TABLE_SLOTS]);
+}
+
+void skiff_table_init(struct skiff_table *table);
+int skiff_table_reserve(struct skiff_table *table, u32 min, u32 max);
+int skiff_table_reserve_next(struct skiff_table *table, u32 min, u32 max);
+int skiff_table_publish(struct skiff_table *table, u32 number, void *object);
+void skiff_table_release(struct skiff_table *table, u32 number);
+
+#endif
