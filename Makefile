@@ -55,14 +55,14 @@ install-module: module
 	@scripts/install-module
 
 setup:
-	@scripts/install-packages build guest test lint
+	@scripts/install-packages build guest test full lint
 
 demo:
 	@scripts/install-packages build guest
 	@scripts/demo
 
 test test-full:
-	@scripts/install-packages build guest test
+	@scripts/install-packages build guest test $(if $(filter test-full,$@),full)
 	@$(MAKE) $(JOBS) user test-programs
 	@tests/run $(if $(filter test-full,$@),--full) $(TESTS)
 

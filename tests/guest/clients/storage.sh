@@ -1,0 +1,42 @@
+# SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+# shellcheck shell=bash
+#
+# Shared by the NVMe and NFS suites. A mebibyte is 1024 packets at the links' MTU.
+
+# shellcheck source=tests/guest/clients/lib.sh
+. tests/guest/clients/lib.sh
+
+# Writes blocks of many sizes in random order, then reads them back and checks them.
+FIO=(fio --name=verify --rw=randwrite --bsrange=4k-256k --direct=1 --ioengine=libaio --iodepth=16
+	--verify=crc32c --verify_fatal=1 --verify_state_save=0 --thread --clocksource=clock_gettime)
+
+# run_fio FILE MEBIBYTES [OPTION...]
+run_fio() {
+	timeout "$CLIENT_SECONDS" "${FIO[@]}" --filename="$1" --size="$2M" "${@:3}"
+}
+
+received_more_than() {
+	(($(total rcvd_pkts) > $1))
+}
+
+# await_packets COUNT: waits until so many more have arrived.
+await_packets() {
+	wait_for received_more_than $(($(total rcvd_pkts) + $1))
+}
+
+# amid_fio FILE COMMAND...: runs COMMAND while fio loops over a mebibyte. fio must see no error,
+# and get through a whole pass afterwards.
+amid_fio() {
+	local status=0 pid
+	spawn "" "${FIO[@]}" --filename="$1" --size=1M --loops=1000000 >"$SCRATCH/fio" 2>&1
+	pid=$!
+	await_packets 1024 && "${@:2}" && await_packets 4096 || status=$?
+	stop_job "$pid"
+	cat "$SCRATCH/fio"
+	((status == 0)) && printed fio ': err= 0:'
+}
+
+# Each device keeps its management QP.
+no_connection_is_left() {
+	! rdma resource show qp | grep -q 'type RC'
+}
