@@ -101,8 +101,13 @@ static void call_peer(struct qp *qp, struct skiff_span *span)
 		return;
 	receive_request(peer, span);
 	turn.reply_budget = min(world.budget, SKIFF_SPAN_BYTES);
-	while (skiff_responder_next(&peer->transport, &turn, &reply))
+	while (skiff_responder_next(&peer->transport, &turn, &reply)) {
 		skiff_requester_receive(&qp->transport, &turn, &reply);
+		/* The module stops here, and counts on nothing being left. */
+		if (reply.op == SKIFF_OP_ACK)
+			check(!skiff_responder_owes(&peer->transport) &&
+			      !peer->transport.responder.in_use);
+	}
 	if (skiff_responder_owes(&peer->transport))
 		defer(peer);
 }

@@ -92,6 +92,7 @@ int main(int argc, char **argv)
 	check(current_seed != MAP_FAILED);
 	setlinebuf(stdout);
 	skiff_packet_init();
+	memory_init();
 
 	for (size_t i = 0; i < ARRAY_SIZE(suites); i++) {
 		for (const struct test *test = suites[i]; test->name; test++) {

@@ -23,7 +23,9 @@ struct memory {
 	size_t arena_bytes;
 };
 
-struct xarray keys;
+struct skiff_table keys;
+static struct skiff_table_node leaves[32];
+static u32 key_count;
 static struct allocation *allocations;
 
 void *allocate(size_t size)
@@ -36,14 +38,32 @@ void *allocate(size_t size)
 	return allocation->bytes;
 }
 
+static void **key_slot(u32 index)
+{
+	return &leaves[index / SKIFF_TABLE_SLOTS].slots[index % SKIFF_TABLE_SLOTS];
+}
+
+/* The low indices have leaves, and all others lead to an empty one. */
+void memory_init(void)
+{
+	static struct skiff_table_node branch, empty_branch, empty_leaf;
+
+	for (u32 i = 0; i < SKIFF_TABLE_SLOTS; i++) {
+		branch.slots[i] = i < ARRAY_SIZE(leaves) ? &leaves[i] : &empty_leaf;
+		empty_branch.slots[i] = &empty_leaf;
+	}
+	for (u32 i = 0; i < SKIFF_TABLE_ROOTS; i++)
+		keys.roots[i] = i ? &empty_branch : &branch;
+}
+
 struct skiff_region *region_create(const struct qp *owner, enum skiff_region_kind kind)
 {
 	struct memory *memory = allocate(sizeof(*memory));
 
-	check(keys.count < ARRAY_SIZE(keys.entries));
+	check(key_count < ARRAY_SIZE(leaves) * SKIFF_TABLE_SLOTS);
 	skiff_region_init(&memory->region, kind, owner->transport.scope.pd);
-	memory->region.grant.key = keys.count << 8 | below(256);
-	keys.entries[keys.count++] = &memory->region;
+	memory->region.grant.key = key_count << 8 | below(256);
+	*key_slot(key_count++) = &memory->region;
 	return &memory->region;
 }
 
@@ -168,8 +188,10 @@ static void check_guards(struct memory *memory)
 
 void memory_release(void)
 {
-	while (keys.count)
-		check_guards(container_of(keys.entries[--keys.count], struct memory, region));
+	while (key_count) {
+		check_guards(container_of(*key_slot(--key_count), struct memory, region));
+		*key_slot(key_count) = NULL;
+	}
 	while (allocations) {
 		struct allocation *next = allocations->next;
 
@@ -202,7 +224,7 @@ u32 list_create(const struct qp *owner, struct skiff_sge *list, const u8 *bytes,
 bool list_holds(const struct skiff_sge *list, u32 count, const u8 *bytes, u32 length)
 {
 	for (; length && count; list++, count--) {
-		struct skiff_region *region = xa_load(&keys, SKIFF_KEY_INDEX(list->lkey));
+		struct skiff_region *region = skiff_table_find(&keys, SKIFF_KEY_INDEX(list->lkey));
 		u32 step = min(length, list->length);
 
 		if (step && !memory_holds(&region->grant, 0, bytes, step))

@@ -238,6 +238,25 @@ static void key_revoked_before_the_answer(void)
 	check_equal(scene.qp->sent.entries[2].status, IB_WC_WR_FLUSH_ERR);
 }
 
+/* The duplicate is still due when a new READ takes its slot, which must not jump the queue. */
+static void stale_read_makes_way(void)
+{
+	struct scene scene = begin(&default_settings);
+
+	scene_post(&scene, SKIFF_WR_READ, 8);
+	run_until_idle();
+	link_send_bytes(seen.first, seen.first_bytes, 0);
+	for (int i = 0; i < default_settings.max_rd_atomic; i++)
+		scene_post(&scene, SKIFF_WR_READ, 8);
+	run_until(world.now + LATENCY - 1);
+	world.budget = 0;
+	run_until(world.now + 2 * US + 1);
+	world.budget = SKIFF_TURN_BUDGET;
+	run_until_idle();
+	check_all_succeeded(scene.qp, 1 + default_settings.max_rd_atomic);
+	check_equal(world.counters.value[SKIFF_COMPLETER_RETRY_ERR], 0);
+}
+
 /* 2 GiB in which every block but the last is the same memory. */
 static struct skiff_grant *create_huge_memory(const struct qp *owner)
 {
@@ -297,6 +316,7 @@ const struct test recovery_tests[] = {
 	TEST(read_resumes_at_the_gap, 20),
 	TEST(stale_read_of_a_revoked_key, 10),
 	TEST(key_revoked_before_the_answer, 1),
+	TEST(stale_read_makes_way, 3),
 	TEST(longest_messages, 1),
 	{},
 };

@@ -99,7 +99,7 @@ struct world {
 };
 
 extern struct world world;
-extern struct xarray keys;
+extern struct skiff_table keys;
 
 /* main.c */
 _Noreturn void fail(const char *file, int line, const char *what, u64 got, u64 wanted);
@@ -112,6 +112,7 @@ bool chance(u32 percent);
 void random_fill(void *buffer, size_t length);
 
 /* memory.c: all of it lasts until memory_release(). */
+void memory_init(void);
 void *allocate(size_t size);
 struct skiff_region *region_create(const struct qp *owner, enum skiff_region_kind kind);
 struct skiff_grant *memory_create(const struct qp *owner, u32 length, u32 access);

@@ -21,6 +21,7 @@ typedef __s32 s32;
 #define __percpu
 #define __read_mostly
 #define noinline
+#define __aligned(bytes) __attribute__((aligned(bytes)))
 #define likely(condition) (condition)
 #define unlikely(condition) (condition)
 
@@ -43,6 +44,8 @@ typedef __s32 s32;
 #define WRITE_ONCE(place, value) ((place) = (value))
 /* One thread has nothing to pair with. */
 #define smp_store_release(pointer, value) (*(pointer) = (value))
+/* Nor here. */
+#define smp_load_acquire(pointer) (*(pointer))
 #define this_cpu_add(place, amount) ((place) += (amount))
 #define xchg(pointer, value) __atomic_exchange_n(pointer, value, __ATOMIC_RELAXED)
 #define cmpxchg __sync_val_compare_and_swap
@@ -73,15 +76,16 @@ typedef __s32 s32;
 #define read_seqbegin(lock) (assert(*(lock) % 2 == 0), *(lock))
 #define read_seqretry(lock, sequence) (*(lock) != (sequence))
 
-struct xarray {
-	u32 count;
-	void *entries[1 << 14];
-};
+#define spinlock_t seqlock_t
+#define spin_lock_init seqlock_init
+#define spin_lock write_seqlock
+#define spin_unlock write_sequnlock
 
-static inline void *xa_load(const struct xarray *array, unsigned long index)
-{
-	return index < array->count ? array->entries[index] : NULL;
-}
+/* A table has these, but only code that is not built here uses them. */
+struct mutex {
+};
+struct ida {
+};
 
 #define get_unaligned(pointer)                                            \
 	({                                                                \
