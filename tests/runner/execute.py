@@ -97,7 +97,8 @@ class Executor:
         limit = BOOT_SECONDS + sum(suite.timeout for suite in suites)
         status = self.run(
             [SKIFF_RUN, "--no-device", "--kernel", kernel, "--timeout", str(limit),
-             "--env", "BUILD", "--env", f"PATH={GUEST_PATH}", "--", "tests/runner/in-guest",
+             *suites[0].options, "--env", "BUILD", "--env", f"PATH={GUEST_PATH}",
+             "--", "tests/runner/in-guest",
              *(word for suite in suites for word in (str(suite.timeout), str(suite.path)))],
             add_line)
         if status or not ended:
@@ -108,4 +109,6 @@ class Executor:
     def in_guests(self, kernel: str, suites: list[Suite]) -> None:
         suites = [suite for suite in suites if self.prepared(suite, kernel)]
         while suites:
-            suites = suites[self.one_boot(kernel, suites):]
+            alike = [suite for suite in suites if suite.options == suites[0].options]
+            done = alike[:self.one_boot(kernel, alike)]
+            suites = [suite for suite in suites if suite not in done]

@@ -19,6 +19,7 @@ class Suite:
     full_only: bool
     timeout: int
     prepare: list[str]  # a command for the host, or nothing
+    options: list[str]  # for skiff-run
 
     @property
     def name(self) -> str:
@@ -28,7 +29,7 @@ class Suite:
 def read_suite(path: Path) -> Suite:
     lines = path.read_text(errors="replace").splitlines()
     header = "\n".join(itertools.takewhile(lambda line: line[:1] in ("#", ""), lines))
-    fields = dict(re.findall(r"^# (kernels|tier|timeout|prepare): *(.*?) *$", header, re.M))
+    fields = dict(re.findall(r"^# (kernels|tier|timeout|prepare|options): *(.*?) *$", header, re.M))
     timeout = fields.get("timeout", DEFAULT_TIMEOUT)
     places = fields.get("kernels", DEFAULT_KERNELS).replace(",", " ").split()
     if not timeout.isdecimal() or not int(timeout):
@@ -38,7 +39,8 @@ def read_suite(path: Path) -> Suite:
     if not places:
         raise ValueError(f"{path}: the list of kernels is empty")
     return Suite(path, places if path.parent.name == "guest" else [HOST], "tier" in fields,
-                 int(timeout), shlex.split(fields.get("prepare", "")))
+                 int(timeout), shlex.split(fields.get("prepare", "")),
+                 shlex.split(fields.get("options", "")))
 
 
 def select(names: list[str], full: bool) -> list[Suite]:
