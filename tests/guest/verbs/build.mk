@@ -1,17 +1,28 @@
 # SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 
-# Topics register themselves, so a new file here needs no other change.
-VERBS_SOURCES := $(sort $(wildcard tests/guest/verbs/*.c tests/guest/verbs/harness/*.c))
-VERBS_OBJECTS := $(VERBS_SOURCES:%.c=$(BUILD)/obj/%.o)
+# Two programs share the harness: verbs, which any device could pass, and engine, which knows
+# skiff's insides. Topics register themselves, so a new file here needs no other change.
+verbs_objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(sort $(wildcard tests/guest/verbs/$(1)*.c)))
+HARNESS_OBJECTS := $(call verbs_objects,harness/)
+VERBS_OBJECTS := $(call verbs_objects,)
+ENGINE_OBJECTS := $(call verbs_objects,engine/)
 
-$(VERBS_OBJECTS): $(BUILD)/obj/%.o: %.c
+$(HARNESS_OBJECTS) $(VERBS_OBJECTS): $(BUILD)/obj/%.o: %.c
 	@mkdir -p $(@D)
 	$(CC) $(CPPFLAGS) $(CFLAGS) -pthread -c -o $@ $<
 
+# These read the provider's objects, so they see its headers as it does.
+$(ENGINE_OBJECTS): $(BUILD)/obj/%.o: %.c
+	@mkdir -p $(@D)
+	$(CC) $(CPPFLAGS) $(CFLAGS) -Wno-unused-parameter -DRDMA_CORE=$(RDMA_CORE) \
+		-DRDMA_CORE_PABI=$(RDMA_CORE_PABI) -pthread -c -o $@ $<
+
 $(BUILD)/tests/verbs: $(VERBS_OBJECTS)
+$(BUILD)/tests/engine: $(ENGINE_OBJECTS)
+$(BUILD)/tests/verbs $(BUILD)/tests/engine: $(HARNESS_OBJECTS)
 	@mkdir -p $(@D)
 	$(CC) $(CFLAGS) $(LDFLAGS) -pthread -o $@ $^ -libverbs
 
--include $(VERBS_OBJECTS:.o=.d)
+-include $(patsubst %.o,%.d,$(HARNESS_OBJECTS) $(VERBS_OBJECTS) $(ENGINE_OBJECTS))
 
-TEST_TARGETS += $(BUILD)/tests/verbs
+TEST_TARGETS += $(BUILD)/tests/verbs $(BUILD)/tests/engine

@@ -90,8 +90,8 @@ static void full_receive_queue(void)
 static void wrap_with_full_batches(enum ibv_wr_opcode opcode)
 {
 	struct end *end = shallow_pair();
-	const struct ibv_qp_cap *cap = &end->setup.cap;
-	int batch = cap->max_send_wr < cap->max_recv_wr ? cap->max_send_wr : cap->max_recv_wr;
+	int sends = end->setup.cap.max_send_wr, receives = end->peer->setup.cap.max_recv_wr;
+	int batch = sends < receives ? sends : receives;
 	struct request *chain = many(end, opcode, 24, batch);
 
 	for (int round = 0; round < 20; round++) {

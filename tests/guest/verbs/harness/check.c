@@ -64,6 +64,11 @@ void skip(const char *reason)
 	_exit(EXIT_SKIPPED);
 }
 
+void pass_and_exit(void)
+{
+	_exit(EXIT_PASSED);
+}
+
 void step(const char *format, ...)
 {
 	va_list arguments;

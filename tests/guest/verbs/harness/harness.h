@@ -38,6 +38,8 @@ enum trait {
 	/* Without either of these, a case runs once through each interface. */
 	CLASSIC = BIT(1),
 	EXTENDED = BIT(2),
+	/* Removes a device, so it runs after all others. */
+	FINAL = BIT(3),
 };
 
 #define SENDS (BIT(IBV_WR_SEND) | BIT(IBV_WR_SEND_WITH_IMM))
@@ -79,9 +81,12 @@ extern bool extended;
 /* Verdicts, waiting and clean-up: check.c */
 
 #define EXIT_SKIPPED 77
+#define EXIT_PASSED 78
 
 [[gnu::format(printf, 1, 2)]] _Noreturn void fail(const char *format, ...);
 _Noreturn void skip(const char *reason);
+/* For a case that has removed its device, and so leaves nothing to audit. */
+_Noreturn void pass_and_exit(void);
 /* Names what the case is doing, for the message if it fails. */
 [[gnu::format(printf, 1, 2)]] void step(const char *format, ...);
 

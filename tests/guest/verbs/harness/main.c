@@ -16,7 +16,7 @@
 #include "harness.h"
 
 #define MAX_JOBS 2048
-#define MAX_SKIPS 64
+#define MAX_PATTERNS 64
 #define EXIT_USAGE 2
 /* A case may wait several times; the alarm is for calls that never return. */
 #define ALARM_PATIENCES 6
@@ -28,6 +28,11 @@ struct job {
 	bool extended;
 };
 
+struct patterns {
+	const char *list[MAX_PATTERNS];
+	int count;
+};
+
 static const char usage[] =
 	"usage: verbs [OPTION]... NEAR_DEVICE NEAR_GID FAR_DEVICE FAR_GID [CASE]...\n"
 	"       verbs [OPTION]... --list [CASE]...\n"
@@ -35,6 +40,7 @@ static const char usage[] =
 	"glob. Names that end in .ex use ibv_wr_*() and the extended CQ.\n"
 	"  --data          only the cases that move data, through one interface\n"
 	"  --skip CASE     leave these out; may be repeated\n"
+	"  --only CASE     leave out all but these; may be repeated\n"
 	"  --label TEXT    put this before each name\n"
 	"  --patience N    seconds to wait for something that should happen (default 15)\n"
 	"  --times         say how long each case took\n";
@@ -53,8 +59,7 @@ bool extended;
 
 static struct job jobs[MAX_JOBS];
 static int job_count;
-static const char *skips[MAX_SKIPS];
-static int skip_count;
+static struct patterns skips, limits;
 static const char *label = "";
 static bool only_data, only_list, show_times;
 
@@ -119,15 +124,30 @@ static bool is_data_job(const struct job *job)
 	return (job->test->traits & DATA) && (!job->extended || (job->test->traits & EXTENDED));
 }
 
+static void put_final_job_last(void)
+{
+	for (int i = 0; i + 1 < job_count; i++) {
+		struct job job = jobs[i];
+
+		if (job.test->traits & FINAL) {
+			jobs[i] = jobs[i + 1];
+			jobs[i + 1] = job;
+		}
+	}
+}
+
 static void choose_jobs(const char *const *patterns, int count)
 {
 	int kept = 0;
 
 	for (int i = 0; i < count; i++)
 		require_match(patterns[i]);
+	for (int i = 0; i < limits.count; i++)
+		require_match(limits.list[i]);
 	for (int i = 0; i < job_count; i++) {
 		if ((count && !matches_any(jobs[i].name, patterns, count)) ||
-		    matches_any(jobs[i].name, skips, skip_count))
+		    (limits.count && !matches_any(jobs[i].name, limits.list, limits.count)) ||
+		    matches_any(jobs[i].name, skips.list, skips.count))
 			continue;
 		if (!only_data || is_data_job(&jobs[i]))
 			jobs[kept++] = jobs[i];
@@ -135,6 +155,7 @@ static void choose_jobs(const char *const *patterns, int count)
 	job_count = kept;
 	if (!kept)
 		refuse("nothing to run", "the options leave out every case");
+	put_final_job_last();
 }
 
 static void run_job(const struct job *job)
@@ -193,6 +214,10 @@ static bool report_end(const char *name, int status)
 {
 	if (WIFEXITED(status) && WEXITSTATUS(status) == EXIT_SKIPPED) {
 		printf("ok - %s%s # SKIP\n", label, name);
+		return false;
+	}
+	if (WIFEXITED(status) && WEXITSTATUS(status) == EXIT_PASSED) {
+		printf("ok - %s%s\n", label, name);
 		return false;
 	}
 	if (WIFSIGNALED(status))
@@ -255,6 +280,13 @@ static unsigned int parse_seconds(const char *text)
 	return seconds;
 }
 
+static void add_pattern(struct patterns *patterns, const char *pattern)
+{
+	if (patterns->count == MAX_PATTERNS)
+		refuse("too many --skip or --only options", pattern);
+	patterns->list[patterns->count++] = pattern;
+}
+
 static void take_option(int option)
 {
 	switch (option) {
@@ -274,9 +306,10 @@ static void take_option(int option)
 		patience_seconds = parse_seconds(optarg);
 		break;
 	case 's':
-		if (skip_count == MAX_SKIPS)
-			refuse("too many --skip options", optarg);
-		skips[skip_count++] = optarg;
+		add_pattern(&skips, optarg);
+		break;
+	case 'o':
+		add_pattern(&limits, optarg);
 		break;
 	case 'h':
 		fputs(usage, stdout);
@@ -296,6 +329,7 @@ static void parse_options(int argc, char **argv)
 		{ "label", required_argument, NULL, 'n' },
 		{ "patience", required_argument, NULL, 'p' },
 		{ "skip", required_argument, NULL, 's' },
+		{ "only", required_argument, NULL, 'o' },
 		{ "help", no_argument, NULL, 'h' },
 		{},
 	};

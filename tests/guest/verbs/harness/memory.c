@@ -9,9 +9,12 @@
 
 static uint64_t random_word(void)
 {
-	static uint64_t state;
+	static _Thread_local uint64_t state;
 	uint64_t word;
 
+	/* Each thread has a sequence of its own. */
+	if (!state)
+		state = new_id();
 	state = state * 6364136223846793005ULL + 1442695040888963407ULL;
 	word = state;
 	return word ^ word >> 32;
