@@ -22,10 +22,17 @@ static void fill(void *buffer, size_t length)
 	prandom_bytes_state(&state, buffer, length);
 }
 
-/* Three packets in a row have the same length, and so share a cached seed. */
 static u32 packet_bytes(u32 id)
 {
-	return 16 + id / (3 * 257) * 44;
+	return 16 + id / 257 * 16;
+}
+
+static u32 start_of(const void *ip, bool ipv4, u32 bytes, u16 id)
+{
+	struct skiff_icrc_seed seed;
+
+	skiff_icrc_compute_seed(&seed, ip, ipv4, bytes);
+	return skiff_icrc_start(&seed, id);
 }
 
 static void ipv4_seeds(struct kunit *test)
@@ -34,11 +41,10 @@ static void ipv4_seeds(struct kunit *test)
 		u8 route_header[8];
 		struct iphdr ip;
 		struct udphdr udp;
-	} headers;
-	struct skiff_icrc icrc;
+	} headers, sent;
 
 	fill(&headers, sizeof(headers));
-	skiff_icrc_prepare(&icrc, (u8 *)&headers + 8, true);
+	sent = headers;
 	memset(headers.route_header, 0xff, 8);
 	headers.ip.tos = 0xff;
 	headers.ip.ttl = 0xff;
@@ -48,7 +54,7 @@ static void ipv4_seeds(struct kunit *test)
 		headers.ip.id = htons(id ^ 0x5a);
 		headers.ip.tot_len = htons(28 + packet_bytes(id));
 		headers.udp.len = htons(8 + packet_bytes(id));
-		KUNIT_ASSERT_EQ(test, skiff_icrc_seed(&icrc, packet_bytes(id), id ^ 0x5a),
+		KUNIT_ASSERT_EQ(test, start_of((u8 *)&sent + 8, true, packet_bytes(id), id ^ 0x5a),
 				crc32_le(~0U, (u8 *)&headers, sizeof(headers)));
 	}
 }
@@ -59,12 +65,11 @@ static void ipv6_seeds(struct kunit *test)
 		u8 route_header[8];
 		struct ipv6hdr ip;
 		struct udphdr udp;
-	} headers;
-	struct skiff_icrc icrc;
+	} headers, sent;
 
 	fill(&headers, sizeof(headers));
 	headers.ip.version = 6;
-	skiff_icrc_prepare(&icrc, (u8 *)&headers + 8, false);
+	sent = headers;
 	memset(headers.route_header, 0xff, 8);
 	memset(headers.ip.flow_lbl, 0xff, 3);
 	headers.ip.priority = 0xf;
@@ -73,7 +78,7 @@ static void ipv6_seeds(struct kunit *test)
 	for (u32 id = 0; id <= U16_MAX; id += 257) {
 		headers.udp.len = htons(8 + packet_bytes(id));
 		headers.ip.payload_len = headers.udp.len;
-		KUNIT_ASSERT_EQ(test, skiff_icrc_seed(&icrc, packet_bytes(id), id),
+		KUNIT_ASSERT_EQ(test, start_of((u8 *)&sent + 8, false, packet_bytes(id), 0),
 				crc32_le(~0U, (u8 *)&headers, sizeof(headers)));
 	}
 }

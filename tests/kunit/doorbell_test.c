@@ -11,7 +11,7 @@ static int make_context(struct kunit *test)
 	struct skiff_context *context = kunit_kzalloc(test, sizeof(*context), GFP_KERNEL);
 
 	KUNIT_ASSERT_NOT_NULL(test, context);
-	xa_init_flags(&context->qps, XA_FLAGS_ALLOC);
+	skiff_table_init(&context->qps);
 	test->priv = context;
 	context->page = kunit_kzalloc(test, sizeof(*context->page), GFP_KERNEL);
 	return context->page ? 0 : -ENOMEM;
@@ -21,8 +21,9 @@ static void free_context(struct kunit *test)
 {
 	struct skiff_context *context = test->priv;
 
+	/* Nothing was published, so the table has only numbers. */
 	if (context)
-		xa_destroy(&context->qps);
+		ida_destroy(&context->qps.numbers);
 }
 
 static struct skiff_qp *make_qp(struct kunit *test)
@@ -54,7 +55,7 @@ static void neighbours_get_lines_of_their_own(struct kunit *test)
 	}
 	KUNIT_ASSERT_EQ(test, skiff_doorbell_reserve(qp), 0);
 	KUNIT_EXPECT_EQ(test, qp->doorbell, 1);
-	skiff_doorbell_release(qp);
+	skiff_table_release(&qp->context->qps, skiff_doorbell_slot(qp->doorbell));
 	KUNIT_ASSERT_EQ(test, skiff_doorbell_reserve(qp), 0);
 	KUNIT_EXPECT_EQ(test, qp->doorbell, 1);
 }

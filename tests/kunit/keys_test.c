@@ -4,8 +4,8 @@
 #include <kunit/test.h>
 #include <rdma/ib_verbs.h>
 
+#include "mem/access.h"
 #include "mem/hold.h"
-#include "mem/region.h"
 
 #define BLOCK_SHIFT 6
 #define IOVA 0x1010
@@ -26,7 +26,7 @@
 	})
 
 struct fixture {
-	struct xarray keys;
+	struct skiff_table keys;
 	struct skiff_scope scope;
 	struct skiff_region regions[SKIFF_REGION_WINDOW_2 + 1];
 	u8 *blocks[2];
@@ -39,13 +39,14 @@ static int make_keys(struct kunit *test)
 
 	KUNIT_ASSERT_NOT_NULL(test, f);
 	test->priv = f;
-	xa_init(&f->keys);
+	skiff_table_init(&f->keys);
 	f->scope = (struct skiff_scope){ &f->keys, f, 7 };
 	f->blocks[0] = f->memory + (1 << BLOCK_SHIFT);
 	f->blocks[1] = f->memory;
 	for (unsigned int kind = 0; kind < ARRAY_SIZE(f->regions); kind++) {
 		skiff_region_init(&f->regions[kind], kind, f);
-		KUNIT_ASSERT_EQ(test, xa_insert(&f->keys, kind, &f->regions[kind], GFP_KERNEL), 0);
+		KUNIT_EXPECT_EQ(test, skiff_table_reserve(&f->keys, kind, kind), kind);
+		KUNIT_EXPECT_EQ(test, skiff_table_publish(&f->keys, kind, &f->regions[kind]), 0);
 	}
 	f->regions[SKIFF_REGION_FAST].grant.blocks = f->blocks;
 	f->regions[SKIFF_REGION_USER].grant = (struct skiff_grant){
@@ -67,9 +68,10 @@ static void free_keys(struct kunit *test)
 
 	if (!f)
 		return;
-	for (unsigned int kind = 0; kind < ARRAY_SIZE(f->regions); kind++)
+	for (unsigned int kind = 0; kind < ARRAY_SIZE(f->regions); kind++) {
 		KUNIT_EXPECT_EQ(test, atomic_read(&f->regions[kind].remote_users), 0);
-	xa_destroy(&f->keys);
+		skiff_table_release(&f->keys, kind);
+	}
 }
 
 /* Where in the fixture's memory a peer's access begins, or -1 if it is refused. */
