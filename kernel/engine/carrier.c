@@ -16,8 +16,8 @@ static struct skiff_qp *lock_peer(struct skiff_qp *qp, enum skiff_counter *drop)
 	spin_lock(&peer->responder_lock);
 	/* Its answers must be meant for us, as they are what the call returns. */
 	if (skiff_qp_hears(peer, address, &qp->path.source) &&
-	    (peer->transport.service != SKIFF_RC || skiff_state(&peer->transport) < IB_QPS_RTR ||
-	     peer->transport.dest_qpn == qp->transport.scope.qpn))
+	    (peer->transport.dest_qpn == qp->transport.scope.qpn ||
+	     peer->transport.service != SKIFF_RC || skiff_state(&peer->transport) < IB_QPS_RTR))
 		return peer;
 	spin_unlock(&peer->responder_lock);
 	*drop = SKIFF_DROP_WRONG_PEER;
@@ -25,7 +25,7 @@ static struct skiff_qp *lock_peer(struct skiff_qp *qp, enum skiff_counter *drop)
 }
 
 /* Returns how many packets' worth came back. */
-static u32 pull_replies(struct skiff_cpu *cpu, struct skiff_qp *qp, struct skiff_qp *peer)
+static noinline u32 pull_replies(struct skiff_cpu *cpu, struct skiff_qp *qp, struct skiff_qp *peer)
 {
 	struct skiff_span *reply = &cpu->reply;
 	struct skiff_turn *turn = &cpu->turn;
@@ -45,53 +45,64 @@ static u32 pull_replies(struct skiff_cpu *cpu, struct skiff_qp *qp, struct skiff
 	return packets;
 }
 
-static void send_direct(struct skiff_cpu *cpu, struct skiff_qp *qp, struct skiff_span *span)
+static void send_direct(struct skiff_cpu *cpu, struct skiff_qp *qp)
 {
-	struct skiff_turn *turn = &cpu->turn;
 	const struct skiff_route *route = &qp->request_route;
+	struct skiff_transport *transport = &qp->transport;
+	struct skiff_span *span = &cpu->request;
 	u32 sent = 0, returned = 0;
 	enum skiff_counter drop;
 	struct skiff_qp *peer = lock_peer(qp, &drop);
 
-	do {
-		sent += span->packets;
-		if (!peer)
-			continue;
-		skiff_responder_receive(&peer->transport, turn, span);
+	if (unlikely(!peer)) {
+		while (skiff_requester_next(transport, &cpu->turn, span))
+			sent += span->packets;
+		skiff_count(route->peer->nic->counters, drop, sent);
+		skiff_count_direct(route->local, route->peer, sent);
+		return;
+	}
+
+	sent = skiff_lockstep(transport, &peer->transport, &cpu->turn, span);
+	for (;;) {
 		if (skiff_responder_owes(&peer->transport))
 			returned += pull_replies(cpu, qp, peer);
-	} while (skiff_requester_next(&qp->transport, turn, span));
-
-	if (peer)
-		spin_unlock(&peer->responder_lock);
-	else
-		skiff_count(route->peer->nic->counters, drop, sent);
+		if (!skiff_requester_next(transport, &cpu->turn, span))
+			break;
+		sent += span->packets;
+		skiff_responder_receive(&peer->transport, &cpu->turn, span);
+	}
+	spin_unlock(&peer->responder_lock);
 	skiff_count_direct(route->local, route->peer, sent);
-	skiff_count_direct(route->peer, route->local, returned);
+	if (returned)
+		skiff_count_direct(route->peer, route->local, returned);
 }
 
-static void send_by_wire(struct skiff_cpu *cpu, struct skiff_qp *qp, struct skiff_span *span)
+static noinline void send_by_wire(struct skiff_cpu *cpu, struct skiff_qp *qp)
 {
 	struct skiff_route *route = &qp->request_route;
+	struct skiff_span *span = &cpu->request;
 
-	do {
+	while (skiff_requester_next(&qp->transport, &cpu->turn, span)) {
 		if (route->local)
 			skiff_train_add(&cpu->train, route, &qp->path, span);
 		else
 			skiff_count(qp->transport.counters, SKIFF_DROP_NO_ROUTE, span->packets);
-	} while (skiff_requester_next(&qp->transport, &cpu->turn, span));
+	}
 	skiff_train_end(&cpu->train);
 }
 
 void skiff_send_requests(struct skiff_cpu *cpu, struct skiff_qp *qp)
 {
-	struct skiff_span *span = &cpu->request;
+	const struct skiff_requester *requester = &qp->transport.requester;
 
-	if (!skiff_requester_next(&qp->transport, &cpu->turn, span))
+	/* With nothing to send it may still have a drain to report. */
+	if (requester->next == requester->tail) {
+		skiff_requester_next(&qp->transport, &cpu->turn, &cpu->request);
 		return;
+	}
 	skiff_route_resolve(&qp->request_route, &skiff_qp_device(qp)->nic, &qp->path);
 	if (qp->request_route.peer)
-		send_direct(cpu, qp, span);
+		send_direct(cpu, qp);
 	else
-		send_by_wire(cpu, qp, span);
+		send_by_wire(cpu, qp);
 }

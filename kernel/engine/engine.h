@@ -46,12 +46,19 @@ void skiff_qp_post_done(struct skiff_qp *qp);
 /* run.c, in a hold. */
 int skiff_qp_run(struct skiff_qp *qp);
 void skiff_qp_kick(struct skiff_qp *qp, bool burst);
-void skiff_flush_failed(struct skiff_cpu *cpu);
+void skiff_flush_each_failed(struct skiff_cpu *cpu);
 void skiff_run_requester(struct skiff_cpu *cpu, struct skiff_qp *qp, int budget);
 void skiff_run_responder(struct skiff_cpu *cpu, struct skiff_qp *qp);
 void skiff_send_replies(struct skiff_cpu *cpu, struct skiff_qp *qp);
 void skiff_publish_send_flags(struct skiff_qp *qp);
 void skiff_publish_recv_flags(struct skiff_qp *qp);
+
+/* Call it with no lock held, before the hold ends. */
+static inline void skiff_flush_failed(struct skiff_cpu *cpu)
+{
+	if (unlikely(cpu->failed_count))
+		skiff_flush_each_failed(cpu);
+}
 
 /* carrier.c */
 void skiff_send_requests(struct skiff_cpu *cpu, struct skiff_qp *qp);

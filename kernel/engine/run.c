@@ -142,10 +142,10 @@ static int run_both(struct skiff_cpu *cpu, struct skiff_qp *qp)
 	return 2 * SKIFF_TURN_BUDGET - cpu->turn.request_budget - cpu->turn.reply_budget;
 }
 
-/* Call it with no lock held, before the hold ends. A QP joins the list once per failure. */
-void skiff_flush_failed(struct skiff_cpu *cpu)
+/* A QP joins the list once per failure. */
+void skiff_flush_each_failed(struct skiff_cpu *cpu)
 {
-	while (unlikely(cpu->failed_count))
+	while (cpu->failed_count)
 		run_both(cpu, cpu->failed[--cpu->failed_count]);
 }
 
@@ -175,7 +175,7 @@ void skiff_qp_kick(struct skiff_qp *qp, bool burst)
 	skiff_run_requester(cpu, qp, SKIFF_TURN_BUDGET);
 	if (requester->tail - tail > 1)
 		qp->burst.paid_off = true;
-	if (burst && !qp->burst.deadline)
+	if (burst)
 		skiff_burst_watch(qp);
 	spin_unlock(&qp->requester_lock);
 

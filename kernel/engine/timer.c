@@ -37,14 +37,17 @@ void skiff_burst_watch(struct skiff_qp *qp)
 {
 	struct skiff_burst *burst = &qp->burst;
 
-	if (burst->refusals) {
+	/* The kick has just served all that was waiting, so a watch starts over. */
+	if (burst->deadline) {
+		burst->deadline = ktime_get_ns() + WATCH_NS;
+	} else if (burst->refusals) {
 		burst->refusals--;
-		return;
+	} else {
+		burst->deadline = ktime_get_ns() + WATCH_NS;
+		burst->paid_off = false;
+		start_by(qp, burst->deadline, 0);
+		skiff_publish_send_flags(qp);
 	}
-	burst->deadline = ktime_get_ns() + WATCH_NS;
-	burst->paid_off = false;
-	start_by(qp, burst->deadline, 0);
-	skiff_publish_send_flags(qp);
 }
 
 static void end_watch(struct skiff_qp *qp)
@@ -82,9 +85,13 @@ static void run_due(struct skiff_qp *qp)
 		start_by(qp, qp->burst.deadline, 0);
 	else if (qp->burst.deadline)
 		end_watch(qp);
-	skiff_requester_tick(&qp->transport, now);
-	skiff_run_requester(cpu, qp, cpu->timer_budget);
-	cpu->timer_budget = cpu->turn.request_budget;
+	/* Posts that are still being gathered are left alone. */
+	if (!skiff_requester_tick(&qp->transport, now) && qp->burst.deadline) {
+		skiff_timer_update(qp);
+	} else {
+		skiff_run_requester(cpu, qp, cpu->timer_budget);
+		cpu->timer_budget = cpu->turn.request_budget;
+	}
 	spin_unlock(&qp->requester_lock);
 	skiff_flush_failed(cpu);
 }

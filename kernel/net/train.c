@@ -131,7 +131,8 @@ void skiff_train_add(struct skiff_train *train, struct skiff_route *route,
 		     const struct skiff_path *path, struct skiff_span *span)
 {
 	struct skiff_counters __percpu *counters = route->local->nic->counters;
-	u32 left = span->length;
+	u32 left = span->length, header_bytes = 0;
+	u8 opcode = 0;
 
 	if (!train->route)
 		begin(train, route, path);
@@ -141,12 +142,16 @@ void skiff_train_add(struct skiff_train *train, struct skiff_route *route,
 	}
 
 	for (u32 index = 0; index < span->packets; index++) {
-		u8 opcode = skiff_packet_opcode(span, index);
-		u32 header_bytes = skiff_opcodes[opcode].header_bytes;
-		u32 length = min_t(u32, left, span->segment);
-		u32 size = header_bytes + ALIGN(length, 4) + SKIFF_ICRC_BYTES;
-		u8 *packet = reserve(train, size);
+		u32 length = min_t(u32, left, span->segment), size;
+		u8 *packet;
 
+		/* All between the first and the last have the same. */
+		if (index <= 1 || index + 1 == span->packets) {
+			opcode = skiff_packet_opcode(span, index);
+			header_bytes = skiff_opcodes[opcode].header_bytes;
+		}
+		size = header_bytes + ALIGN(length, 4) + SKIFF_ICRC_BYTES;
+		packet = reserve(train, size);
 		if (!packet) {
 			skiff_count(counters, SKIFF_SEND_ERR, span->packets - index);
 			return;

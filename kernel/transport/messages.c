@@ -198,21 +198,16 @@ static noinline void write_piece(struct skiff_transport *transport, struct skiff
 		skiff_responder_accept(transport, span);
 }
 
-/* A good WRITE that is whole in one span leaves no state behind, and is the most common. */
 void skiff_place_write(struct skiff_transport *transport, struct skiff_turn *turn,
 		       struct skiff_span *span)
 {
-	u32 length = span->length;
-
-	if ((span->flags & (SKIFF_ONLY | SKIFF_IMM)) != SKIFF_ONLY || !length ||
-	    length != span->extent || !(transport->responder.access & IB_ACCESS_REMOTE_WRITE) ||
-	    !skiff_open_fixed(&transport->scope, span->rkey, span->iova, length,
-			      IB_ACCESS_REMOTE_WRITE, &turn->cursor.range)) {
+	if ((span->flags & (SKIFF_ONLY | SKIFF_IMM)) == SKIFF_ONLY &&
+	    span->length == span->extent &&
+	    skiff_write_whole(transport, turn, span->rkey, span->iova, span->length,
+			      &span->payload))
+		skiff_responder_accept(transport, span);
+	else
 		write_piece(transport, turn, span);
-		return;
-	}
-	skiff_responder_accept(transport, span);
-	skiff_cursor_drain(&turn->cursor, &span->payload, length);
 }
 
 static void describe_origin(const struct skiff_transport *transport,

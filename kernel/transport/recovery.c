@@ -262,13 +262,14 @@ u64 skiff_requester_deadline(struct skiff_transport *transport, u64 now)
 	return requester->deadline;
 }
 
-void skiff_requester_tick(struct skiff_transport *transport, u64 now)
+/* Returns whether the deadline had come. */
+bool skiff_requester_tick(struct skiff_transport *transport, u64 now)
 {
 	struct skiff_requester *requester = &transport->requester;
 	u64 deadline = skiff_requester_deadline(transport, now);
 
 	if (!deadline || now < deadline || skiff_state(transport) == IB_QPS_ERR)
-		return;
+		return false;
 
 	requester->restart_timer = true;
 	if (!requester->window)
@@ -276,4 +277,5 @@ void skiff_requester_tick(struct skiff_transport *transport, u64 now)
 	/* With nothing on the wire we are waiting for our own turn, and the peer is not at fault. */
 	else if (requester->next_psn != requester->acked_psn)
 		retry(transport);
+	return true;
 }

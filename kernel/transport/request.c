@@ -38,11 +38,19 @@ static const struct request_kind {
 	[SKIFF_WR_REG_MR] = { RC | UC, SKIFF_OP_NONE, 0, IB_WC_REG_MR, true },
 };
 
-enum ib_wc_opcode skiff_request_wc_opcode(const struct skiff_request *request)
+void skiff_request_report(struct skiff_transport *transport, const struct skiff_request *request,
+			  enum ib_wc_status status)
 {
 	u8 opcode = request->wqe.opcode;
+	struct skiff_completion completion = {
+		.wr_id = request->wqe.wr_id,
+		.qpn = transport->scope.qpn,
+		.byte_len = status || !request->packets ? 0 : request->length,
+		.status = status,
+		.opcode = opcode < ARRAY_SIZE(kinds) ? kinds[opcode].wc_opcode : IB_WC_SEND,
+	};
 
-	return opcode < ARRAY_SIZE(kinds) ? kinds[opcode].wc_opcode : IB_WC_SEND;
+	skiff_host_complete_send(transport, &completion);
 }
 
 static enum ib_wc_status copy_data(const struct skiff_requester *requester,
@@ -58,14 +66,6 @@ static enum ib_wc_status copy_data(const struct skiff_requester *requester,
 		memcpy(wqe->sge, entry->sge, wqe->count);
 		request->length = wqe->count;
 		return IB_WC_SUCCESS;
-	}
-
-	if (likely(wqe->count == 1)) {
-		wqe->sge[0] = entry->sge[0];
-		/* The compiler must not go back to the ring for it. */
-		barrier();
-		request->length = wqe->sge[0].length;
-		return request->length > SKIFF_MAX_MESSAGE ? IB_WC_LOC_LEN_ERR : IB_WC_SUCCESS;
 	}
 
 	if (wqe->count > requester->max_sge)
@@ -138,7 +138,50 @@ static enum ib_wc_status check(const struct skiff_transport *transport,
 	return status ?: check_operands(transport, request);
 }
 
-/* The caller has seen that the queue has room. */
+static noinline void admit(struct skiff_transport *transport, struct skiff_request *request,
+			   const struct skiff_send_wqe *entry)
+{
+	request->packets = 0;
+	request->executed = false;
+	request->plain = false;
+	request->status = check(transport, request, entry);
+	if (request->status || request->op == SKIFF_OP_NONE)
+		return;
+
+	request->packets = skiff_packets(transport, request->length);
+	request->plain = request->packets == 1 && !skiff_op_awaits_response(request->op) &&
+			 transport->service == SKIFF_RC && !(request->wqe.flags & SKIFF_WR_FENCE);
+	transport->requester.tail_psn += request->packets;
+}
+
+/* The most common request by far: a plain SEND or WRITE from one SGE, with nothing to object to. */
+static bool admit_simple(struct skiff_transport *transport, struct skiff_request *request,
+			 const struct skiff_send_wqe *entry)
+{
+	struct skiff_send_wqe *wqe = &request->wqe;
+	bool write = wqe->opcode == SKIFF_WR_WRITE;
+
+	if ((!write && wqe->opcode != SKIFF_WR_SEND) || (wqe->flags & ~SKIFF_WR_SIGNALED) ||
+	    wqe->count != 1 || wqe->remote.reserved || transport->service != SKIFF_RC)
+		return false;
+	wqe->sge[0] = entry->sge[0];
+	/* The compiler must not go back to the ring for it. */
+	barrier();
+	if (wqe->sge[0].length > 1U << transport->mtu_shift)
+		return false;
+
+	request->packets = 1;
+	request->length = wqe->sge[0].length;
+	request->op = write ? SKIFF_OP_WRITE : SKIFF_OP_SEND;
+	request->last_flags = SKIFF_LAST;
+	request->status = IB_WC_SUCCESS;
+	request->executed = false;
+	request->plain = true;
+	transport->requester.tail_psn++;
+	return true;
+}
+
+/* The caller has seen that the queue has room. Every entry has room for one SGE. */
 void skiff_requester_post(struct skiff_transport *transport, const struct skiff_send_wqe *entry)
 {
 	struct skiff_requester *requester = &transport->requester;
@@ -147,19 +190,9 @@ void skiff_requester_post(struct skiff_transport *transport, const struct skiff_
 	request->wqe = *entry;
 	/* The compiler must not go back to the ring for it. */
 	barrier();
-
 	request->first_psn = requester->tail_psn;
-	request->packets = 0;
-	request->executed = false;
-	request->plain = false;
-	request->status = check(transport, request, entry);
-	if (!request->status && request->op != SKIFF_OP_NONE) {
-		request->packets = skiff_packets(transport, request->length);
-		requester->tail_psn += request->packets;
-		request->plain = request->packets == 1 && !skiff_op_awaits_response(request->op) &&
-				 transport->service == SKIFF_RC &&
-				 !(request->wqe.flags & SKIFF_WR_FENCE);
-	}
+	if (!admit_simple(transport, request, entry))
+		admit(transport, request, entry);
 }
 
 /* Carries out a local request, and returns whether that worked. */

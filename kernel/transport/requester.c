@@ -30,32 +30,15 @@ void skiff_requester_start(struct skiff_transport *transport, u32 psn)
 	requester->window = skiff_full_window(transport);
 }
 
-static noinline void report(struct skiff_transport *transport, const struct skiff_request *request,
-			    enum ib_wc_status status)
-{
-	struct skiff_completion completion = {
-		.wr_id = request->wqe.wr_id,
-		.qpn = transport->scope.qpn,
-		.byte_len = status || !request->packets ? 0 : request->length,
-		.status = status,
-		.opcode = skiff_request_wc_opcode(request),
-	};
-
-	skiff_host_complete_send(transport, &completion);
-}
-
-static __always_inline void complete_oldest(struct skiff_transport *transport,
-					    const struct skiff_request *request,
-					    enum ib_wc_status status)
+static void fail_oldest(struct skiff_transport *transport, enum ib_wc_status status)
 {
 	struct skiff_requester *requester = &transport->requester;
+	const struct skiff_request *request = skiff_request_at(requester, requester->head);
 
 	if (requester->next == requester->head)
 		requester->next++;
-	/* Whoever sees the completion finds the ring entry free. Pairs with the poster's acquire. */
-	smp_store_release(requester->released, ++requester->head);
-	if (status || requester->signal_all || (request->wqe.flags & SKIFF_WR_SIGNALED))
-		report(transport, request, status);
+	skiff_requester_release(requester);
+	skiff_request_report(transport, request, status);
 }
 
 bool skiff_requester_draining(const struct skiff_transport *transport)
@@ -79,9 +62,9 @@ void skiff_requester_retire(struct skiff_transport *transport)
 			    skiff_before(requester->acked_psn, skiff_request_end(request)) :
 			    !request->executed)
 			break;
-		if (request->packets && request->op == SKIFF_OP_SEND)
-			skiff_count(transport->counters, SKIFF_RDMA_SENDS, 1);
-		complete_oldest(transport, request, IB_WC_SUCCESS);
+		if (requester->next == requester->head)
+			requester->next++;
+		skiff_requester_succeed(transport, request);
 	}
 }
 
@@ -98,7 +81,7 @@ void skiff_requester_fail(struct skiff_transport *transport, enum ib_wc_status s
 
 	requester->acked_psn = requester->next_psn;
 	requester->high_psn = requester->next_psn;
-	complete_oldest(transport, skiff_request_at(requester, requester->head), status);
+	fail_oldest(transport, status);
 }
 
 void skiff_requester_flush(struct skiff_transport *transport, struct skiff_turn *turn)
@@ -106,30 +89,11 @@ void skiff_requester_flush(struct skiff_transport *transport, struct skiff_turn 
 	struct skiff_requester *requester = &transport->requester;
 
 	while (requester->head != requester->tail && turn->request_budget > 0) {
-		complete_oldest(transport, skiff_request_at(requester, requester->head),
-				IB_WC_WR_FLUSH_ERR);
+		fail_oldest(transport, IB_WC_WR_FLUSH_ERR);
 		turn->request_budget -= SKIFF_FLUSH_COST;
 	}
 	/* A send queue that recovers from its error goes on from here. */
 	skiff_requester_start(transport, requester->next_psn);
-}
-
-static __always_inline bool open_payload(struct skiff_transport *transport, struct skiff_turn *turn,
-					 struct skiff_request *request, u32 offset,
-					 struct skiff_span *span)
-{
-	struct skiff_send_wqe *wqe = &request->wqe;
-
-	if (wqe->flags & SKIFF_WR_INLINE) {
-		skiff_cursor_init(&span->payload, (u8 *)wqe->sge + offset, span->length);
-		return true;
-	}
-	if (skiff_open_local(&transport->scope, wqe->sge, offset, span->length, 0, &span->payload,
-			     turn->source))
-		return true;
-	request->status = IB_WC_LOC_PROT_ERR;
-	request->plain = false;
-	return false;
 }
 
 static void address_datagram(const struct skiff_transport *transport,
@@ -194,7 +158,7 @@ static __always_inline bool cut_message(struct skiff_transport *transport, struc
 		span->rkey = request->wqe.remote.rkey;
 		span->extent = request->length;
 	}
-	if (!open_payload(transport, turn, request, offset, span))
+	if (!skiff_request_open(transport, turn, request, offset, span->length, &span->payload))
 		return false;
 
 	advance(requester, turn, packets, span->length, packets == left);
@@ -236,7 +200,7 @@ static noinline bool cut_question(struct skiff_transport *transport, struct skif
 		span->flush = remote->flush.selectivity << 4 | remote->flush.placement;
 	} else if (request->op == SKIFF_OP_ATOMIC_WRITE) {
 		span->length = bytes;
-		if (!open_payload(transport, turn, request, 0, span))
+		if (!skiff_request_open(transport, turn, request, 0, bytes, &span->payload))
 			return false;
 	}
 

@@ -43,8 +43,46 @@ static inline u32 skiff_read_chunk_end(const struct skiff_transport *transport,
 	       min(((psn - request->first_psn) | (chunk - 1)) + 1, request->packets);
 }
 
-enum ib_wc_opcode skiff_request_wc_opcode(const struct skiff_request *request);
+void skiff_request_report(struct skiff_transport *transport, const struct skiff_request *request,
+			  enum ib_wc_status status);
 bool skiff_request_execute(struct skiff_transport *transport, struct skiff_request *request);
 void skiff_requester_retire(struct skiff_transport *transport);
+
+/* Opens a request's own data, or gives the request its error. */
+static __always_inline bool skiff_request_open(struct skiff_transport *transport,
+					       struct skiff_turn *turn,
+					       struct skiff_request *request, u32 offset,
+					       u32 length, struct skiff_cursor *payload)
+{
+	struct skiff_send_wqe *wqe = &request->wqe;
+
+	if (wqe->flags & SKIFF_WR_INLINE) {
+		skiff_cursor_init(payload, (u8 *)wqe->sge + offset, length);
+		return true;
+	}
+	if (skiff_open_local(&transport->scope, wqe->sge, offset, length, 0, payload, turn->source))
+		return true;
+	request->status = IB_WC_LOC_PROT_ERR;
+	request->plain = false;
+	return false;
+}
+
+/* Whoever sees the oldest request's completion must find its ring entry free. */
+static inline void skiff_requester_release(struct skiff_requester *requester)
+{
+	/* Pairs with the poster's acquire. */
+	smp_store_release(requester->released, ++requester->head);
+}
+
+/* @request is the oldest, and has been sent. */
+static inline void skiff_requester_succeed(struct skiff_transport *transport,
+					   const struct skiff_request *request)
+{
+	skiff_requester_release(&transport->requester);
+	if (request->op == SKIFF_OP_SEND)
+		skiff_count(transport->counters, SKIFF_RDMA_SENDS, 1);
+	if (transport->requester.signal_all || (request->wqe.flags & SKIFF_WR_SIGNALED))
+		skiff_request_report(transport, request, IB_WC_SUCCESS);
+}
 
 #endif

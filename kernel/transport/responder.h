@@ -26,6 +26,21 @@ static inline void skiff_responder_accept(struct skiff_transport *transport,
 		responder->syndrome = SKIFF_ACK;
 }
 
+/* A good WRITE that is whole leaves no state behind. Any other is left untouched. */
+static __always_inline bool skiff_write_whole(struct skiff_transport *transport,
+					      struct skiff_turn *turn, u32 rkey, u64 iova,
+					      u32 length, struct skiff_cursor *payload)
+{
+	struct skiff_responder *responder = &transport->responder;
+
+	if (!length || !(responder->access & IB_ACCESS_REMOTE_WRITE) ||
+	    !skiff_open_fixed(&transport->scope, rkey, iova, length, IB_ACCESS_REMOTE_WRITE,
+			      &turn->cursor.range))
+		return false;
+	skiff_cursor_drain(&turn->cursor, payload, length);
+	return true;
+}
+
 /* messages.c */
 void skiff_place_send(struct skiff_transport *transport, struct skiff_turn *turn,
 		      struct skiff_span *span);

@@ -161,6 +161,11 @@ static inline enum ib_qp_state skiff_state(const struct skiff_transport *transpo
 	return READ_ONCE(transport->state);
 }
 
+static inline bool skiff_state_receives(enum ib_qp_state state)
+{
+	return state >= IB_QPS_RTR && state < IB_QPS_ERR;
+}
+
 /* The host provides these. They are called with the lock of at least one half. */
 void skiff_host_complete_send(struct skiff_transport *transport,
 			      const struct skiff_completion *completion);
@@ -231,7 +236,7 @@ static inline bool skiff_span_admit(struct skiff_transport *transport,
 		drop = SKIFF_DROP_MALFORMED;
 	else if (unlikely((span->pkey ^ transport->pkey) & 0x7fff))
 		drop = SKIFF_DROP_BAD_PKEY;
-	else if (unlikely(state < IB_QPS_RTR || state == IB_QPS_ERR))
+	else if (unlikely(!skiff_state_receives(state)))
 		drop = SKIFF_DROP_QP_STATE;
 	else
 		return true;
@@ -255,13 +260,17 @@ bool skiff_requester_draining(const struct skiff_transport *transport);
 void skiff_requester_receive(struct skiff_transport *transport, struct skiff_turn *turn,
 			     struct skiff_span *span);
 u64 skiff_requester_deadline(struct skiff_transport *transport, u64 now);
-void skiff_requester_tick(struct skiff_transport *transport, u64 now);
+bool skiff_requester_tick(struct skiff_transport *transport, u64 now);
 
 /* Whether the requester has a deadline, so that the host can spare itself the clock. */
 static inline bool skiff_requester_waits(const struct skiff_transport *transport)
 {
 	return transport->requester.acked_psn != transport->requester.high_psn;
 }
+
+/* lockstep.c: for a host that has both ends. */
+u32 skiff_lockstep(struct skiff_transport *transport, struct skiff_transport *peer,
+		   struct skiff_turn *turn, struct skiff_span *span);
 
 /* responder.c: executes requests. */
 void skiff_responder_reset(struct skiff_transport *transport);

@@ -15,25 +15,28 @@ static const struct skiff_completion *peek(const struct skiff_cq *cq, uint32_t i
 	return load_acquire(&entry->stamp) == SKIFF_CQE_STAMP(index) ? &entry->completion : NULL;
 }
 
-/*
- * Returns 0 with the lock held and an entry ready. Otherwise the lock is not held, and the result
- * is ENOENT, or EIO once the device is gone and all that it flushed has been polled.
- */
+static inline bool lock_if_filled(struct skiff_cq *cq)
+{
+	skiff_lock(&cq->lock);
+	store_relaxed(&cq->polls, cq->polls + 1);
+	if (peek(cq, cq->ring.index))
+		return true;
+	skiff_unlock(&cq->lock);
+	return false;
+}
+
+/* All that a dead device flushed is polled before the error is. */
+static int look_again(struct skiff_cq *cq)
+{
+	if (skiff_is_dead(cq->context))
+		return lock_if_filled(cq) ? 0 : EIO;
+	return skiff_doorbell_help(cq) && lock_if_filled(cq) ? 0 : ENOENT;
+}
+
+/* Returns 0 with the lock held and an entry ready, or else ENOENT or EIO. */
 static inline int lock_if_ready(struct skiff_cq *cq)
 {
-	for (bool helped = false;; helped = true) {
-		bool dead = skiff_is_dead(cq->context);
-
-		skiff_lock(&cq->lock);
-		store_relaxed(&cq->polls, cq->polls + 1);
-		if (peek(cq, cq->ring.index))
-			return 0;
-		skiff_unlock(&cq->lock);
-		if (dead)
-			return EIO;
-		if (helped || !skiff_doorbell_help(cq))
-			return ENOENT;
-	}
+	return lock_if_filled(cq) ? 0 : look_again(cq);
 }
 
 static unsigned int wc_flags(const struct skiff_completion *completion)
