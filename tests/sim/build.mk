@@ -9,7 +9,7 @@ SIM_HEADERS := $(addprefix $(SIM_BUILD)/include/, $(filter-out linux/types.h, \
 	$(sort $(shell sed -En 's,^.include <((linux|asm)/.*)>,\1,p' $(SIM_PRODUCT) \
 		kernel/transport/*.h kernel/mem/*.h))))
 SIM_CPPFLAGS := -I$(SIM_BUILD)/include -Itests/sim/include -Ikernel \
-	-include tests/sim/include/kernel.h
+	-include tests/sim/include/kernel.h '-D__aligned(bytes)=__attribute__((aligned(bytes)))'
 SIM_CFLAGS := -fsanitize=address,undefined -fno-sanitize-recover=all -fno-strict-aliasing \
 	-Wno-sign-compare -Wno-unused-parameter -Wno-missing-field-initializers
 

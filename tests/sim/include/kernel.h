@@ -21,7 +21,6 @@ typedef __s32 s32;
 #define __percpu
 #define __read_mostly
 #define noinline
-#define __aligned(bytes) __attribute__((aligned(bytes)))
 #define likely(condition) (condition)
 #define unlikely(condition) (condition)
 
