@@ -92,14 +92,10 @@ static void receive_request(struct qp *qp, struct skiff_span *span)
 	skiff_responder_receive(&qp->transport, &turn, span);
 }
 
-static void call_peer(struct qp *qp, struct skiff_span *span)
+static void pull_replies(struct qp *qp, struct qp *peer)
 {
-	struct qp *peer = qp_find(span->dest_qpn);
 	struct skiff_span reply;
 
-	if (!peer || peer != qp->peer)
-		return;
-	receive_request(peer, span);
 	turn.reply_budget = min(world.budget, SKIFF_SPAN_BYTES);
 	while (skiff_responder_next(&peer->transport, &turn, &reply)) {
 		skiff_requester_receive(&qp->transport, &turn, &reply);
@@ -110,6 +106,16 @@ static void call_peer(struct qp *qp, struct skiff_span *span)
 	}
 	if (skiff_responder_owes(&peer->transport))
 		defer(peer);
+}
+
+static void call_peer(struct qp *qp, struct skiff_span *span)
+{
+	struct qp *peer = qp_find(span->dest_qpn);
+
+	if (!peer || peer != qp->peer)
+		return;
+	receive_request(peer, span);
+	pull_replies(qp, peer);
 }
 
 static void check_requester(const struct qp *qp)
@@ -138,6 +144,9 @@ static void run_requester(struct qp *qp, int budget)
 		skiff_requester_flush(transport, &turn);
 		stalled = requester->head != requester->tail;
 	} else {
+		if (direct && qp->peer &&
+		    skiff_lockstep(transport, &qp->peer->transport, &turn, &span))
+			pull_replies(qp, qp->peer);
 		while (skiff_requester_next(transport, &turn, &span)) {
 			check(span.length <= SKIFF_SPAN_BYTES);
 			if (direct)
