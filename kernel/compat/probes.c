@@ -8,6 +8,12 @@
 #include <linux/mm.h>
 #include <rdma/ib_verbs.h>
 
+static __maybe_unused int create(struct ib_cq *cq, const struct ib_cq_init_attr *attr,
+				 struct uverbs_attr_bundle *attrs)
+{
+	return 0;
+}
+
 void probe(void);
 
 void probe(void)
@@ -19,8 +25,6 @@ void probe(void)
 	vm_flags_set(NULL, 0);
 #endif
 #ifdef HAVE_CREATE_CQ_BUNDLE
-	int (*create)(struct ib_cq * cq, const struct ib_cq_init_attr *attr,
-		      struct uverbs_attr_bundle *attrs) = NULL;
 	const struct ib_device_ops ops __maybe_unused = { .create_cq = create };
 #endif
 #ifdef HAVE_FLUSH_AND_ATOMIC_WRITE

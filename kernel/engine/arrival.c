@@ -40,7 +40,7 @@ static void receive_responses(struct skiff_cpu *cpu, const struct skiff_arrival 
 	if (skiff_qp_hears(qp, arrival->local, &arrival->source)) {
 		for (; span < end; span++)
 			skiff_requester_receive(&qp->transport, &cpu->turn, span);
-		/* With a fresh budget, each ACK would beget the next and keep this CPU in softirq. */
+		/* With a fresh budget each, ACKs would beget ACKs and keep us in softirq. */
 		skiff_run_requester(cpu, qp, qp->credit);
 	} else {
 		drop(arrival, span, end, SKIFF_DROP_WRONG_PEER);

@@ -2,8 +2,9 @@
 #include "engine/cq.h"
 #include "engine/engine.h"
 
-static_assert((int)SKIFF_WC_GRH == IB_WC_GRH && (int)SKIFF_WC_WITH_IMM == IB_WC_WITH_IMM &&
-	      (int)SKIFF_WC_WITH_INV == IB_WC_WITH_INVALIDATE);
+static_assert(!(SKIFF_WC_GRH ^ IB_WC_GRH));
+static_assert(!(SKIFF_WC_WITH_IMM ^ IB_WC_WITH_IMM));
+static_assert(!(SKIFF_WC_WITH_INV ^ IB_WC_WITH_INVALIDATE));
 
 enum {
 	CALL_COMPLETION_HANDLER,

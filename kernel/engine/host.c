@@ -57,7 +57,7 @@ void skiff_qp_deliver_events(struct skiff_qp *qp)
 		deliver_event(qp, type);
 }
 
-/* A process's handler only queues the event. A kernel client's may take the locks it posts under. */
+/* A process's handler only queues the event. A kernel client's may take its posting locks. */
 void skiff_host_event(struct skiff_transport *transport, enum ib_event_type event)
 {
 	struct skiff_qp *qp = qp_of(transport);

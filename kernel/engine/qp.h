@@ -51,7 +51,7 @@ struct skiff_qp {
 	struct skiff_shared memory;
 	u32 doorbell;
 
-	/* Changed under both locks. A UD QP's path is its last AH's, and is the requester's alone. */
+	/* Changed under both locks. A UD QP's path, its last AH's, is the requester's alone. */
 	bool dead; /* nothing may start the timer or the work any more */
 	u8 sgid_index;
 	u8 sl;

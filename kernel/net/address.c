@@ -105,7 +105,7 @@ void skiff_address_del(struct skiff_address *address)
 	kfree(address);
 }
 
-/* The core deletes the GIDs of a netdev that was moved out only later, when the namespace is gone. */
+/* The core may delete the GIDs of a netdev that was moved out only after the namespace is gone. */
 static void __net_exit withdraw_namespace(struct net *net)
 {
 	struct skiff_address *address;
@@ -138,9 +138,10 @@ struct skiff_address *skiff_address_of_nic(const struct skiff_nic *nic, u64 net_
 {
 	struct skiff_address *address;
 
-	for_each_address(address, net_cookie, gid) if (address->nic == nic &&
-						       address->ifindex == ifindex &&
-						       is(address, net_cookie, gid)) return address;
+	for_each_address(address, net_cookie, gid)
+		if (address->nic == nic && address->ifindex == ifindex &&
+		    is(address, net_cookie, gid))
+			return address;
 	return NULL;
 }
 
@@ -164,8 +165,7 @@ struct skiff_address *skiff_address_of_arrival(u64 net_cookie, int ifindex,
 {
 	struct skiff_address *address, *best = NULL;
 
-	for_each_address(address, net_cookie, gid)
-	{
+	for_each_address(address, net_cookie, gid) {
 		if (!is(address, net_cookie, gid))
 			continue;
 		if (address->ifindex == ifindex) {

@@ -121,7 +121,7 @@ static struct dst_entry *look_up_ipv6(struct skiff_route *route, const struct sk
 /* Of a resolved route with a local address. The result is NULL, or good for the hold. */
 struct dst_entry *skiff_route_dst(struct skiff_route *route, const struct skiff_path *path)
 {
-	/* A multicast route says whether this host is a member, and is not told when that changes. */
+	/* A multicast route says whether this host is a member, and is not told of a change. */
 	if (route->dst && dst_check(route->dst, route->dst_cookie) &&
 	    !skiff_gid_is_multicast(&path->destination))
 		return route->dst;

@@ -126,7 +126,7 @@ static int open_sockets(struct net *net)
 	if (err) {
 		if (err == -EADDRINUSE)
 			pr_err_ratelimited(
-				"UDP port %d is taken in this network namespace; is rdma_rxe loaded?\n",
+				"UDP port %d is taken in this namespace; is rxe loaded?\n",
 				ROCE_V2_UDP_DPORT);
 		close_sockets(sockets);
 		return err;

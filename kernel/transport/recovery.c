@@ -274,7 +274,7 @@ bool skiff_requester_tick(struct skiff_transport *transport, u64 now)
 	requester->restart_timer = true;
 	if (!requester->window)
 		requester->window = 1;
-	/* With nothing on the wire we are waiting for our own turn, and the peer is not at fault. */
+	/* With nothing on the wire we await our own turn, and the peer is not at fault. */
 	else if (requester->next_psn != requester->acked_psn)
 		retry(transport);
 	return true;

@@ -101,7 +101,7 @@ static int pin(struct ib_device *device, struct skiff_mr *mr, u64 start, u64 len
 		return PTR_ERR(umem);
 	mr->umem = umem;
 
-	/* Huge pages make few, large blocks. With no DMA device, their addresses are the kernel's. */
+	/* Huge pages make few, large blocks. With no DMA device, they have kernel addresses. */
 	block_size = ib_umem_find_best_pgsz(umem, SKIFF_BLOCK_SIZES, iova);
 	if (!block_size)
 		return -EINVAL;

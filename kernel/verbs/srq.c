@@ -15,8 +15,9 @@ static int create_srq(struct ib_srq *ib, struct ib_srq_init_attr *init, struct i
 		return -EOPNOTSUPP;
 	if (!attr->max_wr || attr->max_wr > SKIFF_MAX_WR || attr->max_sge > SKIFF_MAX_SGE)
 		return -EINVAL;
-	err = skiff_check_udata(udata, sizeof(response)) ?:
-							   skiff_quota_take(device, SKIFF_QUOTA_SRQ);
+	err = skiff_check_udata(udata, sizeof(response));
+	if (!err)
+		err = skiff_quota_take(device, SKIFF_QUOTA_SRQ);
 	if (err)
 		return err;
 
@@ -46,7 +47,7 @@ static int destroy_srq(struct ib_srq *ib, struct ib_udata *udata)
 	return 0;
 }
 
-/* The provider posts nothing meanwhile, so the entries can be copied while QPs go on taking them. */
+/* The provider posts nothing meanwhile, so entries can be copied while QPs go on taking them. */
 static int move_entries(struct skiff_srq *srq, const struct skiff_ring *ring,
 			const struct skiff_ring_layout *layout)
 {

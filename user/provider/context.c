@@ -22,7 +22,7 @@ static int query_device(struct ibv_context *context, const struct ibv_query_devi
 
 static int query_port(struct ibv_context *context, uint8_t port, struct ibv_port_attr *attr)
 {
-	return ibv_cmd_query_port(context, port, attr, COMMAND(query_port));
+	return ibv_cmd_query_port(context, port, attr, COMMAND, SIZE_OF(query_port));
 }
 
 /* It takes a context in any state. */
@@ -65,7 +65,7 @@ static int connect_to_device(struct skiff_context *context)
 		struct ib_uverbs_get_context_resp core;
 		struct skiff_alloc_context_resp skiff;
 	} response = {};
-	int err = ibv_cmd_get_context(&context->verbs, GET_CONTEXT_COMMAND, RESPONSE(response));
+	int err = verbs_get_context(&context->verbs, &response, sizeof(response));
 
 	if (err)
 		return err;

@@ -17,8 +17,8 @@ static struct skiff_cq *new_cq(struct ibv_context *context, int entries,
 
 	if (!cq)
 		return NULL;
-	err = ibv_cmd_create_cq(context, entries, channel, vector, &cq->cq, COMMAND(create_cq),
-				RESPONSE(response));
+	err = ibv_cmd_create_cq(context, entries, channel, vector, &cq->cq, COMMAND,
+				SIZE_OF(create_cq), &response, sizeof(response));
 	if (err)
 		return skiff_fail(cq, err);
 	err = skiff_ring_map(&cq->ring, context, &response.skiff.ring);
@@ -104,7 +104,8 @@ static int resize_cq(struct ibv_cq *ibv, int entries)
 
 	skiff_lock(&cq->lock);
 	pthread_mutex_lock(&cq->arm_lock);
-	err = ibv_cmd_resize_cq(ibv, entries, COMMAND(resize_cq), RESPONSE(response));
+	err = ibv_cmd_resize_cq(ibv, entries, COMMAND, SIZE_OF(resize_cq), &response,
+				sizeof(response));
 	if (!err)
 		err = follow_resize(cq);
 	pthread_mutex_unlock(&cq->arm_lock);

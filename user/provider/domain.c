@@ -37,7 +37,8 @@ static struct ibv_pd *alloc_pd(struct ibv_context *context)
 
 	if (!pd)
 		return NULL;
-	err = ibv_cmd_alloc_pd(context, &pd->pd, COMMAND(alloc_pd), RESPONSE(response));
+	err = ibv_cmd_alloc_pd(context, &pd->pd, COMMAND, SIZE_OF(alloc_pd), &response,
+			       sizeof(response));
 	return err ? skiff_fail(pd, err) : &pd->pd;
 }
 
@@ -111,7 +112,7 @@ static struct ibv_ah *create_ah(struct ibv_pd *pd, struct ibv_ah_attr *attr)
 
 	if (!ah)
 		return NULL;
-	err = ibv_cmd_create_ah(pd, &ah->ah, attr, RESPONSE(response));
+	err = ibv_cmd_create_ah(pd, &ah->ah, attr, &response, sizeof(response));
 	if (err)
 		return skiff_fail(ah, err);
 	ah->number = response.skiff.number;

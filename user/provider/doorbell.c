@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 /*
  * A post needs no kick if somebody has promised to look at its ring: an engine thread that is
- * awake, or the QP's timer during a burst. The poster publishes, fences, and then reads the promise.
- * The device withdraws a promise, fences, and then looks once more. So one of them sees the other.
+ * awake, or the QP's timer during a burst. The poster publishes, fences, and reads the promise. The
+ * device withdraws a promise, fences, and looks once more. So one of them sees the other.
  */
 
 #include <sys/ioctl.h>
@@ -67,7 +67,7 @@ static void leave_to_poll(struct skiff_qp *qp, struct skiff_cq *cq)
 }
 
 /* The first deferred post of a run tells those who might have to serve it early. */
-static __attribute__((noinline)) void announce_deferral(struct skiff_qp *qp)
+static void announce_deferral(struct skiff_qp *qp)
 {
 	exchange(&qp->context->deferring, 1);
 	leave_to_poll(qp, to_cq(qp->verbs.qp.send_cq));

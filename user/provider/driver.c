@@ -52,14 +52,13 @@ static __attribute__((constructor)) void register_provider(void)
 {
 	int loaded = loaded_rdma_core();
 
-	if (loaded >= RDMA_CORE_OLDEST && loaded <= RDMA_CORE_NEWEST)
+	if (loaded >= RDMA_CORE_OLDEST && loaded <= RDMA_CORE_NEWEST) {
 		verbs_register_driver(&device_ops);
-	else if (loaded)
-		fprintf(stderr,
-			"skiff: this provider was built for rdma-core %d, but libibverbs is from %d; rebuild it\n",
-			RDMA_CORE, loaded);
+		return;
+	}
+	fprintf(stderr, "skiff: this provider was built for rdma-core %d, ", RDMA_CORE);
+	if (loaded)
+		fprintf(stderr, "but libibverbs is from %d; rebuild it\n", loaded);
 	else
-		fprintf(stderr,
-			"skiff: this provider was built for rdma-core %d, and the file name of libibverbs does not show its version\n",
-			RDMA_CORE);
+		fprintf(stderr, "and the file name of libibverbs does not show its version\n");
 }

@@ -12,8 +12,8 @@ static struct ibv_mr *reg_mr(struct ibv_pd *pd, void *addr, size_t length, uint6
 
 	if (!mr)
 		return NULL;
-	err = ibv_cmd_reg_mr(pd, addr, length, iova, access, mr, COMMAND(reg_mr),
-			     RESPONSE(response));
+	err = ibv_cmd_reg_mr(pd, addr, length, iova, access, mr, COMMAND, SIZE_OF(reg_mr),
+			     &response, sizeof(response));
 	if (err)
 		return skiff_fail(mr, err);
 	skiff_domain_get(pd);
@@ -27,8 +27,8 @@ static int rereg_mr(struct verbs_mr *mr, int flags, struct ibv_pd *pd, void *add
 	struct ibv_pd *old = mr->mr.pd;
 	int err;
 
-	err = ibv_cmd_rereg_mr(mr, flags, addr, length, (uintptr_t)addr, access, pd,
-			       COMMAND(rereg_mr), RESPONSE(response));
+	err = ibv_cmd_rereg_mr(mr, flags, addr, length, (uintptr_t)addr, access, pd, COMMAND,
+			       SIZE_OF(rereg_mr), &response, sizeof(response));
 	if (!err && (flags & IBV_REREG_MR_CHANGE_PD)) {
 		skiff_domain_get(pd);
 		skiff_domain_put(old);
@@ -49,7 +49,8 @@ static struct ibv_mw *alloc_mw(struct ibv_pd *pd, enum ibv_mw_type type)
 
 	if (!mw)
 		return NULL;
-	err = ibv_cmd_alloc_mw(pd, type, mw, COMMAND(alloc_mw), RESPONSE(response));
+	err = ibv_cmd_alloc_mw(pd, type, mw, COMMAND, SIZE_OF(alloc_mw), &response,
+			       sizeof(response));
 	if (err)
 		return skiff_fail(mw, err);
 	skiff_domain_get(pd);

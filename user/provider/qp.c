@@ -68,8 +68,8 @@ static int create_in_device(struct ibv_context *context, struct skiff_qp *qp,
 	void *mapping;
 	int err;
 
-	err = ibv_cmd_create_qp_ex(context, &qp->verbs, attr, COMMAND(create_qp),
-				   RESPONSE(response));
+	err = ibv_cmd_create_qp_ex(context, &qp->verbs, attr, COMMAND, SIZE_OF(create_qp),
+				   &response, sizeof(response));
 	if (err)
 		return err;
 	qp->map_size = response.skiff.send.mmap_size;
@@ -144,7 +144,7 @@ static void purge_completions(struct ibv_qp *qp)
 
 static int modify_qp(struct ibv_qp *qp, struct ibv_qp_attr *attr, int mask)
 {
-	int err = ibv_cmd_modify_qp(qp, attr, mask, COMMAND(modify_qp));
+	int err = ibv_cmd_modify_qp(qp, attr, mask, COMMAND, SIZE_OF(modify_qp));
 
 	if (!err && (mask & IBV_QP_STATE) && attr->qp_state == IBV_QPS_RESET)
 		purge_completions(qp);
@@ -154,7 +154,7 @@ static int modify_qp(struct ibv_qp *qp, struct ibv_qp_attr *attr, int mask)
 static int query_qp(struct ibv_qp *qp, struct ibv_qp_attr *attr, int mask,
 		    struct ibv_qp_init_attr *init)
 {
-	return ibv_cmd_query_qp(qp, attr, mask, init, COMMAND(query_qp));
+	return ibv_cmd_query_qp(qp, attr, mask, init, COMMAND, SIZE_OF(query_qp));
 }
 
 static int destroy_qp(struct ibv_qp *ibv)

@@ -273,20 +273,19 @@ struct verbs_command {
 	uint64_t body[16];
 };
 
-/* The pointer and the size that the calls below take. */
-#define COMMAND(name)              \
-	&(struct verbs_command){}, \
-		sizeof(struct ib_uverbs_cmd_hdr) + sizeof(struct ib_uverbs_##name)
-#define RESPONSE(response) &(response), sizeof(response)
+#define COMMAND (&(struct verbs_command){})
+#define SIZE_OF(name) (sizeof(struct ib_uverbs_cmd_hdr) + sizeof(struct ib_uverbs_##name))
 
 #if RDMA_CORE >= 57
 int ibv_cmd_get_context(struct verbs_context *context, void *command, size_t command_size,
 			void *fds, void *response, size_t response_size);
-#define GET_CONTEXT_COMMAND COMMAND(get_context), NULL
+#define verbs_get_context(context, response, size) \
+	ibv_cmd_get_context(context, COMMAND, SIZE_OF(get_context), NULL, response, size)
 #else
 int ibv_cmd_get_context(struct verbs_context *context, void *command, size_t command_size,
 			void *response, size_t response_size);
-#define GET_CONTEXT_COMMAND COMMAND(get_context)
+#define verbs_get_context(context, response, size) \
+	ibv_cmd_get_context(context, COMMAND, SIZE_OF(get_context), response, size)
 #endif
 int ibv_cmd_query_device_any(struct ibv_context *context,
 			     const struct ibv_query_device_ex_input *input,

@@ -16,8 +16,8 @@ static struct ibv_srq *create_srq(struct ibv_pd *pd, struct ibv_srq_init_attr *a
 
 	if (!srq)
 		return NULL;
-	err = ibv_cmd_create_srq(pd, &srq->verbs.srq, attr, COMMAND(create_srq),
-				 RESPONSE(response));
+	err = ibv_cmd_create_srq(pd, &srq->verbs.srq, attr, COMMAND, SIZE_OF(create_srq), &response,
+				 sizeof(response));
 	if (err)
 		return skiff_fail(srq, err);
 	err = skiff_ring_map(&srq->queue.ring, pd->context, &response.skiff.ring);
@@ -71,17 +71,18 @@ static int modify_srq(struct ibv_srq *ibv, struct ibv_srq_attr *attr, int mask)
 	int err;
 
 	if (!(mask & IBV_SRQ_MAX_WR))
-		return ibv_cmd_modify_srq(ibv, attr, mask, COMMAND(modify_srq));
+		return ibv_cmd_modify_srq(ibv, attr, mask, COMMAND, SIZE_OF(modify_srq));
 
 	skiff_lock(&srq->queue.lock);
-	err = ibv_cmd_modify_srq(ibv, attr, mask, COMMAND(modify_srq)) ?: follow_resize(srq, attr);
+	err = ibv_cmd_modify_srq(ibv, attr, mask, COMMAND, SIZE_OF(modify_srq)) ?:
+		      follow_resize(srq, attr);
 	skiff_unlock(&srq->queue.lock);
 	return err;
 }
 
 static int query_srq(struct ibv_srq *srq, struct ibv_srq_attr *attr)
 {
-	return ibv_cmd_query_srq(srq, attr, COMMAND(query_srq));
+	return ibv_cmd_query_srq(srq, attr, COMMAND, SIZE_OF(query_srq));
 }
 
 static int destroy_srq(struct ibv_srq *ibv)

@@ -78,8 +78,8 @@ static struct skiff_ring_layout unmapped_cq(struct ibv_cq *cq)
 	} response = {};
 
 	*cq = (struct ibv_cq){};
-	CHECK_OK(ibv_cmd_create_cq(near.context, 256, NULL, 0, cq, COMMAND(create_cq),
-				   RESPONSE(response)));
+	CHECK_OK(ibv_cmd_create_cq(near.context, 256, NULL, 0, cq, COMMAND, SIZE_OF(create_cq),
+				   &response, sizeof(response)));
 	return response.skiff.ring;
 }
 
