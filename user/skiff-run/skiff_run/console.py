@@ -58,5 +58,9 @@ class Console:
     def found_bug(self) -> bool:
         return bool(self.report or (self.result and self.result.taint & BUG_TAINTS))
 
+    def crashed_before_any_module(self) -> bool:
+        return not self.started and any(line.rstrip().endswith("Modules linked in:")
+                                        for line in self.report)
+
     def excerpt(self) -> str:
         return "\n".join(self.report or self.tail)

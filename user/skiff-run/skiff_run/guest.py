@@ -36,6 +36,7 @@ class Guest:
         self.pairs = {name: socket.socketpair() for name in ("console", *qemu.PORTS)}
         self.stdout = streams.Output(self.pairs["stdout"][0], 1)
         self.stderr = streams.Output(self.pairs["stderr"][0], 2)
+        self.stdin = streams.Input(self.pairs["stdin"][0])
 
     def start(self, image: Path, initramfs: bytes) -> "subprocess.Popen[bytes]":
         sockets = {name: pair[1].fileno() for name, pair in self.pairs.items()}
@@ -82,6 +83,9 @@ class Guest:
         while not self.finished() and self.read_console():
             if error := self.stdout.error or self.stderr.error:
                 raise error
+            # Until now another boot can take this one's place, so no input may be used up.
+            if self.console.started and self.stdin.ident is None:
+                self.stdin.start()
             if self.console.stalled:
                 deadline = min(deadline, time.monotonic() + STALL_REPORT_SECONDS)
             if time.monotonic() > deadline:
@@ -118,7 +122,7 @@ class Guest:
     def run(self, image: Path, initramfs: bytes) -> int:
         process = self.start(image, initramfs)
         try:
-            for thread in (self.stdout, self.stderr, streams.Input(self.pairs["stdin"][0])):
+            for thread in (self.stdout, self.stderr):
                 thread.start()
             in_time = self.watch()
             if not in_time and self.console.started:

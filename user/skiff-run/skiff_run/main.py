@@ -36,7 +36,17 @@ def run(arguments: list[str]) -> int:
     folder = build.build_skiff(kernel, given.build)
     # The token tells the guest's messages to us from whatever else is on its console.
     token = f"skiff-run-{secrets.token_hex(4)}"
-    return Guest(given, token).run(kernel.image, initramfs.pack(given, kernel, folder, token))
+    archive = initramfs.pack(given, kernel, folder, token)
+    guest = Guest(given, token)
+    try:
+        return guest.run(kernel.image, archive)
+    except Failure:
+        # On a busy host a timer interrupt can arrive while Linux is still setting up its IO-APIC.
+        if not guest.console.crashed_before_any_module():
+            raise
+    print("skiff-run: the kernel crashed before it had loaded any module; booting again",
+          file=sys.stderr)
+    return Guest(given, token).run(kernel.image, archive)
 
 
 def main(arguments: list[str]) -> int:
