@@ -114,7 +114,8 @@ rxe_pass() {
 	load_rxe
 	topology_facing_rxe "$3"
 	apply_settings A
-	join_groups_for_rxe
+	# Joining makes the group a local address, and what rxe sent to it would not leave.
+	[[ $1 == from ]] || join_groups_for_rxe
 	run_cases "$label" "$2" "${ends[@]}" --data "${skips[@]/#/--skip=}"
 	check_carrier "$label" wire "$A_DEV"
 	teardown
