@@ -72,7 +72,7 @@ void skiff_receive_datagram(struct skiff_cpu *cpu, struct skiff_qp *qp,
 /* timer.c, under the requester's lock. */
 void skiff_timer_init(struct skiff_qp *qp);
 void skiff_timer_update(struct skiff_qp *qp);
-void skiff_burst_watch(struct skiff_qp *qp);
+bool skiff_burst_watch(struct skiff_qp *qp);
 
 /* host.c */
 void skiff_qp_deliver_events(struct skiff_qp *qp);

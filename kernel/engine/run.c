@@ -172,11 +172,12 @@ void skiff_qp_kick(struct skiff_qp *qp, bool burst)
 
 	spin_lock(&qp->requester_lock);
 	tail = requester->tail;
+	if (burst)
+		requester->ack_can_wait = skiff_burst_watch(qp);
 	skiff_run_requester(cpu, qp, SKIFF_TURN_BUDGET);
+	requester->ack_can_wait = false;
 	if (requester->tail - tail > 1)
 		qp->burst.paid_off = true;
-	if (burst)
-		skiff_burst_watch(qp);
 	spin_unlock(&qp->requester_lock);
 
 	/* The bell may have been rung for the responder. */

@@ -32,12 +32,12 @@ void skiff_timer_update(struct skiff_qp *qp)
 		start_by(qp, deadline, deadline > now ? (deadline - now) / 8 : 0);
 }
 
-/* Promises to look at the send ring again soon, so that posts until then need no kick. */
-void skiff_burst_watch(struct skiff_qp *qp)
+/* Returns whether it promises to look at the send ring soon, so that posts need no kick. */
+bool skiff_burst_watch(struct skiff_qp *qp)
 {
 	struct skiff_burst *burst = &qp->burst;
 
-	/* The kick has just served all that was waiting, so a watch starts over. */
+	/* The kick serves all that is waiting, so a watch starts over. */
 	if (burst->deadline) {
 		burst->deadline = ktime_get_ns() + WATCH_NS;
 	} else if (burst->refusals) {
@@ -48,6 +48,7 @@ void skiff_burst_watch(struct skiff_qp *qp)
 		start_by(qp, burst->deadline, 0);
 		skiff_publish_send_flags(qp);
 	}
+	return burst->deadline;
 }
 
 static void end_watch(struct skiff_qp *qp)
@@ -67,6 +68,8 @@ static void end_watch(struct skiff_qp *qp)
 	else
 		burst->backoff = min(2 * burst->backoff + 1, MAX_BACKOFF);
 	burst->refusals = burst->backoff;
+	if (!waiting)
+		skiff_requester_solicit(&qp->transport);
 }
 
 static void run_due(struct skiff_qp *qp)

@@ -198,7 +198,39 @@ static void deliver(struct receiver *receiver)
 	receiver->range_count = 0;
 }
 
-static void receive_packet(struct receiver *receiver, u32 size, u32 index)
+/*
+ * Most packets of a long message differ from the one before only in their PSN, and lie in one
+ * piece. Returns whether this is such a one, and good. If not, it has been left as it was.
+ */
+static __always_inline bool join_like_previous(struct receiver *receiver, u32 size, u32 index)
+{
+	struct skiff_span *span = &receiver->spans[receiver->arrival.count - 1];
+	struct skiff_range *range = &receiver->ranges[receiver->range_count];
+	u8 *header = receiver->parts.header;
+	const u8 *payload = receiver->at + SKIFF_BTH_BYTES;
+	u32 crc;
+
+	if (size != receiver->seed.packet_bytes || receiver->run < size ||
+	    !skiff_packet_step_middle(header, receiver->at))
+		return false;
+
+	crc = skiff_icrc_start(&receiver->seed, receiver->id + index * receiver->id_step);
+	crc = skiff_crc_update(&receiver->crc, crc, header, SKIFF_BTH_BYTES);
+	crc = skiff_crc_update(&receiver->crc, crc, payload, span->segment);
+	if (~crc != get_unaligned_le32(payload + span->segment))
+		return false;
+
+	skiff_range_init(range, (void *)payload, span->segment);
+	receiver->range_count++;
+	span->packets++;
+	span->length += span->segment;
+	receiver->at += size;
+	receiver->run -= size;
+	return true;
+}
+
+/* Returns whether the packet was good, and from the middle of a message with no padding. */
+static bool receive_packet(struct receiver *receiver, u32 size, u32 index)
 {
 	struct skiff_span *span = &receiver->spans[receiver->arrival.count];
 	u32 end = receiver->walked - receiver->run + size;
@@ -207,7 +239,7 @@ static void receive_packet(struct receiver *receiver, u32 size, u32 index)
 	if (!read_packet(receiver, size, parts, span)) {
 		drop(receiver, SKIFF_DROP_MALFORMED);
 		gather(receiver, NULL, end - (receiver->walked - receiver->run));
-		return;
+		return false;
 	}
 	if (receiver->seed.packet_bytes != size)
 		skiff_icrc_compute_seed(&receiver->seed, receiver->arrival.ip_header,
@@ -215,7 +247,7 @@ static void receive_packet(struct receiver *receiver, u32 size, u32 index)
 	if (!icrc_matches(receiver, parts, receiver->id + index * receiver->id_step) &&
 	    !matches_other_id(receiver, parts, index)) {
 		drop(receiver, SKIFF_DROP_BAD_ICRC);
-		return;
+		return false;
 	}
 
 	/* Ranges are kept in order, so a span's cursor runs on into those of what joins it. */
@@ -230,9 +262,7 @@ static void receive_packet(struct receiver *receiver, u32 size, u32 index)
 		span->payload.next = first + !!span->length;
 		receiver->arrival.count++;
 	}
-	if (receiver->arrival.count == BATCH_SPANS ||
-	    receiver->range_count > BATCH_RANGES - PACKET_RANGES)
-		deliver(receiver);
+	return !(span->flags & SKIFF_ONLY) && !parts->pad;
 }
 
 /* Returns whether the skb may be for one of our devices. */
@@ -265,6 +295,7 @@ static bool read_ip_header(struct receiver *receiver, const struct sk_buff *skb)
 static void receive_skb(struct receiver *receiver, struct sk_buff *skb)
 {
 	u32 left = skb->len - SKIFF_UDP_BYTES, segment, index = 0;
+	bool middle = false;
 
 	if (!read_ip_header(receiver, skb))
 		return;
@@ -293,7 +324,14 @@ static void receive_skb(struct receiver *receiver, struct sk_buff *skb)
 	while (left) {
 		u32 size = min(left, segment);
 
-		receive_packet(receiver, size, index++);
+		if (!middle || !join_like_previous(receiver, size, index))
+			middle = receive_packet(receiver, size, index);
+		if (receiver->arrival.count == BATCH_SPANS ||
+		    receiver->range_count > BATCH_RANGES - PACKET_RANGES) {
+			deliver(receiver);
+			middle = false;
+		}
+		index++;
 		left -= size;
 	}
 	if (skb_is_nonlinear(skb))

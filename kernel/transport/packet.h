@@ -3,6 +3,8 @@
 #ifndef SKIFF_TRANSPORT_PACKET_H
 #define SKIFF_TRANSPORT_PACKET_H
 
+#include <linux/unaligned.h>
+
 #include "transport/span.h"
 
 #define SKIFF_BTH_BYTES 12
@@ -30,5 +32,21 @@ void skiff_packet_write(const struct skiff_span *span, u32 index, u8 opcode, u32
 			u8 *header);
 bool skiff_packet_parse(const u8 *header, u32 packet_bytes, struct skiff_span *span);
 bool skiff_span_join(struct skiff_span *span, const struct skiff_span *packet);
+
+/*
+ * @header is a BTH whose variant byte is masked. If @next is the same but for that byte and the
+ * following PSN, with no ACK asked for, makes @header that and returns true.
+ */
+static inline bool skiff_packet_step_middle(u8 *header, const u8 *next)
+{
+	u64 variant = 0xffULL << 8 * (7 - SKIFF_BTH_VARIANT_BYTE);
+	u32 psn = (get_unaligned_be32(header + 8) + 1) & SKIFF_PSN_MASK;
+
+	if ((get_unaligned_be64(next) | variant) != get_unaligned_be64(header) ||
+	    get_unaligned_be32(next + 8) != psn)
+		return false;
+	put_unaligned_be32(psn, header + 8);
+	return true;
+}
 
 #endif

@@ -107,13 +107,19 @@ static void address_datagram(const struct skiff_transport *transport,
 
 /* ACKs are coalesced: one is asked for each quarter of the window, and before every pause. */
 static __always_inline bool wants_ack(const struct skiff_transport *transport,
-				      const struct skiff_turn *turn, u32 limit)
+				      const struct skiff_turn *turn,
+				      const struct skiff_request *request, u32 limit)
 {
 	const struct skiff_requester *requester = &transport->requester;
 
-	return requester->next == requester->tail || requester->unsolicited >= limit / 4 ||
-	       requester->next_psn - requester->acked_psn >= limit || turn->request_budget <= 0 ||
-	       !skiff_request_at(requester, requester->next)->packets;
+	if (requester->unsolicited >= limit / 4 ||
+	    requester->next_psn - requester->acked_psn >= limit || turn->request_budget <= 0)
+		return true;
+	if (requester->next != requester->tail)
+		return !skiff_request_at(requester, requester->next)->packets;
+	/* It can wait only for a lone request whose completion nobody will see. */
+	return !requester->ack_can_wait || requester->unsolicited > 1 || requester->signal_all ||
+	       (request->wqe.flags & SKIFF_WR_SIGNALED);
 }
 
 static __always_inline void advance(struct skiff_requester *requester, struct skiff_turn *turn,
@@ -164,7 +170,7 @@ static __always_inline bool cut_message(struct skiff_transport *transport, struc
 	advance(requester, turn, packets, span->length, packets == left);
 	if (plain || transport->service == SKIFF_RC) {
 		requester->unsolicited += packets;
-		if (wants_ack(transport, turn, limit)) {
+		if (wants_ack(transport, turn, request, limit)) {
 			span->flags |= SKIFF_ACK_REQUEST;
 			requester->unsolicited = 0;
 		}
@@ -239,6 +245,15 @@ static bool solicit_ack(struct skiff_requester *requester)
 		requester->next--;
 	requester->unsolicited = SKIFF_WINDOW_PACKETS;
 	return true;
+}
+
+/* The posts that were expected have not come, so skiff_requester_next() must ask for the ACK. */
+void skiff_requester_solicit(struct skiff_transport *transport)
+{
+	struct skiff_requester *requester = &transport->requester;
+
+	if (requester->next == requester->tail && skiff_state(transport) < IB_QPS_SQE)
+		solicit_ack(requester);
 }
 
 /* Deals with a request that sends nothing, and returns whether the queue has moved on. */

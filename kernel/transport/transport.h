@@ -73,6 +73,7 @@ struct skiff_requester {
 	bool rewound; /* further signs of the same loss are ignored */
 	bool restart_timer;
 	bool notify_drained;
+	bool ack_can_wait; /* set by a host that will call skiff_requester_solicit() soon */
 	u8 awaited; /* requests on the wire that get a response of their own */
 	u16 window; /* in packets: none during an RNR wait, and then one until there is progress */
 	u16 unsolicited; /* packets sent since one last asked for an ACK */
@@ -254,6 +255,7 @@ bool skiff_requester_next(struct skiff_transport *transport, struct skiff_turn *
 			  struct skiff_span *span);
 void skiff_requester_fail(struct skiff_transport *transport, enum ib_wc_status status);
 void skiff_requester_flush(struct skiff_transport *transport, struct skiff_turn *turn);
+void skiff_requester_solicit(struct skiff_transport *transport);
 bool skiff_requester_draining(const struct skiff_transport *transport);
 
 /* recovery.c: responses and timeouts. */

@@ -118,6 +118,19 @@ static void call_peer(struct qp *qp, struct skiff_span *span)
 	pull_replies(qp, peer);
 }
 
+static void send_requests(struct qp *qp, bool direct)
+{
+	struct skiff_span span;
+
+	while (skiff_requester_next(&qp->transport, &turn, &span)) {
+		check(span.length <= SKIFF_SPAN_BYTES);
+		if (direct)
+			call_peer(qp, &span);
+		else
+			link_send(&span);
+	}
+}
+
 static void check_requester(const struct qp *qp)
 {
 	const struct skiff_requester *requester = &qp->transport.requester;
@@ -147,12 +160,13 @@ static void run_requester(struct qp *qp, int budget)
 		if (direct && qp->peer &&
 		    skiff_lockstep(transport, &qp->peer->transport, &turn, &span))
 			pull_replies(qp, qp->peer);
-		while (skiff_requester_next(transport, &turn, &span)) {
-			check(span.length <= SKIFF_SPAN_BYTES);
-			if (direct)
-				call_peer(qp, &span);
-			else
-				link_send(&span);
+		/* A burst that never comes. */
+		requester->ack_can_wait = chance(world.link.false_bursts);
+		send_requests(qp, direct);
+		if (requester->ack_can_wait) {
+			requester->ack_can_wait = false;
+			skiff_requester_solicit(transport);
+			send_requests(qp, direct);
 		}
 		stalled = requester->next != requester->tail;
 	}

@@ -76,6 +76,7 @@ struct qp {
 /* Chances are in percent. */
 struct link {
 	u32 direct; /* of a turn's requests going by function call */
+	u32 false_bursts; /* of a turn putting off its ACK for posts that do not come */
 	u32 loss;
 	u32 duplication;
 	u32 delay;

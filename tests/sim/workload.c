@@ -72,6 +72,7 @@ static void spoil_link(struct link *link)
 	link->delay = chance(50) ? below(30) : 0;
 	link->max_delay = chance(50) ? 4 * LATENCY : 1500 * US;
 	link->direct = chance(15) ? 50 : 0;
+	link->false_bursts = chance(30) ? 50 : 0;
 }
 
 static void provide_all_receives(void)
