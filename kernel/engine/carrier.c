@@ -3,25 +3,14 @@
 
 #include "engine/engine.h"
 
-/* Returns the peer with its responder locked, or why its packets would be dropped. */
-static struct skiff_qp *lock_peer(struct skiff_qp *qp, enum skiff_counter *drop)
+/* Under its responder's lock. Its answers must be meant for us, as the call returns them. */
+static bool is_peer(const struct skiff_qp *qp, const struct skiff_qp *peer)
 {
-	const struct skiff_address *address = qp->request_route.peer;
-	struct skiff_qp *peer = skiff_qp_find(address->nic, qp->transport.dest_qpn);
+	const struct skiff_transport *transport = &peer->transport;
 
-	*drop = SKIFF_DROP_NO_QP;
-	if (!peer)
-		return NULL;
-
-	spin_lock(&peer->responder_lock);
-	/* Its answers must be meant for us, as they are what the call returns. */
-	if (skiff_qp_hears(peer, address, &qp->path.source) &&
-	    (peer->transport.dest_qpn == qp->transport.scope.qpn ||
-	     peer->transport.service != SKIFF_RC || skiff_state(&peer->transport) < IB_QPS_RTR))
-		return peer;
-	spin_unlock(&peer->responder_lock);
-	*drop = SKIFF_DROP_WRONG_PEER;
-	return NULL;
+	return skiff_qp_hears(peer, qp->request_route.peer, &qp->path.source) &&
+	       (transport->dest_qpn == qp->transport.scope.qpn || transport->service != SKIFF_RC ||
+		skiff_state(transport) < IB_QPS_RTR);
 }
 
 /* Returns how many packets' worth came back. */
@@ -45,24 +34,24 @@ static noinline u32 pull_replies(struct skiff_cpu *cpu, struct skiff_qp *qp, str
 	return packets;
 }
 
-static void send_direct(struct skiff_cpu *cpu, struct skiff_qp *qp)
+static noinline void send_to_nobody(struct skiff_cpu *cpu, struct skiff_qp *qp,
+				    enum skiff_counter drop)
+{
+	const struct skiff_route *route = &qp->request_route;
+
+	while (skiff_requester_next(&qp->transport, &cpu->turn, &cpu->request)) {
+		skiff_count_direct(route->local, route->peer, cpu->request.packets);
+		skiff_count(route->peer->nic->counters, drop, cpu->request.packets);
+	}
+}
+
+static void send_to_peer(struct skiff_cpu *cpu, struct skiff_qp *qp, struct skiff_qp *peer)
 {
 	const struct skiff_route *route = &qp->request_route;
 	struct skiff_transport *transport = &qp->transport;
 	struct skiff_span *span = &cpu->request;
-	u32 sent = 0, returned = 0;
-	enum skiff_counter drop;
-	struct skiff_qp *peer = lock_peer(qp, &drop);
+	u32 sent = skiff_lockstep(transport, &peer->transport, &cpu->turn, span), returned = 0;
 
-	if (unlikely(!peer)) {
-		while (skiff_requester_next(transport, &cpu->turn, span))
-			sent += span->packets;
-		skiff_count(route->peer->nic->counters, drop, sent);
-		skiff_count_direct(route->local, route->peer, sent);
-		return;
-	}
-
-	sent = skiff_lockstep(transport, &peer->transport, &cpu->turn, span);
 	for (;;) {
 		if (skiff_responder_owes(&peer->transport))
 			returned += pull_replies(cpu, qp, peer);
@@ -71,10 +60,25 @@ static void send_direct(struct skiff_cpu *cpu, struct skiff_qp *qp)
 		sent += span->packets;
 		skiff_responder_receive(&peer->transport, &cpu->turn, span);
 	}
-	spin_unlock(&peer->responder_lock);
 	skiff_count_direct(route->local, route->peer, sent);
 	if (returned)
 		skiff_count_direct(route->peer, route->local, returned);
+}
+
+static void send_direct(struct skiff_cpu *cpu, struct skiff_qp *qp)
+{
+	struct skiff_qp *peer = skiff_qp_find(qp->request_route.peer->nic, qp->transport.dest_qpn);
+
+	if (unlikely(!peer)) {
+		send_to_nobody(cpu, qp, SKIFF_DROP_NO_QP);
+		return;
+	}
+	spin_lock(&peer->responder_lock);
+	if (likely(is_peer(qp, peer)))
+		send_to_peer(cpu, qp, peer);
+	else
+		send_to_nobody(cpu, qp, SKIFF_DROP_WRONG_PEER);
+	spin_unlock(&peer->responder_lock);
 }
 
 static noinline void send_by_wire(struct skiff_cpu *cpu, struct skiff_qp *qp)

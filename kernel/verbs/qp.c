@@ -86,10 +86,8 @@ static int create_queues(struct skiff_qp *qp, const struct ib_qp_cap *cap,
 
 	/* The private copies: of every request, and of the one receive in use. */
 	queue_bytes = (size_t)skiff_ring_depth(&qp->send_ring) * requester->stride;
-	requester->queue = kvzalloc(queue_bytes, GFP_KERNEL_ACCOUNT | __GFP_NOWARN);
-	qp->transport.responder.recv =
-		kzalloc(struct_size(qp->transport.responder.recv, sge, recv_queue->max_sge),
-			GFP_KERNEL_ACCOUNT);
+	requester->queue = skiff_alloc_private(queue_bytes);
+	qp->transport.responder.recv = skiff_alloc_private(recv_queue->ring.stride);
 	if (!requester->queue || !qp->transport.responder.recv)
 		return -ENOMEM;
 
@@ -163,8 +161,8 @@ static void free_qp(struct skiff_qp *qp)
 
 	skiff_memory_destroy(qp->context, &qp->memory);
 	kvfree(qp->transport.requester.queue);
-	kfree(qp->transport.responder.recv);
-	kfree(qp->transport.responder.replies);
+	kvfree(qp->transport.responder.recv);
+	kvfree(qp->transport.responder.replies);
 	skiff_quota_give_back(device, SKIFF_QUOTA_QP);
 }
 

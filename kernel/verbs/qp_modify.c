@@ -53,7 +53,7 @@ static int prepare(struct change *change)
 	if (mask & IB_QP_MAX_DEST_RD_ATOMIC) {
 		change->reply_count = roundup_pow_of_two(max_t(u8, attr->max_dest_rd_atomic, 1));
 		change->replies =
-			kcalloc(change->reply_count, sizeof(*change->replies), GFP_KERNEL_ACCOUNT);
+			skiff_alloc_private(change->reply_count * sizeof(*change->replies));
 		if (!change->replies)
 			return -ENOMEM;
 	}
@@ -213,8 +213,8 @@ static int modify_qp(struct ib_qp *ib, struct ib_qp_attr *attr, int mask, struct
 	skiff_qp_run(qp);
 	skiff_hold_end();
 
-	kfree(change.replies);
-	kfree(change.old_replies);
+	kvfree(change.replies);
+	kvfree(change.old_replies);
 	if (!err && !qp->context && (mask & IB_QP_STATE) && attr->qp_state == IB_QPS_RESET) {
 		skiff_cq_purge(ib->send_cq, ib);
 		skiff_cq_purge(ib->recv_cq, ib);

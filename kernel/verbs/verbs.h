@@ -59,6 +59,12 @@ static inline struct skiff_context *skiff_context_of(struct ib_udata *udata)
 	return udata ? rdma_udata_to_drv_context(udata, struct skiff_context, ib) : NULL;
 }
 
+/* For what one QP writes on its data path: whole cache lines, at the client's expense. */
+static inline void *skiff_alloc_private(size_t size)
+{
+	return kvzalloc(L1_CACHE_ALIGN(size), GFP_KERNEL_ACCOUNT | __GFP_NOWARN);
+}
+
 /* device.c */
 int skiff_device_add(const char *name, struct net_device *netdev, bool direct);
 int skiff_quota_take(struct skiff_device *device, enum skiff_quota quota);
