@@ -294,6 +294,16 @@ static void reuse_after_fault(void)
 	exchange(scene.end->peer, IBV_WR_SEND, 9000);
 }
 
+/* The second connection must not inherit the first one's record of READs. */
+static void reads_after_reset(void)
+{
+	struct end *end = pair(IBV_QPT_RC);
+
+	reconnect(end);
+	for (int round = 0; round < 20; round++)
+		run(end, many(end, IBV_WR_RDMA_READ, 8, 16), 16);
+}
+
 static const struct test_case cases[] = {
 	CASE(early_posts_rc, 0),
 	CASE(early_posts_ud, 0),
@@ -310,6 +320,7 @@ static const struct test_case cases[] = {
 	CASE(posts_in_error_ud, 0),
 	CASE(reset_discards_requests, 0),
 	CASE(reuse_after_fault, 0),
+	CASE(reads_after_reset, CLASSIC),
 };
 
 TOPIC(state, cases)
