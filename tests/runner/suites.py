@@ -16,6 +16,7 @@ DEFAULT_TIMEOUT = "600"
 class Suite:
     path: Path  # from the top of the checkout
     places: list[str]  # HOST, or kernels
+    full_places: list[str]  # more kernels, for the full tier
     full_only: bool
     timeout: int
     prepare: list[str]  # a command for the host, or nothing
@@ -29,7 +30,8 @@ class Suite:
 def read_suite(path: Path) -> Suite:
     lines = path.read_text(errors="replace").splitlines()
     header = "\n".join(itertools.takewhile(lambda line: line[:1] in ("#", ""), lines))
-    fields = dict(re.findall(r"^# (kernels|tier|timeout|prepare|options): *(.*?) *$", header, re.M))
+    fields = dict(re.findall(r"^# ((?:full-)?kernels|tier|timeout|prepare|options): *(.*?) *$",
+                             header, re.M))
     timeout = fields.get("timeout", DEFAULT_TIMEOUT)
     places = fields.get("kernels", DEFAULT_KERNELS).replace(",", " ").split()
     if not timeout.isdecimal() or not int(timeout):
@@ -38,7 +40,8 @@ def read_suite(path: Path) -> Suite:
         raise ValueError(f"{path}: the only tier is 'full'")
     if not places:
         raise ValueError(f"{path}: the list of kernels is empty")
-    return Suite(path, places if path.parent.name == "guest" else [HOST], "tier" in fields,
+    return Suite(path, places if path.parent.name == "guest" else [HOST],
+                 fields.get("full-kernels", "").replace(",", " ").split(), "tier" in fields,
                  int(timeout), shlex.split(fields.get("prepare", "")),
                  shlex.split(fields.get("options", "")))
 
@@ -57,6 +60,9 @@ def select(names: list[str], full: bool) -> list[Suite]:
     for name in names:
         if not any(named(suite, name) or in_folder(suite, name) for suite in suites):
             raise ValueError(f"there is no suite {name!r}; --list shows them")
+    for suite in suites:
+        if full or any(named(suite, name) for name in names):
+            suite.places += suite.full_places
     return [suite for suite in suites
             if any(named(suite, name) for name in names)
             or ((full or not suite.full_only)
