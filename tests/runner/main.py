@@ -60,10 +60,14 @@ def execute(plan: Plan, jobs: int, report: Report) -> None:
     kernels = [place for place in plan if place != HOST and kernel_ready(place, report)]
     with ThreadPoolExecutor(jobs) as pool:
         try:
-            futures = [pool.submit(executor.in_guests, kernel, plan[kernel]) for kernel in kernels]
+            futures = [pool.submit(executor.in_guests, kernel,
+                                   [suite for suite in plan[kernel] if not suite.alone])
+                       for kernel in kernels]
             futures += [pool.submit(executor.on_host, suite) for suite in plan.get(HOST, [])]
             for future in futures:
                 future.result()
+            for kernel in kernels:
+                executor.in_guests(kernel, [suite for suite in plan[kernel] if suite.alone])
         finally:
             executor.stop()
 

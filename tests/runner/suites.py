@@ -10,6 +10,7 @@ from pathlib import Path
 HOST = "host"
 DEFAULT_KERNELS = "6.12"
 DEFAULT_TIMEOUT = "600"
+KEYS = "kernels|full-kernels|tier|timeout|prepare|options|alone"
 
 
 @dataclass
@@ -21,6 +22,7 @@ class Suite:
     timeout: int
     prepare: list[str]  # a command for the host, or nothing
     options: list[str]  # for skiff-run
+    alone: bool  # nothing else may run meanwhile
 
     @property
     def name(self) -> str:
@@ -30,8 +32,7 @@ class Suite:
 def read_suite(path: Path) -> Suite:
     lines = path.read_text(errors="replace").splitlines()
     header = "\n".join(itertools.takewhile(lambda line: line[:1] in ("#", ""), lines))
-    fields = dict(re.findall(r"^# ((?:full-)?kernels|tier|timeout|prepare|options): *(.*?) *$",
-                             header, re.M))
+    fields = dict(re.findall(f"^# ({KEYS}): *(.*?) *$", header, re.M))
     timeout = fields.get("timeout", DEFAULT_TIMEOUT)
     places = fields.get("kernels", DEFAULT_KERNELS).replace(",", " ").split()
     if not timeout.isdecimal() or not int(timeout):
@@ -43,7 +44,7 @@ def read_suite(path: Path) -> Suite:
     return Suite(path, places if path.parent.name == "guest" else [HOST],
                  fields.get("full-kernels", "").replace(",", " ").split(), "tier" in fields,
                  int(timeout), shlex.split(fields.get("prepare", "")),
-                 shlex.split(fields.get("options", "")))
+                 shlex.split(fields.get("options", "")), "alone" in fields)
 
 
 def select(names: list[str], full: bool) -> list[Suite]:
