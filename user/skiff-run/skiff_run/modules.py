@@ -4,7 +4,9 @@
 import gzip
 import lzma
 import re
+import struct
 import subprocess
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -39,15 +41,29 @@ def read_image(path: Path) -> bytes:
     return gzip.decompress(data) if path.suffix == ".gz" else data
 
 
+def read_modinfo(image: bytes) -> list[bytes]:
+    """The strings of a 64-bit ELF file's .modinfo section; none if it is no such file."""
+    with suppress(struct.error, IndexError, OverflowError):
+        magic, table, entry_size, count, names = struct.unpack_from("<5s35xQ10x3H", image)
+        if magic != b"\x7fELF\x02":
+            return []
+        sections = [struct.unpack_from("<I20xQQ", image, table + index * entry_size)
+                    for index in range(count)]
+        for name, offset, size in sections:
+            if image.startswith(b".modinfo\0", sections[names][1] + name):
+                return image[offset:offset + size].split(b"\0")
+    return []
+
+
 def read_module(path: Path, kernel: Kernel) -> Module:
     image = read_image(path)
+    modinfo = [entry.partition(b"=") for entry in read_modinfo(image)]
 
     def field(name: bytes) -> list[str]:
-        return [value.decode() for value in re.findall(rb"\0" + name + rb"=([ -~]*)(?=\0)", image)]
+        return [value.decode(errors="replace") for key, _, value in modinfo if key == name]
 
-    # Every .modinfo section has these three fields; other strings may look like one of them.
-    names = [name for name in field(b"name") if re.fullmatch(r"\w+", name)]
-    if not image.startswith(b"\x7fELF") or not names or not field(b"vermagic"):
+    names = field(b"name")
+    if not names or not field(b"vermagic"):
         raise Failure(f"{path} is not a kernel module")
     release = field(b"vermagic")[0].split(" ")[0]
     if release != kernel.release:
