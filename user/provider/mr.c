@@ -6,10 +6,14 @@
 static struct ibv_mr *reg_mr(struct ibv_pd *pd, void *addr, size_t length, uint64_t iova,
 			     int access)
 {
-	struct verbs_mr *mr = calloc(1, sizeof(*mr));
 	struct ib_uverbs_reg_mr_resp response;
+	struct verbs_mr *mr;
 	int err;
 
+	/* Linux 6.1 would call it invalid, before it asked the device. */
+	if (access & IBV_ACCESS_ON_DEMAND)
+		return skiff_fail(NULL, EOPNOTSUPP);
+	mr = calloc(1, sizeof(*mr));
 	if (!mr)
 		return NULL;
 	err = ibv_cmd_reg_mr(pd, addr, length, iova, access, mr, COMMAND, SIZE_OF(reg_mr),
