@@ -36,7 +36,7 @@ static void make_progress(struct skiff_transport *transport, u32 psn)
 	requester->retries = 0;
 	requester->rnr_retries = 0;
 	requester->rewound = false;
-	requester->window = skiff_full_window(transport);
+	requester->window = min(2 * max_t(u32, requester->window, 1), skiff_full_window(transport));
 	requester->restart_timer = true;
 	skiff_requester_retire(transport);
 }
@@ -272,10 +272,10 @@ bool skiff_requester_tick(struct skiff_transport *transport, u64 now)
 		return false;
 
 	requester->restart_timer = true;
-	if (!requester->window)
-		requester->window = 1;
 	/* With nothing on the wire we await our own turn, and the peer is not at fault. */
-	else if (requester->next_psn != requester->acked_psn)
+	if (requester->window && requester->next_psn != requester->acked_psn)
 		retry(transport);
+	/* The peer may only be slow, and a whole window sent again would make it slower. */
+	requester->window = 1;
 	return true;
 }

@@ -75,7 +75,7 @@ struct skiff_requester {
 	bool notify_drained;
 	bool ack_can_wait; /* set by a host that will call skiff_requester_solicit() soon */
 	u8 awaited; /* requests on the wire that get a response of their own */
-	u16 window; /* in packets: none during an RNR wait, and then one until there is progress */
+	u16 window; /* in packets: none in an RNR wait, one after any wait, doubled by progress */
 	u16 unsolicited; /* packets sent since one last asked for an ACK */
 
 	u32 head; /* the oldest request that has not completed */

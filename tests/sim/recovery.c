@@ -64,6 +64,18 @@ static void retry_exceeded(void)
 		check_equal(seen.times[i] - seen.times[i - 1], period);
 }
 
+/* A peer that is only slow must not get a whole window again at each timeout. */
+static void timeouts_send_one_packet(void)
+{
+	struct scene scene = begin(&default_settings);
+
+	world.link.severed = true;
+	for (u32 i = 0; i < 4; i++)
+		scene_post(&scene, SKIFF_WR_WRITE, 8);
+	run_until_idle();
+	check_equal(world.packets[SKIFF_OP_WRITE], 4 + default_settings.retry_count);
+}
+
 static void timeout_zero_waits_for_ever(void)
 {
 	struct settings settings = default_settings;
@@ -307,6 +319,7 @@ static void longest_messages(void)
 
 const struct test recovery_tests[] = {
 	TEST(retry_exceeded, 300),
+	TEST(timeouts_send_one_packet, 1),
 	TEST(timeout_zero_waits_for_ever, 1),
 	TEST(rnr_retry_exceeded, 300),
 	TEST(endless_rnr_backs_off, 3),
