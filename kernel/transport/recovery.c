@@ -47,6 +47,8 @@ static void rewind_to_oldest(struct skiff_requester *requester)
 	requester->next_psn = requester->acked_psn;
 	requester->awaited = 0;
 	requester->unsolicited = 0;
+	/* The rest may only be late, and a whole window sent again would make it later. */
+	requester->window = 1;
 	requester->rewound = true;
 	requester->restart_timer = true;
 }
@@ -272,10 +274,10 @@ bool skiff_requester_tick(struct skiff_transport *transport, u64 now)
 		return false;
 
 	requester->restart_timer = true;
+	if (!requester->window)
+		requester->window = 1;
 	/* With nothing on the wire we await our own turn, and the peer is not at fault. */
-	if (requester->window && requester->next_psn != requester->acked_psn)
+	else if (requester->next_psn != requester->acked_psn)
 		retry(transport);
-	/* The peer may only be slow, and a whole window sent again would make it slower. */
-	requester->window = 1;
 	return true;
 }
