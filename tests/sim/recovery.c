@@ -148,7 +148,8 @@ static void one_nak_repairs_a_gap(void)
 
 	world.link.filter = lose_third_packet;
 	scene_post(&scene, SKIFF_WR_WRITE, 8 * 256);
-	run_until(world.now + 6 * LATENCY);
+	/* A round trip for the NAK, and one each for windows of one, two and four packets. */
+	run_until(world.now + 8 * LATENCY + LATENCY / 2);
 	check_all_succeeded(scene.qp, 1);
 	check_equal(world.counters.value[SKIFF_RCVD_SEQ_ERR], 1);
 	check_equal(seen.count, 8 + 6);
