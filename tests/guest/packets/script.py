@@ -307,6 +307,8 @@ def resend_after_nak(peer):
     expect("the PSNs", [peer.receive().psn for _ in range(3)], [psn(step) for step in range(3)])
     peer.send(peer.packet(Op.ACK, 1, roce.aeth(roce.NAK_SEQUENCE, 0), ack=False))
     expect("the middle payload", peer.expect(Op.SEND_MIDDLE, 1), piece(1))
+    # After a loss, the rest waits until the first packet has been acknowledged.
+    peer.send(peer.packet(Op.ACK, 1, roce.aeth(), ack=False))
     expect("the last payload", peer.expect(Op.SEND_LAST, 2), piece(2))
     peer.send(peer.packet(Op.ACK, 2, roce.aeth(), ack=False))
     peer.target.completion()
