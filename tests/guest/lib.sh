@@ -349,6 +349,7 @@ topology_two_namespaces() {
 	add_namespace "$A_NS"
 	add_namespace "$B_NS"
 	add_veth "$@"
+	pin_neighbours
 	add_both_devices
 }
 
@@ -399,5 +400,6 @@ topology_facing_rxe() {
 	name_ends skiff-a ""
 	add_namespace "$A_NS"
 	add_veth "$@"
+	pin_neighbours
 	add_both_devices skiff rxe
 }
