@@ -1,0 +1,55 @@
+/* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
+/*
+ * One thread posts in a burst whose timer never comes. Another spins on the CQ, or arms it to sleep.
+ * No post may be left waiting while it spins, or while the CQ is armed.
+ */
+
+#define RING 1 /* user/provider/doorbell.c ring_bell __ATOMIC_SEQ_CST */
+#define ANSWER 2 /* kernel/engine/doorbell.h skiff_doorbell_answer atomic_fetch_andnot( */
+#define ANNOUNCE 3 /* user/provider/doorbell.c announce_deferral exchange( */
+#define ARMED 4 /* user/provider/doorbell.c skiff_doorbell_cq_armed __ATOMIC_SEQ_CST */
+#define TAKE 5 /* user/provider/doorbell.c skiff_doorbell_serve_waiting exchange( */
+/* These need only be atomic. */
+#define CLAIM 254
+#define DISARMED 255
+
+#include "parts/provider.pml"
+
+/* skiff_doorbell_cq_armed() */
+inline arm()
+{
+	update(ARMED, ARMED_CQS, 1);
+	if
+	:: load(DEFERRING) ->
+		update(CLAIM, DEFERRING, 0);
+		serve_if_rung()
+	:: else
+	fi
+}
+
+active proctype waiter()
+{
+	started;
+	do
+	:: arm();
+		if
+		:: update(DISARMED, ARMED_CQS, 0)
+		:: goto asleep
+		fi
+	:: break
+	od;
+
+	/* skiff_doorbell_serve_waiting() */
+end:	do
+	:: load(DEFERRED) ->
+		update(TAKE, DEFERRED, 0);
+		serve_if_rung()
+	od;
+asleep:	skip
+}
+
+init
+{
+	run_machine();
+	assert(served == posted)
+}
