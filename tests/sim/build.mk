@@ -10,7 +10,8 @@ SIM_HEADERS := $(addprefix $(SIM_BUILD)/include/, $(filter-out linux/types.h, \
 		kernel/transport/*.h kernel/mem/*.h))))
 SIM_CPPFLAGS := -I$(SIM_BUILD)/include -Itests/sim/include -Ikernel \
 	-include tests/sim/include/kernel.h '-D__aligned(bytes)=__attribute__((aligned(bytes)))'
-SIM_CFLAGS := -fsanitize=address,undefined -fno-sanitize-recover=all -fno-strict-aliasing \
+SIM_INSTRUMENTS := -fsanitize=address,undefined -fno-sanitize-recover=all
+SIM_CFLAGS := $(SIM_INSTRUMENTS) -fno-strict-aliasing \
 	-Wno-sign-compare -Wno-unused-parameter -Wno-missing-field-initializers
 
 $(SIM_HEADERS):

@@ -44,7 +44,7 @@ static bool may_post(const struct flow *flow, u8 opcode)
 	const struct flow *reverse = flow->qp->peer->flow;
 
 	if (opcode == SKIFF_WR_BIND_MW)
-		return reverse->window_state == WINDOW_FREE;
+		return reverse->window_state == WINDOW_FREE && !reverse->target_deregistered;
 	if (opcode == SKIFF_WR_LOCAL_INV)
 		return reverse->window_state == WINDOW_BOUND && window_is_idle(reverse);
 	return opcode != SKIFF_WR_SEND_WITH_INV || flow->window_state == WINDOW_BOUND;

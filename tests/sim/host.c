@@ -77,6 +77,8 @@ int skiff_host_take_recv(struct skiff_transport *transport, struct skiff_recv_wq
 {
 	struct qp *qp = qp_of(transport);
 
+	if (qp->take_recv)
+		return qp->take_recv(qp, recv);
 	if (qp->recv_error == -EIO)
 		return -EIO;
 	if (qp->recvs_taken == qp->recvs_posted)
@@ -276,7 +278,21 @@ void run_until_idle(void)
 	run_until(NEVER);
 }
 
-/* Through RESET to RTS. What was posted is dropped, without completions. */
+/* What was posted is dropped, without completions. */
+void qp_reset(struct qp *qp)
+{
+	struct skiff_transport *transport = &qp->transport;
+
+	transport->state = IB_QPS_RESET;
+	skiff_requester_reset(transport, transport->requester.tail);
+	skiff_responder_reset(transport);
+	link_forget(transport->scope.qpn);
+	qp->recvs_posted = 0;
+	qp->recvs_taken = 0;
+	qp->turn_at = NEVER;
+	qp->deadline = NEVER;
+}
+
 static void connect_qp(struct qp *qp)
 {
 	const struct settings *settings = &qp->settings;
@@ -284,14 +300,7 @@ static void connect_qp(struct qp *qp)
 	struct skiff_requester *requester = &transport->requester;
 	struct skiff_responder *responder = &transport->responder;
 
-	skiff_requester_reset(transport, requester->tail);
-	skiff_responder_reset(transport);
-	link_forget(transport->scope.qpn);
-	qp->recvs_posted = 0;
-	qp->recvs_taken = 0;
-	qp->turn_at = NEVER;
-	qp->deadline = NEVER;
-
+	qp_reset(qp);
 	transport->state = IB_QPS_RTS;
 	transport->dest_qpn = qp->peer->transport.scope.qpn;
 	skiff_requester_start(transport, settings->psn);
@@ -359,6 +368,11 @@ void qp_set_state(struct qp *qp, enum ib_qp_state state)
 	qp->transport.state = state;
 	qp->transport.requester.notify_drained = state == IB_QPS_SQD;
 	run_turn(qp);
+}
+
+void qp_kick(struct qp *qp)
+{
+	defer(qp);
 }
 
 bool qp_has_room(const struct qp *qp)

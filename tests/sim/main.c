@@ -18,12 +18,6 @@ static const struct test *const suites[] = { error_tests, recovery_tests, worklo
 /* Shared with the child, which may die at any point. */
 static u64 *current_seed;
 
-/* A small quarantine keeps the heap warm, and a leak check would need ptrace. */
-const char *__asan_default_options(void)
-{
-	return "quarantine_size_mb=4:detect_leaks=0:malloc_context_size=2";
-}
-
 void fail(const char *file, int line, const char *what, u64 got, u64 wanted)
 {
 	printf("# %s:%d, at %llu ns: %s is %llu, not %llu\n", file, line, world.now, what, got,
@@ -31,23 +25,13 @@ void fail(const char *file, int line, const char *what, u64 got, u64 wanted)
 	exit(1);
 }
 
-void compare(const char *file, int line, const char *what, u64 got, u64 wanted)
-{
-	if (got != wanted)
-		fail(file, line, what, got, wanted);
-}
-
 static void run_seed(const struct test *test, u64 seed)
 {
 	*current_seed = seed;
 	alarm(SEED_SECONDS);
-	world = (struct world){
-		.now = 1, .random = seed, .budget = SKIFF_TURN_BUDGET, .link.max_train = 64
-	};
+	world_begin(seed);
 	test->run();
-	for (u32 i = 0; i < world.qp_count; i++)
-		link_forget(world.qps[i]->transport.scope.qpn);
-	memory_release();
+	world_end();
 }
 
 static bool run_test(const char *program, const struct test *test, u64 first, u64 count)

@@ -20,11 +20,13 @@ struct allocation {
 struct memory {
 	struct skiff_region region;
 	u8 *arena;
+	u8 *abandoned; /* the arena that it had while it was registered */
 	size_t arena_bytes;
 };
 
 struct skiff_table keys;
 static struct skiff_table_node leaves[32];
+static struct memory *memories[ARRAY_SIZE(leaves) * SKIFF_TABLE_SLOTS]; /* registered or not */
 static u32 key_count;
 static struct allocation *allocations;
 
@@ -60,9 +62,10 @@ struct skiff_region *region_create(const struct qp *owner, enum skiff_region_kin
 {
 	struct memory *memory = allocate(sizeof(*memory));
 
-	check(key_count < ARRAY_SIZE(leaves) * SKIFF_TABLE_SLOTS);
+	check(key_count < ARRAY_SIZE(memories));
 	skiff_region_init(&memory->region, kind, owner->transport.scope.pd);
 	memory->region.grant.key = key_count << 8 | below(256);
+	memories[key_count] = memory;
 	*key_slot(key_count++) = &memory->region;
 	return &memory->region;
 }
@@ -104,10 +107,14 @@ static bool visit(const struct skiff_grant *grant, u32 offset, u8 *bytes, u32 le
 }
 
 /* Runs of neighbouring blocks, laid out from the arena's end to its start. */
-static void scatter(struct memory *memory, u8 **blocks, u32 count, u32 size)
+static void scatter(struct memory *memory)
 {
-	u8 *end;
+	struct skiff_grant *grant = &memory->region.grant;
+	u32 size = 1U << grant->block_shift;
+	u32 count = (grant->offset + grant->length + size - 1) / size;
+	u8 **blocks = allocate(count * sizeof(*blocks)), *end;
 
+	grant->blocks = blocks;
 	memory->arena_bytes = (size_t)count * (size + GAP);
 	memory->arena = allocate(memory->arena_bytes);
 	memset(memory->arena, GUARD, memory->arena_bytes);
@@ -121,6 +128,7 @@ static void scatter(struct memory *memory, u8 **blocks, u32 count, u32 size)
 			*blocks++ = end + i * size;
 		count -= run;
 	}
+	visit(grant, 0, NULL, grant->length, ALLOW);
 }
 
 /* It is full of guard bytes. Memory for atomics is aligned, and any may end at 2^64. */
@@ -129,21 +137,14 @@ struct skiff_grant *memory_create(const struct qp *owner, u32 length, u32 access
 	struct skiff_region *region = region_create(owner, SKIFF_REGION_USER);
 	u64 alignment = access & IB_ACCESS_REMOTE_ATOMIC ? ~7ULL : ~0ULL;
 	struct skiff_grant *grant = &region->grant;
-	u32 size, count;
-	u8 **blocks;
 
 	grant->block_shift = (length < 2048 ? 5 : 10) + below(3);
-	size = 1U << grant->block_shift;
-	grant->offset = below(size) & alignment;
+	grant->offset = below(1U << grant->block_shift) & alignment;
 	grant->iova = (chance(10) ? -(u64)length : random_word() >> 1) & alignment;
 	grant->length = length;
 	grant->access = access;
 	grant->valid = true;
-	count = (grant->offset + length + size - 1) / size;
-	blocks = allocate(count * sizeof(*blocks));
-	grant->blocks = blocks;
-	scatter(container_of(region, struct memory, region), blocks, count, size);
-	visit(grant, 0, NULL, length, ALLOW);
+	scatter(container_of(region, struct memory, region));
 	return grant;
 }
 
@@ -168,6 +169,24 @@ void memory_forbid(const struct skiff_grant *memory)
 	visit(memory, 0, NULL, memory->length, FORBID);
 }
 
+/* Its bytes move to where only the model finds them, and all of the old place becomes a guard. */
+void memory_deregister(u32 key)
+{
+	struct memory *memory = memories[SKIFF_KEY_INDEX(key)];
+	struct skiff_grant *grant = &memory->region.grant;
+	u8 *bytes = allocate(grant->length);
+
+	if (memory->abandoned)
+		return;
+	*key_slot(SKIFF_KEY_INDEX(key)) = NULL;
+	memory_read(grant, 0, bytes, grant->length);
+	visit(grant, 0, NULL, grant->length, ERASE);
+	memory_forbid(grant);
+	memory->abandoned = memory->arena;
+	scatter(memory);
+	memory_write(grant, 0, bytes, grant->length);
+}
+
 static bool all_guard(const u8 *bytes, size_t length)
 {
 	return !length || (*bytes == GUARD && !memcmp(bytes, bytes + 1, length - 1));
@@ -184,12 +203,16 @@ static void check_guards(struct memory *memory)
 	if (grant->access & IB_ACCESS_LOCAL_WRITE)
 		visit(grant, 0, NULL, grant->length, ERASE);
 	check(all_guard(memory->arena, memory->arena_bytes));
+	if (memory->abandoned) {
+		ASAN_UNPOISON_MEMORY_REGION(memory->abandoned, memory->arena_bytes);
+		check(all_guard(memory->abandoned, memory->arena_bytes));
+	}
 }
 
 void memory_release(void)
 {
 	while (key_count) {
-		check_guards(container_of(*key_slot(--key_count), struct memory, region));
+		check_guards(memories[--key_count]);
 		*key_slot(key_count) = NULL;
 	}
 	while (allocations) {
@@ -224,10 +247,10 @@ u32 list_create(const struct qp *owner, struct skiff_sge *list, const u8 *bytes,
 bool list_holds(const struct skiff_sge *list, u32 count, const u8 *bytes, u32 length)
 {
 	for (; length && count; list++, count--) {
-		struct skiff_region *region = skiff_table_find(&keys, SKIFF_KEY_INDEX(list->lkey));
 		u32 step = min(length, list->length);
 
-		if (step && !memory_holds(&region->grant, 0, bytes, step))
+		if (step && !memory_holds(&memories[SKIFF_KEY_INDEX(list->lkey)]->region.grant, 0,
+					  bytes, step))
 			return false;
 		bytes += step;
 		length -= step;

@@ -100,8 +100,8 @@ void model_sent(struct flow *flow, const struct skiff_completion *completion)
 	check(completion->wr_id < flow->posted);
 	request = &flow->requests[completion->wr_id];
 	succeed_silently_until(flow, completion->wr_id);
-	if (flow->broken && completion->status) {
-		if (flow->flushing || completion->status != IB_WC_RETRY_EXC_ERR)
+	if (flow->send_excuses && completion->status) {
+		if (flow->flushing || !(flow->send_excuses & EXCUSE(completion->status)))
 			check_equal(completion->status, IB_WC_WR_FLUSH_ERR);
 		flow->flushing = true;
 		flow->completed++;
@@ -147,7 +147,9 @@ void model_received(struct flow *flow, const struct skiff_completion *completion
 
 	check_equal(completion->wr_id, flow->recvs_completed++);
 	if (flow->qp->peer->transport.state == IB_QPS_ERR) {
-		check_equal(completion->status, IB_WC_WR_FLUSH_ERR);
+		if (!(flow->recv_excuses & EXCUSE(completion->status)))
+			check_equal(completion->status, IB_WC_WR_FLUSH_ERR);
+		flow->recv_excuses = 0;
 		return;
 	}
 	check_equal(completion->status, IB_WC_SUCCESS);
@@ -169,13 +171,47 @@ void model_received(struct flow *flow, const struct skiff_completion *completion
 	}
 }
 
+/* Whether the target is as the shadow, with at most the start of the next request done to it. */
+static bool stops_at_next(const struct flow *flow, const u8 *target)
+{
+	const struct request *next = &flow->requests[flow->executed];
+	u32 start = 0, end = 0;
+
+	if (flow->executed < flow->posted && is_write(next->entry.wqe.opcode)) {
+		start = next->offset;
+		end = start;
+		while (end - start < next->length && target[end] == next->data[end - start])
+			end++;
+	}
+	return !memcmp(target, flow->shadow, start) &&
+	       !memcmp(target + end, flow->shadow + end, flow->target->length - end);
+}
+
+/* A reliable flow that was cut off has done its requests up to some point, once each and no more. */
+void model_check_interrupted(struct flow *flow)
+{
+	u8 *target;
+
+	if (!is_reliable(flow))
+		return;
+	target = allocate(flow->target->length);
+	memory_read(flow->target, 0, target, flow->target->length);
+	while (!stops_at_next(flow, target)) {
+		check(flow->executed < flow->posted);
+		execute_until(flow, flow->executed + 1);
+	}
+}
+
 /* Nothing is due any more, so whatever is still outstanding has stalled. */
 void model_finish(struct flow *flow)
 {
 	check_equal(flow->qp->released, flow->qp->transport.requester.tail);
 	succeed_silently_until(flow, flow->posted);
-	if (flow->broken)
+	if (flow->send_excuses && (flow->qp->transport.state == IB_QPS_ERR ||
+				   flow->qp->peer->transport.state == IB_QPS_ERR)) {
+		model_check_interrupted(flow);
 		return;
+	}
 	check_equal(flow->qp->transport.state, IB_QPS_RTS);
 	if (flow->lossless) {
 		check_target(flow, flow->posted);

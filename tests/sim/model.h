@@ -6,6 +6,7 @@
 #include "sim.h"
 
 #define MAX_REQUESTS 128
+#define EXCUSE(status) (1U << (status))
 
 struct request {
 	union send_entry entry;
@@ -27,7 +28,9 @@ struct flow {
 	struct qp *qp;
 	bool lossless; /* every message must arrive */
 	bool ordered; /* none may arrive twice or late */
-	bool broken; /* one of the two QPs was put in the error state */
+	/* A bit for each error status that what was done to the connection can cause. */
+	u32 send_excuses;
+	u32 recv_excuses;
 	bool flushing;
 
 	struct request requests[MAX_REQUESTS];
@@ -40,6 +43,8 @@ struct flow {
 
 	/* The peer's memory, and a window or fast MR over it that the peer's flow binds. */
 	struct skiff_grant *target;
+	u32 target_length;
+	bool target_deregistered;
 	u8 *shadow;
 	struct skiff_region *window;
 	enum window_state window_state;
@@ -67,7 +72,15 @@ static inline bool is_atomic(u8 opcode)
 	return opcode == SKIFF_WR_COMPARE_SWAP || opcode == SKIFF_WR_FETCH_ADD;
 }
 
+void model_check_interrupted(struct flow *flow);
 void model_finish(struct flow *flow);
+
+/* workload.c */
+void start_flow(struct flow *flow);
+void provide_all_receives(void);
+
+/* disturb.c */
+void disturb(struct qp *qp);
 
 /* generate.c */
 void post_random_request(struct flow *flow);

@@ -6,6 +6,7 @@
 #ifndef SIM_H
 #define SIM_H
 
+#include "engine/ring.h"
 #include "transport/packet.h"
 #include "transport/transport.h"
 
@@ -67,6 +68,10 @@ struct qp {
 	u32 recvs_taken;
 	int recv_error; /* what taking the next receive returns */
 
+	/* Only for a QP that is posted to through rings. */
+	struct skiff_ring send_ring;
+	int (*take_recv)(struct qp *qp, struct skiff_recv_wqe *recv);
+
 	struct log sent;
 	struct log received;
 	u32 events[SIM_EVENT_TYPES];
@@ -104,6 +109,10 @@ extern struct skiff_table keys;
 
 /* main.c */
 _Noreturn void fail(const char *file, int line, const char *what, u64 got, u64 wanted);
+
+/* world.c */
+void world_begin(u64 seed);
+void world_end(void);
 void compare(const char *file, int line, const char *what, u64 got, u64 wanted);
 
 /* random.c */
@@ -121,6 +130,7 @@ void memory_read(const struct skiff_grant *memory, u32 offset, void *to, u32 len
 void memory_write(const struct skiff_grant *memory, u32 offset, const void *from, u32 length);
 bool memory_holds(const struct skiff_grant *memory, u32 offset, const void *bytes, u32 length);
 void memory_forbid(const struct skiff_grant *memory);
+void memory_deregister(u32 key);
 void memory_release(void);
 u32 list_create(const struct qp *owner, struct skiff_sge *list, const u8 *bytes, u32 length);
 bool list_holds(const struct skiff_sge *list, u32 count, const u8 *bytes, u32 length);
@@ -134,6 +144,8 @@ static inline struct skiff_sge whole(const struct skiff_grant *memory)
 extern const struct settings default_settings;
 struct qp *pair_create(const struct settings *settings);
 void pair_reconnect(struct qp *qp);
+void qp_reset(struct qp *qp);
+void qp_kick(struct qp *qp);
 void qp_set_state(struct qp *qp, enum ib_qp_state state);
 bool qp_has_room(const struct qp *qp);
 void qp_post_send(struct qp *qp, const union send_entry *entry);

@@ -2,17 +2,28 @@
 /* Random traffic on several connections at once, watched by the model. */
 
 #include "model.h"
-#include "transport/requester.h"
 
 enum {
 	FAULTY_LINK = 1 << 0,
 	STATE_CHANGES = 1 << 1,
 };
 
-/* Also after a reset, when memory is as the old connection left it. */
-static void start_flow(struct flow *flow)
+static void register_target(struct flow *flow)
 {
-	memset(&flow->broken, 0, offsetof(struct flow, target) - offsetof(struct flow, broken));
+	flow->target = memory_create(flow->qp->peer, flow->target_length, ALL_ACCESS);
+	flow->target_deregistered = false;
+	random_fill(flow->shadow, flow->target_length);
+	memory_write(flow->target, 0, flow->shadow, flow->target_length);
+	flow->window->grant.blocks = flow->target->blocks;
+}
+
+/* Also after a reset, when memory is as the old connection left it. */
+void start_flow(struct flow *flow)
+{
+	memset(&flow->send_excuses, 0,
+	       offsetof(struct flow, target) - offsetof(struct flow, send_excuses));
+	if (flow->target_deregistered)
+		register_target(flow);
 	memory_read(flow->target, 0, flow->shadow, flow->target->length);
 	skiff_key_invalidate(&flow->qp->peer->transport.scope, flow->window->grant.key);
 	flow->window_state = WINDOW_FREE;
@@ -22,7 +33,7 @@ static void create_flow(struct qp *qp, bool perfect_link)
 {
 	struct flow *flow = allocate(sizeof(*flow));
 	const struct link *link = &world.link;
-	u32 mtu = 1U << qp->settings.mtu_shift, length;
+	u32 mtu = 1U << qp->settings.mtu_shift;
 	bool reliable = qp->settings.service == SKIFF_RC, fast = chance(30);
 
 	qp->flow = flow;
@@ -35,13 +46,10 @@ static void create_flow(struct qp *qp, bool perfect_link)
 		flow->max_length = mtu;
 	qp->transport.requester.signal_all = chance(20);
 
-	length = flow->max_length + below(2 * mtu);
-	flow->target = memory_create(qp->peer, length, ALL_ACCESS);
-	flow->shadow = allocate(length);
-	random_fill(flow->shadow, length);
-	memory_write(flow->target, 0, flow->shadow, length);
+	flow->target_length = flow->max_length + below(2 * mtu);
+	flow->shadow = allocate(flow->target_length);
 	flow->window = region_create(qp->peer, fast ? SKIFF_REGION_FAST : SKIFF_REGION_WINDOW_2);
-	flow->window->grant.blocks = flow->target->blocks;
+	register_target(flow);
 	flow->window_key = flow->window->grant.key;
 	qp->peer->transport.requester.kernel_client = fast;
 	start_flow(flow);
@@ -75,52 +83,10 @@ static void spoil_link(struct link *link)
 	link->false_bursts = chance(30) ? 50 : 0;
 }
 
-static void provide_all_receives(void)
+void provide_all_receives(void)
 {
 	for (u32 i = 0; i < world.qp_count; i++)
 		provide_receives(world.qps[i]->flow, world.qps[i]->flow->posted);
-}
-
-/* What has begun must finish, and nothing else may begin. */
-static void drain(struct qp *qp)
-{
-	struct skiff_requester *requester = &qp->transport.requester;
-	u32 events = qp->events[IB_EVENT_SQ_DRAINED], psn = requester->high_psn;
-
-	for (u32 index = requester->head; index != requester->tail; index++) {
-		const struct skiff_request *request = skiff_request_at(requester, index);
-
-		if (skiff_before(request->first_psn, requester->high_psn))
-			psn = skiff_request_end(request);
-	}
-	qp_set_state(qp, IB_QPS_SQD);
-	if (chance(50)) {
-		provide_all_receives();
-		run_until_idle();
-		check_equal(qp->events[IB_EVENT_SQ_DRAINED], events + 1);
-		check_equal(requester->acked_psn, psn);
-		check_equal(requester->high_psn, psn);
-	} else {
-		run_until(world.now + below(4 * LATENCY));
-	}
-	qp_set_state(qp, IB_QPS_RTS);
-}
-
-static void change_state(struct qp *qp)
-{
-	if (chance(30)) {
-		qp->settings.psn = random_word();
-		qp->peer->settings.psn = qp->settings.psn;
-		pair_reconnect(qp);
-		start_flow(qp->flow);
-		start_flow(qp->peer->flow);
-	} else if (chance(30)) {
-		qp->flow->broken = true;
-		qp->peer->flow->broken = true;
-		qp_set_state(qp, IB_QPS_ERR);
-	} else if (!qp->flow->broken) {
-		drain(qp);
-	}
 }
 
 static void act(struct qp *qp, unsigned int options)
@@ -135,7 +101,7 @@ static void act(struct qp *qp, unsigned int options)
 	if (chance(40))
 		provide_receives(flow, flow->posted - below(3) % (flow->posted + 1));
 	if ((options & STATE_CHANGES) && chance(15))
-		change_state(qp);
+		disturb(qp);
 }
 
 static void finish(void)
