@@ -10,6 +10,7 @@
 
 #include <linux/hrtimer.h>
 #include <linux/mm.h>
+#include <linux/netlink.h>
 #include <rdma/ib_verbs.h>
 #include <rdma/uverbs_ioctl.h>
 
@@ -38,6 +39,13 @@ static inline void vm_flags_set(struct vm_area_struct *vma, vm_flags_t flags)
 {
 	vma->vm_flags |= flags;
 }
+#endif
+
+/* Where messages cannot be formatted, the attribute's offset alone points out the value. */
+#ifdef NL_SET_ERR_MSG_FMT
+#define skiff_set_err_msg(extack, why, ...) NL_SET_ERR_MSG_FMT(extack, why ": %u", __VA_ARGS__)
+#else
+#define skiff_set_err_msg(extack, why, ...) NL_SET_ERR_MSG(extack, why)
 #endif
 
 #ifdef HAVE_CREATE_CQ_BUNDLE

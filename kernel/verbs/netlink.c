@@ -14,16 +14,9 @@
 #include "verbs/netlink.h"
 #include "verbs/settings.h"
 
-/* Where messages cannot be formatted, the attribute's offset alone points out the value. */
-#ifdef NL_SET_ERR_MSG_FMT
-#define set_message(extack, reason, ...) NL_SET_ERR_MSG_FMT(extack, reason ": %u", __VA_ARGS__)
-#else
-#define set_message(extack, reason, ...) NL_SET_ERR_MSG(extack, reason)
-#endif
-
 #define explain(info, type, reason, value)                            \
 	do {                                                          \
-		set_message((info)->extack, reason, value);           \
+		skiff_set_err_msg((info)->extack, reason, value);     \
 		NL_SET_BAD_ATTR((info)->extack, (info)->attrs[type]); \
 	} while (0)
 
