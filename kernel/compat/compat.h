@@ -48,6 +48,22 @@ static inline void vm_flags_set(struct vm_area_struct *vma, vm_flags_t flags)
 #define skiff_set_err_msg(extack, why, ...) NL_SET_ERR_MSG(extack, why)
 #endif
 
+/*
+ * An older core starts every device in the initial namespace. If that hides it from @net, the mode
+ * is exclusive, and cannot change while @net exists.
+ */
+#ifndef ib_alloc_device_with_net
+static inline struct ib_device *skiff_place_device(struct ib_device *device, struct net *net)
+{
+	if (device && !rdma_dev_access_netns(device, net))
+		write_pnet(&device->coredev.rdma_net, net);
+	return device;
+}
+
+#define ib_alloc_device_with_net(type, member, net) \
+	((struct type *)skiff_place_device((struct ib_device *)ib_alloc_device(type, member), net))
+#endif
+
 #ifdef HAVE_CREATE_CQ_BUNDLE
 #define skiff_create_cq_data struct uverbs_attr_bundle
 #define skiff_create_cq_udata(data) ((data) ? &(data)->driver_udata : NULL)

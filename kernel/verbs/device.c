@@ -128,9 +128,15 @@ static struct attribute *attributes[] = { &dev_attr_parent.attr, NULL };
 
 static const struct attribute_group attribute_group = { .attrs = attributes };
 
-static int enable_driver(struct ib_device *device)
+static int enable_driver(struct ib_device *ib)
 {
-	return xa_err(xa_store(&devices, device->index, to_skiff_device(device), GFP_KERNEL));
+	struct skiff_device *device = to_skiff_device(ib);
+
+	/* The netdev's notifier cannot find a device that is moving between namespaces. */
+	rtnl_lock();
+	skiff_port_follow_netdev(device, true);
+	rtnl_unlock();
+	return xa_err(xa_store(&devices, ib->index, device, GFP_KERNEL));
 }
 
 /* It takes a device in any state from init_device() on. */
@@ -228,9 +234,10 @@ static int init_device(struct skiff_device *device, struct net_device *netdev, b
 	return skiff_pollers_open(device) ?: ib_device_set_netdev(ib, netdev, SKIFF_PORT);
 }
 
-int skiff_device_add(const char *name, struct net_device *netdev, bool direct)
+/* The caller keeps @net, to which the device belongs if RDMA namespaces are exclusive. */
+int skiff_device_add(const char *name, struct net_device *netdev, struct net *net, bool direct)
 {
-	struct skiff_device *device = ib_alloc_device(skiff_device, ib);
+	struct skiff_device *device = ib_alloc_device_with_net(skiff_device, ib, net);
 	int err;
 
 	if (!device)

@@ -73,7 +73,7 @@ static int add_link(const char *name, struct net_device *netdev)
 	/* The GIDs will keep the port open, but the core does not pass on their failure. */
 	err = skiff_sockets_get(net);
 	if (!err) {
-		err = skiff_device_add(name, netdev, READ_ONCE(direct));
+		err = skiff_device_add(name, netdev, net, READ_ONCE(direct));
 		skiff_sockets_put(net);
 	}
 	put_net(net);

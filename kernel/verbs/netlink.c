@@ -26,25 +26,12 @@ static struct genl_family family;
 
 /* Finding devices */
 
-static bool visible(struct skiff_device *dev, const struct net *net)
-{
-	struct net_device *netdev;
-	bool same;
-
-	if (rdma_dev_access_netns(&dev->ib, net))
-		return true;
-	netdev = skiff_device_get_netdev(dev);
-	same = netdev && net_eq(dev_net(netdev), net);
-	dev_put(netdev);
-	return same;
-}
-
 static struct skiff_device *get_next_visible(const struct net *net, unsigned long *index)
 {
 	struct skiff_device *dev;
 
 	for (; (dev = skiff_device_get_next(index)); ++*index) {
-		if (visible(dev, net))
+		if (rdma_dev_access_netns(&dev->ib, net))
 			break;
 		ib_device_put(&dev->ib);
 	}

@@ -66,7 +66,7 @@ static inline void *skiff_alloc_private(size_t size)
 }
 
 /* device.c */
-int skiff_device_add(const char *name, struct net_device *netdev, bool direct);
+int skiff_device_add(const char *name, struct net_device *netdev, struct net *net, bool direct);
 int skiff_quota_take(struct skiff_device *device, enum skiff_quota quota);
 void skiff_quota_give_back(struct skiff_device *device, enum skiff_quota quota);
 
