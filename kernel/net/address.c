@@ -8,9 +8,11 @@
 
 unsigned long skiff_address_generation __read_mostly = 1;
 
-/* Guards changes to the table, to each device's list, and to the generation. */
+/* Guards changes to the tables, to each device's list and group, and to the generation. */
 static DEFINE_MUTEX(address_lock);
 static DEFINE_READ_MOSTLY_HASHTABLE(table, 10);
+/* The same addresses by GID alone, for groups. Containers that reuse one make long chains here. */
+static DEFINE_READ_MOSTLY_HASHTABLE(host_table, 10);
 
 static u32 hash_of(u64 net_cookie, const struct in6_addr *gid)
 {
@@ -42,6 +44,60 @@ void skiff_addresses_changed(void)
 	mutex_lock(&address_lock);
 	next_generation();
 	mutex_unlock(&address_lock);
+}
+
+/* Whether the GID means something beyond its own link and namespace. */
+static bool is_global(const struct in6_addr *gid)
+{
+	if (ipv6_addr_v4mapped(gid))
+		return !ipv4_is_loopback(gid->s6_addr32[3]) &&
+		       !ipv4_is_linklocal_169(gid->s6_addr32[3]);
+	return !ipv6_addr_loopback(gid) && !is_link_local(gid);
+}
+
+/* A container's macvlan has GIDs on the host's device, and must keep its firewall. */
+static void update_group(struct skiff_address *address)
+{
+	const struct skiff_nic *nic = address->nic;
+	bool member = address->net_cookie == nic->group_net_cookie && is_global(&address->gid);
+
+	lockdep_assert_held(&address_lock);
+	WRITE_ONCE(address->group, member ? nic->group : 0);
+}
+
+static u64 net_cookie_of(const struct skiff_nic *nic)
+{
+	u64 net_cookie;
+
+	rcu_read_lock();
+	net_cookie = dev_net(nic->netdev)->net_cookie;
+	rcu_read_unlock();
+	return net_cookie;
+}
+
+u32 skiff_nic_group(const struct skiff_nic *nic)
+{
+	u32 group;
+
+	mutex_lock(&address_lock);
+	group = nic->group_net_cookie == net_cookie_of(nic) ? nic->group : 0;
+	mutex_unlock(&address_lock);
+	return group;
+}
+
+/* When it returns, nothing is being copied by right of the old group. */
+void skiff_nic_set_group(struct skiff_nic *nic, u32 group)
+{
+	struct skiff_address *address;
+
+	mutex_lock(&address_lock);
+	WRITE_ONCE(nic->group, group);
+	nic->group_net_cookie = net_cookie_of(nic);
+	hlist_for_each_entry(address, &nic->addresses, in_nic)
+		update_group(address);
+	next_generation();
+	mutex_unlock(&address_lock);
+	skiff_holds_wait();
 }
 
 struct skiff_address *skiff_address_add(struct skiff_nic *nic, struct net_device *netdev,
@@ -77,6 +133,8 @@ struct skiff_address *skiff_address_add(struct skiff_nic *nic, struct net_device
 	address->net = net;
 
 	mutex_lock(&address_lock);
+	update_group(address);
+	hash_add_rcu(host_table, &address->in_host, ipv6_addr_hash(gid));
 	hash_add_rcu(table, &address->in_table, hash_of(address->net_cookie, gid));
 	hlist_add_head_rcu(&address->in_nic, &nic->addresses);
 	next_generation();
@@ -88,6 +146,7 @@ struct skiff_address *skiff_address_add(struct skiff_nic *nic, struct net_device
 static void withdraw(struct skiff_address *address)
 {
 	hash_del_rcu(&address->in_table);
+	hash_del_rcu(&address->in_host);
 	hlist_del_rcu(&address->in_nic);
 	next_generation();
 	skiff_holds_wait();
@@ -179,16 +238,55 @@ struct skiff_address *skiff_address_of_arrival(u64 net_cookie, int ifindex,
 	return best;
 }
 
-/* The address in the same namespace that a packet from @local to @gid would arrive at, if any. */
+/*
+ * The address that @gid means in @group: none if the group's devices have it on two netdevs. Even
+ * an address that is no member counts as a rival, or a member could take its traffic.
+ */
+static struct skiff_address *find_in_group(u32 group, const struct in6_addr *gid)
+{
+	struct skiff_address *address, *found = NULL;
+
+	hash_for_each_possible_rcu(host_table, address, in_host, ipv6_addr_hash(gid)) {
+		if (READ_ONCE(address->nic->group) != group || !ipv6_addr_equal(&address->gid, gid))
+			continue;
+		if (found && found->netdev != address->netdev)
+			return NULL;
+		found = address;
+	}
+	/* Of two devices that share the netdev, take the one that the wire would. */
+	if (found)
+		found = skiff_address_of_arrival(found->net_cookie, found->ifindex, gid);
+	if (!found || READ_ONCE(found->group) != group || l3mdev_master_ifindex_rcu(found->netdev))
+		return NULL;
+	return found;
+}
+
+/*
+ * A receiver knows its peer by the source address alone. So that address must lead back from there
+ * to @local and to nothing else, or a third namespace could pose as the peer or get its replies.
+ */
+static struct skiff_address *peer_in_group(const struct skiff_address *local,
+					   const struct in6_addr *gid)
+{
+	u32 group = READ_ONCE(local->group);
+	struct skiff_address *peer = group ? find_in_group(group, gid) : NULL;
+
+	if (!peer || skiff_address_of_arrival(peer->net_cookie, peer->ifindex, &local->gid))
+		return NULL;
+	return find_in_group(group, &local->gid) == local ? peer : NULL;
+}
+
+/* The address that @local may reach as @gid without a packet: in its namespace, else its group. */
 struct skiff_address *skiff_address_of_peer(const struct skiff_address *local,
 					    const struct in6_addr *gid)
 {
 	struct skiff_address *peer =
 		skiff_address_of_arrival(local->net_cookie, local->ifindex, gid);
 
+	if (!peer)
+		return peer_in_group(local, gid);
 	/* Each VRF is a network of its own. */
-	if (peer &&
-	    l3mdev_master_ifindex_rcu(peer->netdev) != l3mdev_master_ifindex_rcu(local->netdev))
+	if (l3mdev_master_ifindex_rcu(peer->netdev) != l3mdev_master_ifindex_rcu(local->netdev))
 		return NULL;
 	return peer;
 }

@@ -23,9 +23,13 @@ struct skiff_nic {
 	enum skiff_trains trains;
 
 	struct hlist_head addresses; /* changed under the address lock, read in a hold */
+
+	/* Under the address lock; @group is also read in a hold. */
+	u32 group; /* 0 for none */
+	u64 group_net_cookie; /* the netdev's namespace when it joined: no other is let in */
 };
 
-/* Fixed while it is in the table, and good until the hold that found it ends. */
+/* Fixed while it is in the table, but for @group, and good until the hold that found it ends. */
 struct skiff_address {
 	struct hlist_node in_table;
 	struct hlist_node in_nic;
@@ -36,6 +40,8 @@ struct skiff_address {
 	struct net_device *netdev; /* the RDMA core counts it for as long as the GID exists */
 	struct net *net; /* NULL once the address has left the table */
 	struct hlist_head routes; /* those that hold a dst from it; see struct skiff_route */
+	struct hlist_node in_host;
+	u32 group; /* its device's, or 0 if that is not for it; changed under the address lock */
 };
 
 /* Moves whenever something that a route depends on has changed. */
@@ -47,6 +53,8 @@ struct skiff_address *skiff_address_add(struct skiff_nic *nic, struct net_device
 					const struct in6_addr *gid);
 void skiff_address_del(struct skiff_address *address);
 void skiff_addresses_changed(void);
+u32 skiff_nic_group(const struct skiff_nic *nic);
+void skiff_nic_set_group(struct skiff_nic *nic, u32 group);
 
 /* In a hold. */
 struct skiff_address *skiff_address_of_nic(const struct skiff_nic *nic, u64 net_cookie, int ifindex,

@@ -20,7 +20,7 @@
 		NL_SET_BAD_ATTR((info)->extack, (info)->attrs[type]); \
 	} while (0)
 
-#define HOST_SETTINGS (SKIFF_SET_CPUS | SKIFF_SET_IDLE)
+#define HOST_SETTINGS (SKIFF_SET_CPUS | SKIFF_SET_IDLE | SKIFF_SET_GROUP)
 
 static struct genl_family family;
 
@@ -127,6 +127,7 @@ static int put_settings(struct sk_buff *skb, struct skiff_device *dev)
 	skiff_settings_get(dev, &settings, cpus);
 	if (nla_put_u8(skb, SKIFF_ATTR_DIRECT, settings.direct) ||
 	    nla_put_u32(skb, SKIFF_ATTR_TRAINS, settings.trains) ||
+	    nla_put_u32(skb, SKIFF_ATTR_GROUP, settings.group) ||
 	    nla_put_u32(skb, SKIFF_ATTR_IDLE_US, settings.idle_us) || put_cpus(skb, cpus))
 		err = -EMSGSIZE;
 	free_cpumask_var(cpus);
@@ -240,6 +241,7 @@ static unsigned int named_settings(struct nlattr **attrs)
 	return (attrs[SKIFF_ATTR_DIRECT] ? SKIFF_SET_DIRECT : 0) |
 	       (attrs[SKIFF_ATTR_TRAINS] ? SKIFF_SET_TRAINS : 0) |
 	       (attrs[SKIFF_ATTR_IDLE_US] ? SKIFF_SET_IDLE : 0) |
+	       (attrs[SKIFF_ATTR_GROUP] ? SKIFF_SET_GROUP : 0) |
 	       (attrs[SKIFF_ATTR_CPUS] ? SKIFF_SET_CPUS : 0);
 }
 
@@ -265,9 +267,9 @@ static int check_privilege(struct sk_buff *skb, struct genl_info *info, struct s
 	struct net_device *netdev;
 	bool allowed;
 
-	/* These spend the host's CPUs, outside any container's limits. */
+	/* These spend the host's CPUs, outside any container's limits, or pass its firewalls. */
 	if (which & HOST_SETTINGS && !netlink_capable(skb, CAP_NET_ADMIN)) {
-		GENL_SET_ERR_MSG(info, "cpus and idle need CAP_NET_ADMIN on the host");
+		GENL_SET_ERR_MSG(info, "cpus, idle and group need CAP_NET_ADMIN on the host");
 		return -EPERM;
 	}
 	netdev = skiff_device_get_netdev(dev);
@@ -332,6 +334,8 @@ static int parse_settings(struct genl_info *info, struct skiff_settings *setting
 		return -ERANGE;
 	}
 	*settings = (struct skiff_settings){ .direct = direct, .trains = trains, .idle_us = idle };
+	if (attrs[SKIFF_ATTR_GROUP])
+		settings->group = nla_get_u32(attrs[SKIFF_ATTR_GROUP]);
 	return attrs[SKIFF_ATTR_CPUS] ? parse_cpus(info, cpus) : 0;
 }
 
@@ -382,6 +386,7 @@ static const struct nla_policy set_policy[] = {
 	[SKIFF_ATTR_TRAINS] = { .type = NLA_U32 },
 	[SKIFF_ATTR_IDLE_US] = { .type = NLA_U32 },
 	[SKIFF_ATTR_CPUS] = { .type = NLA_BINARY },
+	[SKIFF_ATTR_GROUP] = { .type = NLA_U32 },
 };
 
 static const struct genl_ops operations[] = {

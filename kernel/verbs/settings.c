@@ -13,6 +13,7 @@ void skiff_settings_get(struct skiff_device *device, struct skiff_settings *sett
 	settings->idle_us = device->idle_us;
 	cpumask_copy(cpus, device->cpus);
 	mutex_unlock(&device->lock);
+	settings->group = skiff_nic_group(&device->nic);
 }
 
 /* Applies the settings in @which, all or none. The caller has checked them. */
@@ -38,5 +39,7 @@ int skiff_settings_set(struct skiff_device *device, unsigned int which,
 
 	if (which & SKIFF_SET_DIRECT)
 		skiff_addresses_changed();
+	if (which & SKIFF_SET_GROUP)
+		skiff_nic_set_group(&device->nic, settings->group);
 	return err;
 }

@@ -10,6 +10,7 @@ struct skiff_settings {
 	bool direct;
 	enum skiff_trains trains;
 	u32 idle_us;
+	u32 group;
 };
 
 enum {
@@ -17,6 +18,7 @@ enum {
 	SKIFF_SET_TRAINS = 1 << 1,
 	SKIFF_SET_IDLE = 1 << 2,
 	SKIFF_SET_CPUS = 1 << 3,
+	SKIFF_SET_GROUP = 1 << 4,
 };
 
 /* The first registered device at or after @index. Release it with ib_device_put(). */

@@ -63,6 +63,28 @@ static void print_direct(const struct nlattr *value, bool json)
 		fputs(nla_get_u8(value) ? "on" : "off", stdout);
 }
 
+static const char *parse_group(struct nl_msg *request, const char *text)
+{
+	uint64_t number = 0;
+	uint32_t group;
+
+	if (!is_word(text, "none") && !is_off(text) && (!take_number(&text, &number) || *text))
+		return "use a decimal number, or none";
+	if (number > UINT32_MAX)
+		return "the most is 4294967295";
+	group = number;
+	put_attribute(request, SKIFF_ATTR_GROUP, &group, sizeof(group));
+	return NULL;
+}
+
+static void print_group(const struct nlattr *value, bool json)
+{
+	if (nla_get_u32(value))
+		printf("%u", nla_get_u32(value));
+	else
+		fputs(json ? "null" : "none", stdout);
+}
+
 static const char *parse_trains(struct nl_msg *request, const char *text)
 {
 	uint32_t trains;
@@ -227,6 +249,7 @@ static void print_idle(const struct nlattr *value, bool json)
 
 const struct setting settings[] = {
 	{ "direct", "direct", SKIFF_ATTR_DIRECT, parse_direct, print_direct },
+	{ "group", "group", SKIFF_ATTR_GROUP, parse_group, print_group },
 	{ "trains", "trains", SKIFF_ATTR_TRAINS, parse_trains, print_trains },
 	{ "cpus", "cpus", SKIFF_ATTR_CPUS, parse_cpus, print_cpus },
 	{ "idle", "idle_us", SKIFF_ATTR_IDLE_US, parse_idle, print_idle },

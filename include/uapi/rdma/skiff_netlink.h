@@ -22,7 +22,7 @@ enum skiff_command {
 	SKIFF_CMD_DEVICE_GET,
 	/*
 	 * Do. Applies one or more settings, all or none. Needs CAP_NET_ADMIN over the netdev's
-	 * network namespace; CPUS and IDLE_US need it in the initial user namespace.
+	 * network namespace; CPUS, IDLE_US and GROUP need it in the initial user namespace.
 	 */
 	SKIFF_CMD_DEVICE_SET,
 	/* Do or dump. Replies with one COUNTER for each counter. */
@@ -46,6 +46,7 @@ enum skiff_attribute {
 	/* Any number of u32 words. CPU n is bit n % 32 of word n / 32; missing words are zero. */
 	SKIFF_ATTR_CPUS,
 	SKIFF_ATTR_COUNTER, /* nest of enum skiff_counter_attribute, repeated */
+	SKIFF_ATTR_GROUP, /* u32: 0 for none */
 
 	__SKIFF_ATTR_COUNT,
 	SKIFF_ATTR_MAX = __SKIFF_ATTR_COUNT - 1
