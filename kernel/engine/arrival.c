@@ -7,6 +7,9 @@
 #include "engine/multicast.h"
 #include "net/receive.h"
 
+/* As NICs space them. */
+#define CNP_INTERVAL_NS (50 * NSEC_PER_USEC)
+
 static void drop(const struct skiff_arrival *arrival, const struct skiff_span *span,
 		 const struct skiff_span *end, enum skiff_counter reason)
 {
@@ -45,6 +48,39 @@ static void receive_responses(struct skiff_cpu *cpu, const struct skiff_arrival 
 	} else {
 		drop(arrival, span, end, SKIFF_DROP_WRONG_PEER);
 	}
+	spin_unlock(&qp->requester_lock);
+}
+
+static void send_cnp(struct skiff_cpu *cpu, struct skiff_qp *qp)
+{
+	struct skiff_route *route = &qp->reply_route;
+	u64 now = ktime_get_ns();
+
+	skiff_route_resolve(route, &skiff_qp_device(qp)->nic, &qp->path);
+	if (now < qp->next_cnp || !route->local ||
+	    !skiff_responder_congested(&qp->transport, &cpu->reply))
+		return;
+	qp->next_cnp = now + CNP_INTERVAL_NS;
+	skiff_train_add(&cpu->train, route, &qp->path, &cpu->reply);
+	skiff_train_end(&cpu->train);
+}
+
+/* A switch has marked the skb. Only data counts, or CNPs would beget each other. */
+static noinline void notice_congestion(struct skiff_cpu *cpu, const struct skiff_arrival *arrival,
+				       struct skiff_qp *qp, const struct skiff_span *span)
+{
+	if (span->op > SKIFF_OP_READ_RESPONSE || qp->transport.service != SKIFF_RC)
+		return;
+
+	spin_lock(&qp->requester_lock);
+	spin_lock(&qp->responder_lock);
+	if (skiff_qp_hears(qp, arrival->local, &arrival->source)) {
+		/* It is the reader that sets the pace of a READ. */
+		if (span->op == SKIFF_OP_READ_RESPONSE)
+			skiff_requester_congested(&qp->transport);
+		send_cnp(cpu, qp);
+	}
+	spin_unlock(&qp->responder_lock);
 	spin_unlock(&qp->requester_lock);
 }
 
@@ -95,6 +131,8 @@ static struct skiff_span *receive_run(struct skiff_cpu *cpu, const struct skiff_
 	skiff_count(arrival->local->nic->counters, SKIFF_RCVD_PKTS, packets);
 
 	qp = skiff_qp_find(arrival->local->nic, first->dest_qpn);
+	if (unlikely(arrival->congested) && qp)
+		notice_congestion(cpu, arrival, qp, first);
 	if (!qp)
 		drop(arrival, first, end, SKIFF_DROP_NO_QP);
 	else if (first->service != qp->transport.service)
@@ -121,5 +159,5 @@ void skiff_engine_arrive(struct skiff_arrival *arrival)
 		while (span < end)
 			span = receive_run(cpu, arrival, span, end);
 	}
-	skiff_flush_failed(cpu);
+	skiff_revisit(cpu);
 }

@@ -97,10 +97,8 @@ static noinline void send_by_wire(struct skiff_cpu *cpu, struct skiff_qp *qp)
 
 void skiff_send_requests(struct skiff_cpu *cpu, struct skiff_qp *qp)
 {
-	const struct skiff_requester *requester = &qp->transport.requester;
-
 	/* With nothing to send it may still have a drain to report. */
-	if (requester->next == requester->tail) {
+	if (!skiff_requester_pending(&qp->transport)) {
 		skiff_requester_next(&qp->transport, &cpu->turn, &cpu->request);
 		return;
 	}

@@ -49,6 +49,7 @@ struct skiff_device {
 	struct hlist_node hotplug;
 
 	atomic_t in_use[SKIFF_QUOTAS];
+	atomic_t early_bytes;
 };
 
 struct skiff_context {

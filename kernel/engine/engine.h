@@ -7,7 +7,7 @@
 #include "mem/hold.h"
 #include "net/train.h"
 
-#define SKIFF_FAILED_QPS 8
+#define SKIFF_REVISITS 8
 
 /* One per CPU, used in a hold. */
 struct skiff_cpu {
@@ -18,9 +18,9 @@ struct skiff_cpu {
 	/* What timers may still do before @timer_period_end. Any number can be due at once. */
 	int timer_budget;
 	u64 timer_period_end;
-	/* Flushing takes locks in the wrong order, so it waits here until they are dropped. */
-	unsigned int failed_count;
-	struct skiff_qp *failed[SKIFF_FAILED_QPS];
+	/* QPs whose next turn would take locks in the wrong order, until those are dropped. */
+	unsigned int revisit_count;
+	struct skiff_qp *revisits[SKIFF_REVISITS];
 };
 
 extern struct skiff_cpu __percpu *skiff_cpus;
@@ -46,7 +46,7 @@ void skiff_qp_post_done(struct skiff_qp *qp);
 /* run.c, in a hold. */
 int skiff_qp_run(struct skiff_qp *qp);
 void skiff_qp_kick(struct skiff_qp *qp, bool burst);
-void skiff_flush_each_failed(struct skiff_cpu *cpu);
+void skiff_revisit_each(struct skiff_cpu *cpu);
 void skiff_run_requester(struct skiff_cpu *cpu, struct skiff_qp *qp, int budget);
 void skiff_run_responder(struct skiff_cpu *cpu, struct skiff_qp *qp);
 void skiff_send_replies(struct skiff_cpu *cpu, struct skiff_qp *qp);
@@ -54,10 +54,10 @@ void skiff_publish_send_flags(struct skiff_qp *qp);
 void skiff_publish_recv_flags(struct skiff_qp *qp);
 
 /* Call it with no lock held, before the hold ends. */
-static inline void skiff_flush_failed(struct skiff_cpu *cpu)
+static inline void skiff_revisit(struct skiff_cpu *cpu)
 {
-	if (unlikely(cpu->failed_count))
-		skiff_flush_each_failed(cpu);
+	if (unlikely(cpu->revisit_count))
+		skiff_revisit_each(cpu);
 }
 
 /* carrier.c */
@@ -72,6 +72,7 @@ void skiff_receive_datagram(struct skiff_cpu *cpu, struct skiff_qp *qp,
 /* timer.c, under the requester's lock. */
 void skiff_timer_init(struct skiff_qp *qp);
 void skiff_timer_update(struct skiff_qp *qp);
+void skiff_timer_watch_early(struct skiff_qp *qp);
 bool skiff_burst_watch(struct skiff_qp *qp);
 
 /* host.c */

@@ -1,8 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
-/* What the transport asks of its host: completions, events and receives. */
+/* What the transport asks of its host: completions, events, receives, memory and the time. */
 
 #include "engine/cq.h"
 #include "engine/engine.h"
+
+#define EARLY_LIFETIME_NS (100 * NSEC_PER_MSEC)
 
 static struct skiff_qp *qp_of(struct skiff_transport *transport)
 {
@@ -70,14 +72,52 @@ void skiff_host_event(struct skiff_transport *transport, enum ib_event_type even
 	skiff_qp_defer(qp);
 }
 
-void skiff_host_failed(struct skiff_transport *transport)
+static void revisit(struct skiff_qp *qp)
 {
 	struct skiff_cpu *cpu = this_cpu_ptr(skiff_cpus);
 
-	if (cpu->failed_count < SKIFF_FAILED_QPS)
-		cpu->failed[cpu->failed_count++] = qp_of(transport);
+	if (cpu->revisit_count < SKIFF_REVISITS)
+		cpu->revisits[cpu->revisit_count++] = qp;
 	else
-		skiff_qp_defer(qp_of(transport));
+		skiff_qp_defer(qp);
+}
+
+void skiff_host_failed(struct skiff_transport *transport)
+{
+	revisit(qp_of(transport));
+}
+
+u64 skiff_host_time(struct skiff_transport *transport)
+{
+	return ktime_get_ns();
+}
+
+void *skiff_host_borrow(struct skiff_transport *transport, size_t bytes)
+{
+	struct skiff_qp *qp = qp_of(transport);
+	atomic_t *lent = &skiff_qp_device(qp)->early_bytes;
+	void *memory = NULL;
+
+	bytes = kmalloc_size_roundup(bytes);
+	/* It only saves a resend, so it must not draw on the reserves. */
+	if (atomic_add_return(bytes, lent) <= SKIFF_MAX_EARLY_BYTES)
+		memory = kmalloc(bytes, GFP_NOWAIT | __GFP_NOMEMALLOC | __GFP_NOWARN);
+	if (!memory) {
+		atomic_sub(bytes, lent);
+		return NULL;
+	}
+	/* The timer is the requester's, whose lock we may not have. */
+	if (!READ_ONCE(qp->early_expiry)) {
+		WRITE_ONCE(qp->early_expiry, ktime_get_ns() + EARLY_LIFETIME_NS);
+		revisit(qp);
+	}
+	return memory;
+}
+
+void skiff_host_give_back(struct skiff_transport *transport, void *memory, size_t bytes)
+{
+	atomic_sub(kmalloc_size_roundup(bytes), &skiff_qp_device(qp_of(transport))->early_bytes);
+	kfree(memory);
 }
 
 static noinline int take_shared_recv(struct skiff_qp *qp, struct skiff_recv_wqe *recv)

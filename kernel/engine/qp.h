@@ -70,8 +70,10 @@ struct skiff_qp {
 	spinlock_t responder_lock; /* guards up to @reply_route, and transport.responder */
 	bool last_wqe_reported;
 	struct skiff_recv_queue recv_queue; /* unused with an SRQ */
+	u64 next_cnp; /* the earliest time for one */
 	struct skiff_route reply_route;
 
+	u64 early_expiry; /* of what is stashed: set under either lock, and cleared under both */
 	unsigned long events; /* atomic bits: the events that @work is to give a kernel client */
 	struct work_struct work;
 

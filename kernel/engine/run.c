@@ -72,7 +72,7 @@ void skiff_run_requester(struct skiff_cpu *cpu, struct skiff_qp *qp, int budget)
 				skiff_send_datagrams(cpu, qp);
 			else
 				skiff_send_requests(cpu, qp);
-			stalled = requester->next != requester->tail;
+			stalled = skiff_requester_pending(transport);
 		}
 	} while (more && !stalled && turn->request_budget > 0);
 
@@ -137,16 +137,17 @@ static int run_both(struct skiff_cpu *cpu, struct skiff_qp *qp)
 {
 	spin_lock(&qp->requester_lock);
 	skiff_run_requester(cpu, qp, SKIFF_TURN_BUDGET);
+	skiff_timer_watch_early(qp);
 	spin_unlock(&qp->requester_lock);
 	run_responder_turn(cpu, qp);
 	return 2 * SKIFF_TURN_BUDGET - cpu->turn.request_budget - cpu->turn.reply_budget;
 }
 
-/* A QP joins the list once per failure. */
-void skiff_flush_each_failed(struct skiff_cpu *cpu)
+/* A QP joins the list once per failure, and once until its early packets expire. */
+void skiff_revisit_each(struct skiff_cpu *cpu)
 {
-	while (cpu->failed_count)
-		run_both(cpu, cpu->failed[--cpu->failed_count]);
+	while (cpu->revisit_count)
+		run_both(cpu, cpu->revisits[--cpu->revisit_count]);
 }
 
 /* Returns what the turn cost. */
@@ -158,7 +159,7 @@ int skiff_qp_run(struct skiff_qp *qp)
 	if (qp->context)
 		skiff_doorbell_answer(qp->context, qp->doorbell);
 	cost = run_both(cpu, qp);
-	skiff_flush_failed(cpu);
+	skiff_revisit(cpu);
 	return cost;
 }
 
@@ -183,5 +184,5 @@ void skiff_qp_kick(struct skiff_qp *qp, bool burst)
 	/* The bell may have been rung for the responder. */
 	if (rung || skiff_state(&qp->transport) == IB_QPS_ERR)
 		run_responder_turn(cpu, qp);
-	skiff_flush_failed(cpu);
+	skiff_revisit(cpu);
 }

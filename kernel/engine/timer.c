@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 /*
- * A QP has one timer for two deadlines: the transport's, for an ACK or after an RNR NAK, and the
- * end of a watch over the send ring. It is never stopped early; it fires, and finds nothing due.
+ * A QP has one timer for three deadlines: the transport's, the end of a watch over the send ring,
+ * and the expiry of early packets. It is never stopped early; it fires, and finds nothing due.
  */
 
 #include "engine/engine.h"
@@ -30,6 +30,28 @@ void skiff_timer_update(struct skiff_qp *qp)
 	/* The slack lets many QPs share an interrupt. */
 	if (deadline)
 		start_by(qp, deadline, deadline > now ? (deadline - now) / 8 : 0);
+}
+
+void skiff_timer_watch_early(struct skiff_qp *qp)
+{
+	u64 expiry = READ_ONCE(qp->early_expiry);
+
+	if (unlikely(expiry))
+		start_by(qp, expiry, 0);
+}
+
+/* All go at once, whatever their age. The worst that follows is one longer repair. */
+static void expire_early(struct skiff_qp *qp, u64 now)
+{
+	u64 expiry = READ_ONCE(qp->early_expiry);
+
+	if (expiry && expiry <= now) {
+		spin_lock(&qp->responder_lock);
+		skiff_transport_drop_early(&qp->transport);
+		WRITE_ONCE(qp->early_expiry, 0);
+		spin_unlock(&qp->responder_lock);
+	}
+	skiff_timer_watch_early(qp);
 }
 
 /* Returns whether it promises to look at the send ring soon, so that posts need no kick. */
@@ -88,6 +110,7 @@ static void run_due(struct skiff_qp *qp)
 		start_by(qp, qp->burst.deadline, 0);
 	else if (qp->burst.deadline)
 		end_watch(qp);
+	expire_early(qp, now);
 	/* Posts that are still being gathered are left alone. */
 	if (!skiff_requester_tick(&qp->transport, now) && qp->burst.deadline) {
 		skiff_timer_update(qp);
@@ -96,7 +119,7 @@ static void run_due(struct skiff_qp *qp)
 		cpu->timer_budget = cpu->turn.request_budget;
 	}
 	spin_unlock(&qp->requester_lock);
-	skiff_flush_failed(cpu);
+	skiff_revisit(cpu);
 }
 
 static enum hrtimer_restart expire(struct hrtimer *timer)

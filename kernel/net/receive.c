@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 #include <linux/unaligned.h>
+#include <net/inet_ecn.h>
 #include <net/ip.h>
 #include <net/route.h>
 
@@ -279,9 +280,11 @@ static bool read_ip_header(struct receiver *receiver, const struct sk_buff *skb)
 	if (cb->ipv4) {
 		ipv6_addr_set_v4mapped(ip_hdr(skb)->saddr, &arrival->source);
 		ipv6_addr_set_v4mapped(ip_hdr(skb)->daddr, &arrival->destination);
+		arrival->congested = INET_ECN_is_ce(ip_hdr(skb)->tos);
 	} else {
 		arrival->source = ipv6_hdr(skb)->saddr;
 		arrival->destination = ipv6_hdr(skb)->daddr;
+		arrival->congested = INET_ECN_is_ce(ipv6_get_dsfield(ipv6_hdr(skb)));
 		/* It would pass for an IPv4 peer, and by the IPv4 firewall. */
 		if (ipv6_addr_v4mapped(&arrival->source) ||
 		    ipv6_addr_v4mapped(&arrival->destination))

@@ -12,6 +12,7 @@ struct skiff_arrival {
 	u64 net_cookie;
 	int ifindex;
 	bool ipv4;
+	bool congested; /* its ECN field says so */
 	bool continued; /* earlier spans of the same skb have been delivered */
 	struct in6_addr source;
 	struct in6_addr destination;

@@ -132,7 +132,7 @@ void skiff_train_add(struct skiff_train *train, struct skiff_route *route,
 {
 	struct skiff_counters __percpu *counters = route->local->nic->counters;
 	u32 left = span->length, header_bytes = 0;
-	u8 opcode = 0;
+	u8 opcode = 0, *packet = NULL;
 
 	if (!train->route)
 		begin(train, route, path);
@@ -143,7 +143,6 @@ void skiff_train_add(struct skiff_train *train, struct skiff_route *route,
 
 	for (u32 index = 0; index < span->packets; index++) {
 		u32 length = min_t(u32, left, span->segment), size;
-		u8 *packet;
 
 		/* All between the first and the last have the same. */
 		if (index <= 1 || index + 1 == span->packets) {
@@ -160,4 +159,6 @@ void skiff_train_add(struct skiff_train *train, struct skiff_route *route,
 		fill(train, packet, header_bytes, &span->payload, length, size);
 		left -= length;
 	}
+	if (unlikely(span->op == SKIFF_OP_CNP))
+		packet[SKIFF_BTH_VARIANT_BYTE] = SKIFF_BTH_BECN;
 }

@@ -13,6 +13,8 @@
 #define SKIFF_MAX_FAST_REG_PAGES 512
 #define SKIFF_BLOCK_SIZES 0x7ffff000UL /* each power of two from 4 KiB to 1 GiB */
 
+#define SKIFF_MAX_EARLY_BYTES (16 << 20) /* for packets that have overtaken others */
+
 #define SKIFF_MAX_PD (1 << 23)
 #define SKIFF_MAX_QP (1 << 17)
 #define SKIFF_MAX_CQ (1 << 20)

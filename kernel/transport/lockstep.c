@@ -17,7 +17,7 @@ static bool in_step(const struct skiff_transport *transport, const struct skiff_
 	       peer->service == SKIFF_RC && peer->pkey == transport->pkey &&
 	       peer->mtu_shift == transport->mtu_shift && responder->established &&
 	       !skiff_psn_distance(requester->next_psn, responder->psn) && !responder->message &&
-	       !responder->out_of_sequence && !skiff_responder_owes(peer);
+	       !responder->gap && !skiff_responder_owes(peer);
 }
 
 /* Returns whether the responder took it. */

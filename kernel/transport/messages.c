@@ -47,7 +47,7 @@ static noinline void lack_recv(struct skiff_transport *transport, int err)
 	} else if (transport->service == SKIFF_RC) {
 		skiff_count(transport->counters, SKIFF_SEND_RNR_ERR, 1);
 		responder->syndrome = SKIFF_RNR_NAK | responder->rnr_timer;
-		responder->out_of_sequence = true;
+		responder->gap = SKIFF_GAP_NOT_READY;
 	} else {
 		skiff_count(transport->counters, SKIFF_DROP_NO_RECV, 1);
 		responder->message = SKIFF_OP_NONE;

@@ -27,6 +27,8 @@ enum {
 
 #define BTH_ACK_REQUEST 0x80000000U
 #define SERVICE_SHIFT 5
+#define CNP_OPCODE 0x81
+#define CNP_RESERVED_BYTES 16
 #define POSITION_FLAGS (SKIFF_ONLY | SKIFF_IMM | SKIFF_INV)
 
 enum {
@@ -95,27 +97,28 @@ void skiff_packet_init(void)
 		if (code >= ARRAY_SIZE(protocol) ||
 		    !(protocol[code].services & SKIFF_SERVICE_BIT(service)))
 			continue;
+		row->service = service;
 		row->op = protocol[code].op;
 		row->flags = protocol[code].flags;
 		row->parts = protocol[code].parts | (service == SKIFF_UD ? DETH : 0);
 		row->header_bytes = header_bytes(row->parts);
 		codes[row->op][row->flags] = code;
 	}
-}
 
-static u8 packet_flags(const struct skiff_span *span, u32 index)
-{
-	u8 flags = span->flags;
-
-	if (index + 1 < span->packets)
-		flags &= SKIFF_FIRST;
-	return index ? flags & ~SKIFF_FIRST : flags;
+	/* It has a range of opcodes to itself, and only a reliable QP has a window to cut. */
+	skiff_opcodes[CNP_OPCODE] = (struct skiff_opcode){
+		.service = SKIFF_RC,
+		.op = SKIFF_OP_CNP,
+		.flags = SKIFF_ONLY,
+		.header_bytes = SKIFF_BTH_BYTES + CNP_RESERVED_BYTES,
+	};
+	codes[SKIFF_OP_CNP][SKIFF_ONLY] = CNP_OPCODE;
 }
 
 u8 skiff_packet_opcode(const struct skiff_span *span, u32 index)
 {
 	return span->service << SERVICE_SHIFT |
-	       codes[span->op][packet_flags(span, index) & POSITION_FLAGS];
+	       codes[span->op][skiff_span_packet_flags(span, index) & POSITION_FLAGS];
 }
 
 static void write_extensions(const struct skiff_span *span, u8 parts, u8 *at)
@@ -149,6 +152,8 @@ static void write_extensions(const struct skiff_span *span, u8 parts, u8 *at)
 			put_unaligned_be32(span->invalidate_rkey, at);
 		else
 			memcpy(at, &span->imm_data, 4);
+	} else if (!parts) {
+		memset(at, 0, CNP_RESERVED_BYTES);
 	}
 }
 
@@ -157,7 +162,7 @@ void skiff_packet_write(const struct skiff_span *span, u32 index, u8 opcode, u32
 			u8 *header)
 {
 	u8 parts = skiff_opcodes[opcode].parts;
-	u8 flags = packet_flags(span, index);
+	u8 flags = skiff_span_packet_flags(span, index);
 
 	header[0] = opcode;
 	header[1] = (flags & SKIFF_SOLICITED ? BTH_SOLICITED : 0) | BTH_MIGRATED |
@@ -222,7 +227,7 @@ bool skiff_packet_parse(const u8 *header, u32 packet_bytes, struct skiff_span *s
 	    length > (row->parts & PAYLOAD ? SKIFF_MAX_PAYLOAD_BYTES : 0))
 		return false;
 
-	span->service = header[0] >> SERVICE_SHIFT;
+	span->service = row->service;
 	span->op = row->op;
 	span->flags = row->flags | (header[1] & BTH_SOLICITED ? SKIFF_SOLICITED : 0) |
 		      (psn_word & BTH_ACK_REQUEST ? SKIFF_ACK_REQUEST : 0);

@@ -14,9 +14,11 @@
 
 /* The BTH byte that switches may change. The ICRC takes it as all ones. */
 #define SKIFF_BTH_VARIANT_BYTE 4
+#define SKIFF_BTH_BECN 0x40 /* in that byte, of a CNP */
 
 /* One table row per wire opcode. */
 struct skiff_opcode {
+	u8 service;
 	u8 op;
 	u8 flags;
 	u8 parts;

@@ -264,3 +264,13 @@ bool skiff_responder_next(struct skiff_transport *transport, struct skiff_turn *
 	skiff_count(transport->counters, SKIFF_SENT_ACKS, 1);
 	return true;
 }
+
+/* A switch has marked a packet from the peer. Returns whether it has made the CNP that says so. */
+bool skiff_responder_congested(struct skiff_transport *transport, struct skiff_span *span)
+{
+	if (transport->service != SKIFF_RC || !skiff_state_receives(skiff_state(transport)))
+		return false;
+	skiff_span_begin(transport, span, SKIFF_OP_CNP, 0);
+	skiff_count(transport->counters, SKIFF_SENT_CNPS, 1);
+	return true;
+}

@@ -3,14 +3,15 @@
 
 #include <linux/string.h>
 
-#include "transport/requester.h"
-
-#define QKEY_FROM_QP 0x80000000U
+#include "transport/congestion.h"
+#include "transport/cut.h"
+#include "transport/repair.h"
 
 void skiff_requester_reset(struct skiff_transport *transport, u32 index)
 {
 	struct skiff_requester *requester = &transport->requester;
 
+	skiff_repair_reset(transport);
 	memset_startat(requester, 0, max_rd_atomic);
 	requester->head = index;
 	requester->next = index;
@@ -27,7 +28,9 @@ void skiff_requester_start(struct skiff_transport *transport, u32 psn)
 	requester->next_psn = psn;
 	requester->high_psn = psn;
 	requester->tail_psn = psn;
-	requester->window = skiff_full_window(transport);
+	transport->recovery->repair = (struct skiff_repair){};
+	skiff_repair_reset(transport);
+	skiff_congestion_start(transport);
 }
 
 static void fail_oldest(struct skiff_transport *transport, enum ib_wc_status status)
@@ -81,6 +84,7 @@ void skiff_requester_fail(struct skiff_transport *transport, enum ib_wc_status s
 
 	requester->acked_psn = requester->next_psn;
 	requester->high_psn = requester->next_psn;
+	requester->repair_due = false;
 	fail_oldest(transport, status);
 }
 
@@ -94,15 +98,6 @@ void skiff_requester_flush(struct skiff_transport *transport, struct skiff_turn 
 	}
 	/* A send queue that recovers from its error goes on from here. */
 	skiff_requester_start(transport, requester->next_psn);
-}
-
-static void address_datagram(const struct skiff_transport *transport,
-			     const struct skiff_wqe_datagram *datagram, struct skiff_span *span)
-{
-	span->dest_qpn = datagram->qpn;
-	span->qkey = datagram->qkey & QKEY_FROM_QP ? transport->qkey : datagram->qkey;
-	span->src_qpn = transport->scope.qpn;
-	span->ah = datagram->ah;
 }
 
 /* ACKs are coalesced: one is asked for each quarter of the window, and before every pause. */
@@ -135,6 +130,13 @@ static __always_inline void advance(struct skiff_requester *requester, struct sk
 	turn->request_budget -= SKIFF_SPAN_COST + bytes;
 }
 
+static bool lack_memory(struct skiff_request *request)
+{
+	request->status = IB_WC_LOC_PROT_ERR;
+	request->plain = false;
+	return false;
+}
+
 /* The next piece of a SEND or WRITE. @plain is a constant, for the compiler to drop code by. */
 static __always_inline bool cut_message(struct skiff_transport *transport, struct skiff_turn *turn,
 					struct skiff_request *request, struct skiff_span *span,
@@ -142,9 +144,7 @@ static __always_inline bool cut_message(struct skiff_transport *transport, struc
 {
 	struct skiff_requester *requester = &transport->requester;
 	u32 in_flight = requester->next_psn - requester->acked_psn, limit = requester->window;
-	u32 sent = plain ? 0 : requester->next_psn - request->first_psn;
-	u32 left = plain ? 1 : request->packets - sent, packets = left;
-	u32 offset = sent << transport->mtu_shift;
+	u32 left = plain ? 1 : skiff_request_end(request) - requester->next_psn, packets = left;
 
 	if (in_flight >= limit)
 		return false;
@@ -152,20 +152,8 @@ static __always_inline bool cut_message(struct skiff_transport *transport, struc
 		packets = min3(left, limit - in_flight,
 			       (u32)SKIFF_SPAN_BYTES >> transport->mtu_shift);
 
-	skiff_span_begin(transport, span, request->op, requester->next_psn);
-	span->packets = packets;
-	span->flags = (sent ? 0 : SKIFF_FIRST) | (packets == left ? request->last_flags : 0);
-	span->length = packets == left ? request->length - offset : packets << transport->mtu_shift;
-	span->imm_data = request->wqe.imm_data;
-	if (!plain && transport->service == SKIFF_UD) {
-		address_datagram(transport, &request->wqe.datagram, span);
-	} else {
-		span->iova = request->wqe.remote.addr;
-		span->rkey = request->wqe.remote.rkey;
-		span->extent = request->length;
-	}
-	if (!skiff_request_open(transport, turn, request, offset, span->length, &span->payload))
-		return false;
+	if (!skiff_cut_message(transport, turn, request, requester->next_psn, packets, span, plain))
+		return lack_memory(request);
 
 	advance(requester, turn, packets, span->length, packets == left);
 	if (plain || transport->service == SKIFF_RC) {
@@ -183,34 +171,18 @@ static noinline bool cut_question(struct skiff_transport *transport, struct skif
 				  struct skiff_request *request, struct skiff_span *span)
 {
 	struct skiff_requester *requester = &transport->requester;
-	const struct skiff_wqe_remote *remote = &request->wqe.remote;
 	u32 psn = requester->next_psn, in_flight = psn - requester->acked_psn;
 	u32 packets = skiff_read_chunk_end(transport, request, psn) - psn;
-	u32 offset = (psn - request->first_psn) << transport->mtu_shift;
-	u32 bytes = min(request->length - offset, packets << transport->mtu_shift);
 
 	if (requester->awaited >= max_t(u8, requester->max_rd_atomic, 1) ||
 	    (in_flight && in_flight + packets > requester->window))
 		return false;
 
-	skiff_span_begin(transport, span, request->op, psn);
-	span->flags |= SKIFF_ACK_REQUEST;
-	span->iova = remote->addr + offset;
-	span->rkey = remote->rkey;
-	span->extent = bytes;
-	if (skiff_op_is_atomic(request->op)) {
-		span->swap_add = remote->atomic.swap_add;
-		span->compare = remote->atomic.compare;
-	} else if (request->op == SKIFF_OP_FLUSH) {
-		span->extent = remote->flush.length;
-		span->flush = remote->flush.selectivity << 4 | remote->flush.placement;
-	} else if (request->op == SKIFF_OP_ATOMIC_WRITE) {
-		span->length = bytes;
-		if (!skiff_request_open(transport, turn, request, 0, bytes, &span->payload))
-			return false;
-	}
+	if (!skiff_cut_question(transport, turn, request, psn, packets, span))
+		return lack_memory(request);
 
-	advance(requester, turn, packets, bytes, psn + packets == skiff_request_end(request));
+	advance(requester, turn, packets, skiff_cut_bytes(transport, request, psn, packets),
+		psn + packets == skiff_request_end(request));
 	requester->awaited++;
 	requester->unsolicited = 0;
 	return true;
@@ -234,7 +206,7 @@ static bool may_start(const struct skiff_transport *transport, const struct skif
  */
 static bool solicit_ack(struct skiff_requester *requester)
 {
-	if (!requester->unsolicited || requester->awaited ||
+	if (!requester->unsolicited || requester->awaited || requester->repair_due ||
 	    requester->next_psn == requester->acked_psn)
 		return false;
 
@@ -293,6 +265,10 @@ static noinline bool find_next(struct skiff_transport *transport, struct skiff_t
 		skiff_requester_retire(transport);
 	}
 
+	if (unlikely(requester->repair_due) && turn->request_budget > 0 &&
+	    skiff_state(transport) < IB_QPS_SQE && skiff_repair_next(transport, turn, span))
+		return true;
+
 	while (requester->next != requester->tail && turn->request_budget > 0 &&
 	       requester->window) {
 		struct skiff_request *request = skiff_request_at(requester, requester->next);
@@ -336,7 +312,7 @@ bool skiff_requester_next(struct skiff_transport *transport, struct skiff_turn *
 	const struct skiff_requester *requester = &transport->requester;
 	struct skiff_request *request;
 
-	if (unlikely(skiff_state(transport) != IB_QPS_RTS))
+	if (unlikely(skiff_state(transport) != IB_QPS_RTS || requester->repair_due))
 		return find_next(transport, turn, span);
 	if (requester->next == requester->tail)
 		return transport->service != SKIFF_RC && find_next(transport, turn, span);

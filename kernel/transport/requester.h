@@ -5,15 +5,6 @@
 
 #include "transport/transport.h"
 
-/* The most that is on the wire unacknowledged. */
-#define SKIFF_WINDOW_BYTES (256 * 1024)
-#define SKIFF_WINDOW_PACKETS 256
-
-static inline u32 skiff_full_window(const struct skiff_transport *transport)
-{
-	return min_t(u32, SKIFF_WINDOW_BYTES >> transport->mtu_shift, SKIFF_WINDOW_PACKETS);
-}
-
 static inline struct skiff_request *skiff_request_at(const struct skiff_requester *requester,
 						     u32 index)
 {
@@ -48,23 +39,20 @@ void skiff_request_report(struct skiff_transport *transport, const struct skiff_
 bool skiff_request_execute(struct skiff_transport *transport, struct skiff_request *request);
 void skiff_requester_retire(struct skiff_transport *transport);
 
-/* Opens a request's own data, or gives the request its error. */
+/* Opens a request's own data. */
 static __always_inline bool skiff_request_open(struct skiff_transport *transport,
 					       struct skiff_turn *turn,
-					       struct skiff_request *request, u32 offset,
+					       const struct skiff_request *request, u32 offset,
 					       u32 length, struct skiff_cursor *payload)
 {
-	struct skiff_send_wqe *wqe = &request->wqe;
+	const struct skiff_send_wqe *wqe = &request->wqe;
 
 	if (wqe->flags & SKIFF_WR_INLINE) {
 		skiff_cursor_init(payload, (u8 *)wqe->sge + offset, length);
 		return true;
 	}
-	if (skiff_open_local(&transport->scope, wqe->sge, offset, length, 0, payload, turn->source))
-		return true;
-	request->status = IB_WC_LOC_PROT_ERR;
-	request->plain = false;
-	return false;
+	return skiff_open_local(&transport->scope, wqe->sge, offset, length, 0, payload,
+				turn->source);
 }
 
 /* Whoever sees the oldest request's completion must find its ring entry free. */

@@ -8,6 +8,7 @@
 /* The host frees the replies. */
 void skiff_responder_reset(struct skiff_transport *transport)
 {
+	skiff_stash_clear(transport, &transport->recovery->requests);
 	memset_startat(&transport->responder, 0, replies);
 }
 
@@ -52,6 +53,30 @@ void skiff_responder_reject(struct skiff_transport *transport, enum skiff_syndro
 	responder->message = SKIFF_OP_NONE;
 }
 
+static void report_gap(struct skiff_responder *responder)
+{
+	responder->syndrome = SKIFF_NAK_SEQUENCE;
+	responder->gap = SKIFF_GAP_REPORTED;
+}
+
+static void keep_early(struct skiff_transport *transport, struct skiff_span *span)
+{
+	struct skiff_stash *stash = &transport->recovery->requests;
+	struct skiff_responder *responder = &transport->responder;
+	bool kept;
+
+	skiff_count(transport->counters, SKIFF_OUT_OF_SEQ_REQUEST, span->packets);
+	if (responder->gap == SKIFF_GAP_NOT_READY)
+		return;
+	kept = skiff_stash_add(transport, stash, responder->psn, span);
+	if (responder->gap == SKIFF_GAP_REPORTED)
+		return;
+	if (!kept || skiff_stash_shows_loss(stash))
+		report_gap(responder);
+	else
+		responder->gap = SKIFF_GAP_OPEN;
+}
+
 /* Returns whether any of the span is left to execute. */
 static bool resequence_reliable(struct skiff_transport *transport, struct skiff_span *span,
 				s32 distance)
@@ -60,10 +85,7 @@ static bool resequence_reliable(struct skiff_transport *transport, struct skiff_
 	u32 seen = -distance;
 
 	if (distance > 0) {
-		skiff_count(transport->counters, SKIFF_OUT_OF_SEQ_REQUEST, span->packets);
-		if (!responder->out_of_sequence)
-			responder->syndrome = SKIFF_NAK_SEQUENCE;
-		responder->out_of_sequence = true;
+		keep_early(transport, span);
 		return false;
 	}
 
@@ -112,6 +134,32 @@ static __always_inline void execute(struct skiff_transport *transport, struct sk
 		skiff_reply_accept(transport, span);
 }
 
+/* Executes the early requests whose turn has come. */
+static void catch_up(struct skiff_transport *transport, struct skiff_turn *turn)
+{
+	struct skiff_stash *stash = &transport->recovery->requests;
+	struct skiff_responder *responder = &transport->responder;
+
+	for (; stash->first; skiff_stash_drop_first(transport, stash)) {
+		s32 distance = skiff_psn_distance(stash->first->span.psn, responder->psn);
+
+		if (responder->gap || !skiff_state_receives(skiff_state(transport)))
+			continue;
+		if (distance > 0)
+			break;
+		if (!distance)
+			execute(transport, turn, &stash->first->span);
+	}
+	if (!stash->first)
+		return;
+
+	/* An ACK would tell the requester that nothing has come past it. */
+	if (skiff_responder_owes(transport) && skiff_stash_shows_loss(stash))
+		report_gap(responder);
+	else
+		responder->gap = SKIFF_GAP_OPEN;
+}
+
 /* For all but the next span of a reliable connection that is in step. */
 static noinline void resequence(struct skiff_transport *transport, struct skiff_turn *turn,
 				struct skiff_span *span)
@@ -129,13 +177,14 @@ static noinline void resequence(struct skiff_transport *transport, struct skiff_
 		return;
 
 	/* A NAK that has not left yet is no longer true. */
-	if (responder->out_of_sequence && responder->syndrome)
+	if (responder->gap && responder->syndrome)
 		responder->syndrome = SKIFF_ACK;
-	responder->out_of_sequence = false;
+	responder->gap = SKIFF_GAP_NONE;
 	if (!responder->established && skiff_state(transport) == IB_QPS_RTR)
 		skiff_host_event(transport, IB_EVENT_COMM_EST);
 	responder->established = true;
 	execute(transport, turn, span);
+	catch_up(transport, turn);
 }
 
 /* Uses the span up. Afterwards skiff_responder_next() may have something to send. */
@@ -147,7 +196,7 @@ void skiff_responder_receive(struct skiff_transport *transport, struct skiff_tur
 	if (!skiff_span_admit(transport, span))
 		return;
 	if (likely(transport->service == SKIFF_RC &&
-		   !skiff_psn_distance(span->psn, responder->psn) && !responder->out_of_sequence &&
+		   !skiff_psn_distance(span->psn, responder->psn) && !responder->gap &&
 		   responder->established))
 		execute(transport, turn, span);
 	else

@@ -37,6 +37,7 @@ enum skiff_op {
 	SKIFF_OP_READ_RESPONSE,
 	SKIFF_OP_ATOMIC_ACK,
 	SKIFF_OP_ACK,
+	SKIFF_OP_CNP,
 	SKIFF_OPS,
 };
 
@@ -138,6 +139,15 @@ struct skiff_span {
 static inline s32 skiff_psn_distance(u32 psn, u32 base)
 {
 	return (s32)((psn - base) << 8) >> 8;
+}
+
+static inline u8 skiff_span_packet_flags(const struct skiff_span *span, u32 index)
+{
+	u8 flags = span->flags;
+
+	if (index + 1 < span->packets)
+		flags &= SKIFF_FIRST;
+	return index ? flags & ~SKIFF_FIRST : flags;
 }
 
 /* Drops the first @packets of a span that has more. */

@@ -15,7 +15,7 @@
 #include "mem/access.h"
 #include "transport/counters.h"
 #include "transport/limits.h"
-#include "transport/span.h"
+#include "transport/recovery.h"
 
 /* Kernel clients only. Its operands are a struct skiff_grant in the place of the SGEs. */
 #define SKIFF_WR_REG_MR 0x20
@@ -24,6 +24,10 @@
 #define SKIFF_TURN_BUDGET (2 * SKIFF_SPAN_BYTES)
 #define SKIFF_SPAN_COST 256
 #define SKIFF_FLUSH_COST 64
+
+/* The most that is on the wire unacknowledged. */
+#define SKIFF_WINDOW_BYTES (256 * 1024)
+#define SKIFF_WINDOW_PACKETS 256
 
 /* What one CPU needs while it runs QPs. On a stack, hardened kernels would clear it each time. */
 struct skiff_turn {
@@ -68,14 +72,16 @@ struct skiff_requester {
 	u8 retry_count;
 	u8 rnr_retry;
 
-	u8 retries; /* since the last progress, as are the next two */
+	u8 retries; /* since the last progress, as is the next */
 	u8 rnr_retries;
-	bool rewound; /* further signs of the same loss are ignored */
+	u8 repair_state; /* never NONE while a response is stashed */
+	bool repair_due;
+	bool timing; /* a round trip */
 	bool restart_timer;
 	bool notify_drained;
 	bool ack_can_wait; /* set by a host that will call skiff_requester_solicit() soon */
 	u8 awaited; /* requests on the wire that get a response of their own */
-	u16 window; /* in packets: none in an RNR wait, one after any wait, doubled by progress */
+	u16 window; /* in packets: none in an RNR wait, and from one up to the congestion window */
 	u16 unsolicited; /* packets sent since one last asked for an ACK */
 
 	u32 head; /* the oldest request that has not completed */
@@ -85,8 +91,6 @@ struct skiff_requester {
 	u32 next_psn;
 	u32 high_psn; /* the first never sent */
 	u32 tail_psn;
-	u32 rnr_delay_ns;
-	u64 deadline;
 };
 
 /* A READ, atomic or FLUSH: kept to be answered, and to be answered again if it is repeated. */
@@ -106,6 +110,14 @@ struct skiff_reply {
 	};
 };
 
+/* Why the request that is expected next has not been executed, though later ones have come. */
+enum skiff_gap {
+	SKIFF_GAP_NONE,
+	SKIFF_GAP_OPEN, /* it may only be late */
+	SKIFF_GAP_REPORTED, /* one NAK was sent, and the rest go unanswered */
+	SKIFF_GAP_NOT_READY, /* likewise, but the requester will send everything again */
+};
+
 struct skiff_responder {
 	/* Fixed. */
 	struct skiff_recv_wqe *recv; /* a private copy of the receive in use */
@@ -122,7 +134,7 @@ struct skiff_responder {
 	u8 syndrome; /* of the ACK or NAK that is due; 0 for none */
 	u8 replies_kept;
 	bool has_recv;
-	bool out_of_sequence; /* one NAK was sent, and the rest go unanswered */
+	u8 gap; /* never NONE while a request is stashed */
 	bool established;
 	bool failed; /* it caused the error state, and may still send the NAK */
 
@@ -152,6 +164,7 @@ struct skiff_transport {
 	u32 qkey;
 	struct skiff_scope scope;
 	struct skiff_counters __percpu *counters;
+	struct skiff_recovery *recovery; /* the host allocates it, zeroed */
 
 	struct skiff_requester requester;
 	struct skiff_responder responder;
@@ -180,6 +193,21 @@ void skiff_host_failed(struct skiff_transport *transport);
  * only its wr_id is good, and -EIO if the queue is broken.
  */
 int skiff_host_take_recv(struct skiff_transport *transport, struct skiff_recv_wqe *recv);
+/* In nanoseconds, by the clock of the deadlines. */
+u64 skiff_host_time(struct skiff_transport *transport);
+/*
+ * Memory for an early packet, or NULL. A packet must not outlive the connection that sent it, so a
+ * host that lends calls skiff_transport_drop_early() soon.
+ */
+void *skiff_host_borrow(struct skiff_transport *transport, size_t bytes);
+void skiff_host_give_back(struct skiff_transport *transport, void *memory, size_t bytes);
+
+/* Under both locks. */
+static inline void skiff_transport_drop_early(struct skiff_transport *transport)
+{
+	skiff_stash_clear(transport, &transport->recovery->requests);
+	skiff_stash_clear(transport, &transport->recovery->responses);
+}
 
 /* Moves the QP to the error state. Returns false if it was there already. */
 static inline bool skiff_transport_fail(struct skiff_transport *transport)
@@ -209,6 +237,11 @@ static inline void skiff_span_begin(const struct skiff_transport *transport,
 static inline u32 skiff_packets(const struct skiff_transport *transport, u32 length)
 {
 	return length ? ((length - 1) >> transport->mtu_shift) + 1 : 1;
+}
+
+static inline u32 skiff_full_window(const struct skiff_transport *transport)
+{
+	return min_t(u32, SKIFF_WINDOW_BYTES >> transport->mtu_shift, SKIFF_WINDOW_PACKETS);
 }
 
 /* Each packet must be a full MTU, but for the last of a message, which must not be empty. */
@@ -258,9 +291,20 @@ void skiff_requester_flush(struct skiff_transport *transport, struct skiff_turn 
 void skiff_requester_solicit(struct skiff_transport *transport);
 bool skiff_requester_draining(const struct skiff_transport *transport);
 
-/* recovery.c: responses and timeouts. */
+/* Whether there is something to send, were there budget and window for it. */
+static inline bool skiff_requester_pending(const struct skiff_transport *transport)
+{
+	const struct skiff_requester *requester = &transport->requester;
+
+	return requester->next != requester->tail || requester->repair_due;
+}
+
+/* responses.c */
 void skiff_requester_receive(struct skiff_transport *transport, struct skiff_turn *turn,
 			     struct skiff_span *span);
+void skiff_requester_congested(struct skiff_transport *transport);
+
+/* timeouts.c */
 u64 skiff_requester_deadline(struct skiff_transport *transport, u64 now);
 bool skiff_requester_tick(struct skiff_transport *transport, u64 now);
 
@@ -281,6 +325,7 @@ void skiff_responder_receive(struct skiff_transport *transport, struct skiff_tur
 bool skiff_responder_flush(struct skiff_transport *transport, struct skiff_turn *turn, bool queue);
 
 /* replies.c: answers them. */
+bool skiff_responder_congested(struct skiff_transport *transport, struct skiff_span *span);
 bool skiff_responder_next(struct skiff_transport *transport, struct skiff_turn *turn,
 			  struct skiff_span *span);
 

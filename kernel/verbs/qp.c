@@ -88,7 +88,8 @@ static int create_queues(struct skiff_qp *qp, const struct ib_qp_cap *cap,
 	queue_bytes = (size_t)skiff_ring_depth(&qp->send_ring) * requester->stride;
 	requester->queue = skiff_alloc_private(queue_bytes);
 	qp->transport.responder.recv = skiff_alloc_private(recv_queue->ring.stride);
-	if (!requester->queue || !qp->transport.responder.recv)
+	qp->transport.recovery = skiff_alloc_private(sizeof(*qp->transport.recovery));
+	if (!requester->queue || !qp->transport.responder.recv || !qp->transport.recovery)
 		return -ENOMEM;
 
 	err = skiff_memory_create(qp->context, &qp->memory, send_bytes + recv_bytes, &mmap_offset);
@@ -159,6 +160,9 @@ static void free_qp(struct skiff_qp *qp)
 		skiff_table_release(&qp->context->qps, skiff_doorbell_slot(qp->doorbell));
 	skiff_qp_stop(qp);
 
+	if (qp->transport.recovery)
+		skiff_transport_drop_early(&qp->transport);
+	kvfree(qp->transport.recovery);
 	skiff_memory_destroy(qp->context, &qp->memory);
 	kvfree(qp->transport.requester.queue);
 	kvfree(qp->transport.responder.recv);

@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 /* Drives the transport as kernel/engine does: QPs, their turns, both carriers, and the clock. */
 
+#include <stdlib.h>
+
 #include "sim.h"
 #include "transport/requester.h"
 
@@ -87,6 +89,25 @@ int skiff_host_take_recv(struct skiff_transport *transport, struct skiff_recv_wq
 	return qp->recv_error;
 }
 
+u64 skiff_host_time(struct skiff_transport *transport)
+{
+	return world.now;
+}
+
+void *skiff_host_borrow(struct skiff_transport *transport, size_t bytes)
+{
+	if (chance(world.no_memory))
+		return NULL;
+	world.borrowed += bytes;
+	return malloc(bytes);
+}
+
+void skiff_host_give_back(struct skiff_transport *transport, void *memory, size_t bytes)
+{
+	world.borrowed -= bytes;
+	free(memory);
+}
+
 static void receive_request(struct qp *qp, struct skiff_span *span)
 {
 	if (span->service == SKIFF_UD)
@@ -144,6 +165,9 @@ static void check_requester(const struct qp *qp)
 	check(!skiff_before(requester->next_psn, requester->acked_psn));
 	check(!skiff_before(requester->high_psn, requester->next_psn));
 	check(!skiff_before(requester->tail_psn, requester->high_psn));
+	check(requester->window <= qp->transport.recovery->congestion.window);
+	check(qp->transport.recovery->congestion.window <= skiff_full_window(&qp->transport));
+	check(requester->repair_state || !qp->transport.recovery->responses.first);
 	check(requester->awaited <= max(requester->max_rd_atomic, 1));
 }
 
@@ -170,7 +194,7 @@ static void run_requester(struct qp *qp, int budget)
 			skiff_requester_solicit(transport);
 			send_requests(qp, direct);
 		}
-		stalled = requester->next != requester->tail;
+		stalled = skiff_requester_pending(transport);
 	}
 	if (turn.request_budget <= 0 && stalled)
 		defer(qp);
@@ -199,6 +223,8 @@ static void run_responder(struct qp *qp)
 static void run_turn(struct qp *qp)
 {
 	qp->turn_at = NEVER;
+	if (world.no_memory && chance(world.no_memory))
+		skiff_transport_drop_early(&qp->transport);
 	run_requester(qp, world.budget);
 	turn.reply_budget = world.budget;
 	run_responder(qp);
@@ -207,6 +233,20 @@ static void run_turn(struct qp *qp)
 struct qp *qp_find(u32 qpn)
 {
 	return qpn - FIRST_QPN < world.qp_count ? world.qps[qpn - FIRST_QPN] : NULL;
+}
+
+/* A switch has marked @span. */
+void host_congested(const struct skiff_span *span)
+{
+	struct qp *qp = qp_find(span->dest_qpn);
+	struct skiff_span cnp;
+
+	if (!qp || span->op > SKIFF_OP_READ_RESPONSE)
+		return;
+	if (span->op == SKIFF_OP_READ_RESPONSE)
+		skiff_requester_congested(&qp->transport);
+	if (skiff_responder_congested(&qp->transport, &cnp))
+		link_send(&cnp);
 }
 
 void host_arrive(struct skiff_span *span, struct skiff_span *end)
@@ -340,6 +380,7 @@ static struct qp *qp_create(const struct settings *settings)
 		.qkey = QKEY,
 		.scope = scope,
 		.counters = &world.counters,
+		.recovery = allocate(sizeof(struct skiff_recovery)),
 		.requester.queue = allocate(settings->depth * stride),
 		.requester.released = &qp->released,
 		.requester.mask = settings->depth - 1,

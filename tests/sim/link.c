@@ -15,6 +15,7 @@
 struct packet {
 	TAILQ_ENTRY(packet) in_flight;
 	u64 arrival;
+	bool marked;
 	u32 size;
 	u8 bytes[];
 };
@@ -22,13 +23,14 @@ struct packet {
 /* In order of arrival. */
 static TAILQ_HEAD(packets, packet) flight = TAILQ_HEAD_INITIALIZER(flight);
 
-void link_send_bytes(const u8 *bytes, u32 size, u64 delay)
+static struct packet *launch(const u8 *bytes, u32 size, u64 delay)
 {
 	struct packet *packet = malloc(offsetof(struct packet, bytes) + size);
 	struct packet *before = TAILQ_LAST(&flight, packets);
 
 	check(packet);
 	packet->arrival = world.now + LATENCY + delay;
+	packet->marked = false;
 	packet->size = size;
 	memcpy(packet->bytes, bytes, size);
 	while (before && before->arrival > packet->arrival)
@@ -37,6 +39,28 @@ void link_send_bytes(const u8 *bytes, u32 size, u64 delay)
 		TAILQ_INSERT_AFTER(&flight, before, packet, in_flight);
 	else
 		TAILQ_INSERT_HEAD(&flight, packet, in_flight);
+	return packet;
+}
+
+void link_send_bytes(const u8 *bytes, u32 size, u64 delay)
+{
+	launch(bytes, size, delay);
+}
+
+/* The bottleneck. A real one's timing is uneven, which keeps senders from falling into step. */
+static void enqueue(const u8 *bytes, u32 size)
+{
+	struct link *link = &world.link;
+	u64 start = max(link->queue_empty_at, world.now);
+	u32 waiting = (start - world.now) / link->packet_ns;
+
+	if (waiting + below(3) >= link->queue_limit) {
+		link->queue_drops++;
+		return;
+	}
+	link->queue_empty_at = start + link->packet_ns;
+	launch(bytes, size, link->queue_empty_at - world.now)->marked = link->mark_above &&
+									waiting > link->mark_above;
 }
 
 static void mistreat(const struct qp *to, u8 *bytes, u32 size)
@@ -47,9 +71,15 @@ static void mistreat(const struct qp *to, u8 *bytes, u32 size)
 
 	if (link->severed || (link->filter && !link->filter(bytes, &size)))
 		return;
-	if (mercy || !chance(link->loss))
-		link_send_bytes(bytes, size,
-				!mercy && chance(link->delay) ? below(link->max_delay) : 0);
+	if (link->packet_ns && to && to->transport.scope.qpn % 2) {
+		enqueue(bytes, size);
+		return;
+	}
+	if (mercy || !chance(link->loss)) {
+		u64 delay = !mercy && chance(link->delay) ? below(link->max_delay) : 0;
+
+		launch(bytes, size, delay)->marked = link->marks && chance(link->marks);
+	}
 	if (!mercy && chance(link->duplication))
 		link_send_bytes(bytes, size, below(link->max_delay));
 }
@@ -103,6 +133,8 @@ void link_deliver_train(void)
 		TAILQ_REMOVE(&flight, packet, in_flight);
 		if (!parse(packet, span))
 			continue;
+		if (packet->marked)
+			host_congested(span);
 		if (span->length)
 			skiff_range_init(range++,
 					 packet->bytes +

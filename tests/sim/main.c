@@ -12,8 +12,8 @@
 /* No single seed comes near this, so it means a loop that never ends. */
 #define SEED_SECONDS 120
 
-static const struct test *const suites[] = { error_tests, recovery_tests, workload_tests,
-					     hostile_tests };
+static const struct test *const suites[] = { error_tests,      recovery_tests, repair_tests,
+					     congestion_tests, workload_tests, hostile_tests };
 
 /* Shared with the child, which may die at any point. */
 static u64 *current_seed;

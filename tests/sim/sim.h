@@ -10,7 +10,7 @@
 #include "transport/packet.h"
 #include "transport/transport.h"
 
-#define MAX_QPS 8
+#define MAX_QPS 16
 #define MAX_SGE 5
 #define MAX_INLINE (MAX_SGE * 16)
 #define MAX_RECVS 256
@@ -87,7 +87,14 @@ struct link {
 	u32 delay;
 	u32 max_delay;
 	u32 max_train;
+	u32 marks; /* of a packet's ECN field saying that it met congestion */
 	bool severed;
+	/* Packets for odd QPs pass a queue, if they take time. Its limits are in packets. */
+	u32 packet_ns;
+	u32 queue_limit;
+	u32 mark_above; /* 0 for never */
+	u64 queue_empty_at;
+	u32 queue_drops;
 	/* Sees each packet as it is sent, and may change it. Returns whether it goes on. */
 	bool (*filter)(u8 *packet, u32 *bytes);
 };
@@ -96,6 +103,8 @@ struct world {
 	u64 now;
 	u64 random;
 	int budget;
+	u32 no_memory; /* the chance that an early packet is not kept; rxe keeps none */
+	u64 borrowed;
 	struct link link;
 	u32 packets[SKIFF_OPS]; /* given to the link */
 	struct skiff_counters counters;
@@ -151,6 +160,7 @@ bool qp_has_room(const struct qp *qp);
 void qp_post_send(struct qp *qp, const union send_entry *entry);
 void qp_post_recv(struct qp *qp, const union recv_entry *entry);
 struct qp *qp_find(u32 qpn);
+void host_congested(const struct skiff_span *span);
 void host_arrive(struct skiff_span *span, struct skiff_span *end);
 void run_until(u64 time);
 void run_until_idle(void);
@@ -179,5 +189,6 @@ struct test {
 
 /* Each ends with an empty entry. */
 extern const struct test workload_tests[], error_tests[], recovery_tests[], hostile_tests[];
+extern const struct test repair_tests[], congestion_tests[];
 
 #endif

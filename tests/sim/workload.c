@@ -79,6 +79,8 @@ static void spoil_link(struct link *link)
 	link->duplication = chance(50) ? below(20) : 0;
 	link->delay = chance(50) ? below(30) : 0;
 	link->max_delay = chance(50) ? 4 * LATENCY : 1500 * US;
+	link->marks = chance(20) ? below(30) : 0;
+	world.no_memory = chance(60) ? 0 : chance(50) ? 100 : below(50);
 	link->direct = chance(15) ? 50 : 0;
 	link->false_bursts = chance(30) ? 50 : 0;
 }

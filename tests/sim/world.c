@@ -24,8 +24,11 @@ void world_begin(u64 seed)
 
 void world_end(void)
 {
-	for (u32 i = 0; i < world.qp_count; i++)
+	for (u32 i = 0; i < world.qp_count; i++) {
 		link_forget(world.qps[i]->transport.scope.qpn);
+		skiff_transport_drop_early(&world.qps[i]->transport);
+	}
+	check_equal(world.borrowed, 0);
 	memory_release();
 	world.qp_count = 0;
 }

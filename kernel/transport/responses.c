@@ -1,15 +1,12 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
-/* The reliable requester's other side: responses, NAKs and timeouts. */
+/* The reliable requester's other side: ACKs, NAKs, responses and CNPs. */
 
-#include "transport/requester.h"
+#include "transport/congestion.h"
+#include "transport/repair.h"
 
 #define RNR_RETRY_FOREVER 7
 #define RNR_BACKOFF_BASE_NS 16000U
 #define RNR_BACKOFF_STEPS 8
-
-/* About 1 ms: a peer in software cannot be held to less. */
-#define MIN_TIMEOUT 8
-#define TIMEOUT_UNIT_NS 4096ULL
 
 /* In units of 10 us the codes mean 65536, 1, 2, and then 3, 4, 6, 8, 12, 16 and so on. */
 static u32 rnr_timer_ns(u8 code)
@@ -28,6 +25,7 @@ static u32 rnr_timer_ns(u8 code)
 static void make_progress(struct skiff_transport *transport, u32 psn)
 {
 	struct skiff_requester *requester = &transport->requester;
+	u32 packets = psn - requester->acked_psn;
 
 	requester->acked_psn = psn;
 	/* The answer to an earlier attempt may overtake the one under way. */
@@ -35,46 +33,14 @@ static void make_progress(struct skiff_transport *transport, u32 psn)
 		requester->next_psn = psn;
 	requester->retries = 0;
 	requester->rnr_retries = 0;
-	requester->rewound = false;
-	requester->window = min(2 * max_t(u32, requester->window, 1), skiff_full_window(transport));
 	requester->restart_timer = true;
+	skiff_congestion_acked(transport, packets);
 	skiff_requester_retire(transport);
-}
-
-static void rewind_to_oldest(struct skiff_requester *requester)
-{
-	requester->next = requester->head;
-	requester->next_psn = requester->acked_psn;
-	requester->awaited = 0;
-	requester->unsolicited = 0;
-	/* The rest may only be late, and a whole window sent again would make it later. */
-	requester->window = 1;
-	requester->rewound = true;
-	requester->restart_timer = true;
-}
-
-static void retry(struct skiff_transport *transport)
-{
-	struct skiff_requester *requester = &transport->requester;
-
-	if (requester->retries++ >= requester->retry_count) {
-		skiff_count(transport->counters, SKIFF_RETRY_EXCEEDED_ERR, 1);
-		skiff_requester_fail(transport, IB_WC_RETRY_EXC_ERR);
-		return;
-	}
-	skiff_count(transport->counters, SKIFF_COMPLETER_RETRY_ERR, 1);
-	rewind_to_oldest(requester);
-}
-
-static void recover_loss(struct skiff_transport *transport)
-{
-	if (!transport->requester.rewound)
-		retry(transport);
 }
 
 /*
  * Takes all that was sent before @psn as done. If that would pass a request whose own response is
- * missing, the response was lost: recovery starts there, and the result is false.
+ * missing, it stops there, and the result is false.
  */
 static bool acknowledge(struct skiff_transport *transport, u32 psn)
 {
@@ -96,25 +62,21 @@ static bool acknowledge(struct skiff_transport *transport, u32 psn)
 
 	if (reached != requester->acked_psn)
 		make_progress(transport, reached);
-	if (reached == psn)
-		return true;
-	recover_loss(transport);
-	return false;
+	return reached == psn;
 }
 
 static void receive_rnr_nak(struct skiff_transport *transport, u8 timer)
 {
 	struct skiff_requester *requester = &transport->requester;
+	u32 delay = rnr_timer_ns(timer);
 
 	skiff_count(transport->counters, SKIFF_RCVD_RNR_ERR, 1);
 	if (!requester->window)
 		return;
 
-	requester->rnr_delay_ns = rnr_timer_ns(timer);
 	if (requester->rnr_retry == RNR_RETRY_FOREVER) {
 		/* The timer is a minimum. A wait that may never end must not keep a CPU busy. */
-		requester->rnr_delay_ns =
-			max(requester->rnr_delay_ns, RNR_BACKOFF_BASE_NS << requester->rnr_retries);
+		delay = max(delay, RNR_BACKOFF_BASE_NS << requester->rnr_retries);
 		if (requester->rnr_retries < RNR_BACKOFF_STEPS)
 			requester->rnr_retries++;
 	} else if (requester->rnr_retries++ >= requester->rnr_retry) {
@@ -122,26 +84,26 @@ static void receive_rnr_nak(struct skiff_transport *transport, u8 timer)
 		skiff_requester_fail(transport, IB_WC_RNR_RETRY_EXC_ERR);
 		return;
 	}
-	rewind_to_oldest(requester);
+	skiff_repair_rewind(transport);
+	transport->recovery->rnr_delay_ns = delay;
 	requester->retries = 0;
 	requester->window = 0;
 }
 
-static noinline void receive_nak(struct skiff_transport *transport, u32 psn, u8 syndrome)
+static noinline enum skiff_sign receive_nak(struct skiff_transport *transport, u32 psn, u8 syndrome)
 {
 	enum ib_wc_status status;
 
 	if (!acknowledge(transport, psn))
-		return;
+		return SKIFF_SIGN_LOSS;
 
 	switch (syndrome) {
 	case SKIFF_RNR_NAK ... SKIFF_RNR_NAK | SKIFF_SYNDROME_VALUE:
 		receive_rnr_nak(transport, syndrome & SKIFF_SYNDROME_VALUE);
-		return;
+		return SKIFF_SIGN_NONE;
 	case SKIFF_NAK_SEQUENCE:
 		skiff_count(transport->counters, SKIFF_RCVD_SEQ_ERR, 1);
-		recover_loss(transport);
-		return;
+		return SKIFF_SIGN_LOSS;
 	case SKIFF_NAK_INVALID_REQUEST:
 		status = IB_WC_REM_INV_REQ_ERR;
 		break;
@@ -155,6 +117,7 @@ static noinline void receive_nak(struct skiff_transport *transport, u32 psn, u8 
 		status = IB_WC_BAD_RESP_ERR;
 	}
 	skiff_requester_fail(transport, status);
+	return SKIFF_SIGN_NONE;
 }
 
 /* Whether a response at acked_psn is of the kind and size that the oldest request awaits. */
@@ -194,8 +157,14 @@ static enum ib_wc_status place_response(struct skiff_transport *transport, struc
 	return IB_WC_SUCCESS;
 }
 
-static noinline void receive_response(struct skiff_transport *transport, struct skiff_turn *turn,
-				      struct skiff_span *span, u32 psn)
+static u32 unwrap(const struct skiff_requester *requester, u32 psn)
+{
+	return requester->acked_psn + skiff_psn_distance(psn, requester->acked_psn);
+}
+
+/* Returns false, with the span as it was, if an earlier response is missing. */
+static bool take_response(struct skiff_transport *transport, struct skiff_turn *turn,
+			  struct skiff_span *span, u32 psn)
 {
 	struct skiff_requester *requester = &transport->requester;
 	const struct skiff_request *request;
@@ -205,13 +174,13 @@ static noinline void receive_response(struct skiff_transport *transport, struct 
 	if (skiff_before(psn, requester->acked_psn))
 		skiff_span_skip(span, requester->acked_psn - psn);
 	else if (!acknowledge(transport, psn))
-		return;
+		return false;
 
 	request = skiff_request_at(requester, requester->head);
 	status = place_response(transport, turn, request, span);
 	if (status) {
 		skiff_requester_fail(transport, status);
-		return;
+		return true;
 	}
 
 	/* After a rewind it counts as awaited only if it has been sent again. */
@@ -219,65 +188,77 @@ static noinline void receive_response(struct skiff_transport *transport, struct 
 	    !skiff_before(requester->next_psn, end))
 		requester->awaited--;
 	make_progress(transport, end);
+	return true;
+}
+
+static noinline enum skiff_sign receive_response(struct skiff_transport *transport,
+						 struct skiff_turn *turn, struct skiff_span *span,
+						 u32 psn)
+{
+	if (take_response(transport, turn, span, psn) || skiff_repair_keep(transport, span))
+		return SKIFF_SIGN_NONE;
+	return SKIFF_SIGN_LOSS;
+}
+
+/* Takes the early responses whose turn has come, and decides what to resend. */
+static noinline void recover(struct skiff_transport *transport, struct skiff_turn *turn,
+			     enum skiff_sign sign, u32 old_acked_psn)
+{
+	struct skiff_stash *stash = &transport->recovery->responses;
+	struct skiff_requester *requester = &transport->requester;
+
+	while (stash->first && skiff_state(transport) != IB_QPS_ERR) {
+		struct skiff_span *span = &stash->first->span;
+		u32 psn = unwrap(requester, span->psn);
+
+		if (!skiff_before(psn, requester->acked_psn) &&
+		    skiff_before(psn, requester->high_psn) &&
+		    !take_response(transport, turn, span, psn))
+			break;
+		skiff_stash_drop_first(transport, stash);
+	}
+	if (skiff_state(transport) != IB_QPS_ERR)
+		skiff_repair_update(transport, sign, requester->acked_psn != old_acked_psn);
+}
+
+/* A switch has marked a packet of this connection. */
+void skiff_requester_congested(struct skiff_transport *transport)
+{
+	enum ib_qp_state state = skiff_state(transport);
+
+	if (transport->service != SKIFF_RC || (state != IB_QPS_RTS && state != IB_QPS_SQD))
+		return;
+	skiff_congestion_cut(transport);
+	/* The queue is real, whatever becomes of a repair. */
+	transport->recovery->repair.may_undo = false;
 }
 
 void skiff_requester_receive(struct skiff_transport *transport, struct skiff_turn *turn,
 			     struct skiff_span *span)
 {
 	struct skiff_requester *requester = &transport->requester;
-	u32 psn = requester->acked_psn + skiff_psn_distance(span->psn, requester->acked_psn);
+	u32 acked_psn = requester->acked_psn, psn = unwrap(requester, span->psn);
+	enum skiff_sign sign;
 
 	if (!skiff_span_admit(transport, span))
 		return;
-	if (!skiff_before(requester->acked_psn, psn + span->packets) ||
+	if (unlikely(span->op == SKIFF_OP_CNP)) {
+		skiff_count(transport->counters, SKIFF_RCVD_CNPS, 1);
+		skiff_requester_congested(transport);
+		return;
+	}
+	if (!skiff_before(acked_psn, psn + span->packets) ||
 	    !skiff_before(psn, requester->high_psn) || !skiff_requester_waits(transport)) {
 		skiff_count(transport->counters, SKIFF_DROP_STALE_RESPONSE, span->packets);
 		return;
 	}
 
 	if (span->op != SKIFF_OP_ACK)
-		receive_response(transport, turn, span, psn);
+		sign = receive_response(transport, turn, span, psn);
 	else if (span->syndrome & SKIFF_SYNDROME_KIND)
-		receive_nak(transport, psn, span->syndrome);
+		sign = receive_nak(transport, psn, span->syndrome);
 	else
-		acknowledge(transport, psn + 1);
-}
-
-/* When skiff_requester_tick() is next due, or 0 for never. Call it after any other work. */
-u64 skiff_requester_deadline(struct skiff_transport *transport, u64 now)
-{
-	struct skiff_requester *requester = &transport->requester;
-
-	if (!skiff_requester_waits(transport))
-		return 0;
-	if (!requester->restart_timer)
-		return requester->deadline;
-
-	requester->restart_timer = false;
-	if (!requester->window)
-		requester->deadline = now + requester->rnr_delay_ns;
-	else if (requester->timeout)
-		requester->deadline =
-			now + (TIMEOUT_UNIT_NS << max_t(u8, requester->timeout, MIN_TIMEOUT));
-	else
-		requester->deadline = 0;
-	return requester->deadline;
-}
-
-/* Returns whether the deadline had come. */
-bool skiff_requester_tick(struct skiff_transport *transport, u64 now)
-{
-	struct skiff_requester *requester = &transport->requester;
-	u64 deadline = skiff_requester_deadline(transport, now);
-
-	if (!deadline || now < deadline || skiff_state(transport) == IB_QPS_ERR)
-		return false;
-
-	requester->restart_timer = true;
-	if (!requester->window)
-		requester->window = 1;
-	/* With nothing on the wire we await our own turn, and the peer is not at fault. */
-	else if (requester->next_psn != requester->acked_psn)
-		retry(transport);
-	return true;
+		sign = acknowledge(transport, psn + 1) ? SKIFF_SIGN_ACK : SKIFF_SIGN_LOSS;
+	if (unlikely(sign == SKIFF_SIGN_LOSS || requester->repair_state))
+		recover(transport, turn, sign, acked_psn);
 }

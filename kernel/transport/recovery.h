@@ -1,0 +1,59 @@
+/* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
+/* What a QP knows of its network. The requester's lock guards all of it but @requests. */
+#ifndef SKIFF_TRANSPORT_RECOVERY_H
+#define SKIFF_TRANSPORT_RECOVERY_H
+
+#include "transport/stash.h"
+
+struct skiff_round_trip {
+	u64 sent_at; /* of the packet that is being timed */
+	u32 timed_psn; /* the one after it */
+	u32 high_psn; /* the requester's, when the clock was last read */
+	u32 mean_ns; /* 0 until the first measurement */
+	u32 spread_ns;
+	u32 least_ns;
+};
+
+/* In packets. */
+struct skiff_congestion {
+	u32 cut_psn;
+	bool just_cut; /* not all before cut_psn has been acknowledged */
+	u16 before_cut;
+	u16 window;
+	u16 growth; /* acknowledged since the window last grew */
+};
+
+enum skiff_repair_state {
+	SKIFF_REPAIR_NONE,
+	SKIFF_REPAIR_WATCHING, /* some of what was in flight at the last trouble still is */
+	SKIFF_REPAIR_STALLED, /* what was resent has arrived, and nothing after it yet */
+	SKIFF_REPAIR_PROBING, /* resending on suspicion */
+	SKIFF_REPAIR_MENDING, /* resending what is known to be missing */
+};
+
+/* start_psn <= next_psn <= end_psn <= until_psn. */
+struct skiff_repair {
+	u64 sent_at;
+	u32 start_psn;
+	u32 next_psn;
+	u32 end_psn;
+	u32 until_psn; /* the trouble is over when all before it is acknowledged */
+	u32 next; /* at or before the request that holds next_psn */
+	u8 probes; /* every second one doubles the wait, until the round trip is measured again */
+	bool restart_probe;
+	bool may_undo; /* it has cut the window, and no answer has come yet */
+	bool late; /* the original was not lost after all */
+};
+
+struct skiff_recovery {
+	u64 timeout_at; /* also ends an RNR wait; 0 for never */
+	u64 probe_at; /* 0, or sooner than that */
+	struct skiff_round_trip round_trip;
+	struct skiff_congestion congestion;
+	u32 rnr_delay_ns;
+	struct skiff_repair repair;
+	struct skiff_stash responses;
+	struct skiff_stash requests; /* under the responder's lock */
+};
+
+#endif

@@ -1,0 +1,242 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+/*
+ * Standard packets tell only where the first gap is. So the requester fills that gap alone, and
+ * learns the rest from the answer:
+ *
+ *   it reaches further      the responder had kept what followed, and all goes on
+ *   a NAK for the next      the gap is longer, and the next repair is too
+ *   an ACK for just that    the responder dropped what followed, as rxe does: go back N
+ *
+ * When no answer comes, a probe sends the oldest packet again. None of this spends a retry.
+ */
+
+#include "transport/congestion.h"
+#include "transport/cut.h"
+#include "transport/repair.h"
+
+#define REPAIR_GROWTH 4
+/* No ACKs pace the first packets after going back, and a queue may have no room for more. */
+#define RESTART_WINDOW 16
+
+static void enter(struct skiff_transport *transport, enum skiff_repair_state state)
+{
+	transport->requester.repair_state = state;
+	transport->requester.repair_due = false;
+}
+
+void skiff_repair_reset(struct skiff_transport *transport)
+{
+	enter(transport, SKIFF_REPAIR_NONE);
+	skiff_stash_clear(transport, &transport->recovery->responses);
+}
+
+/* All that is in flight will be sent again, as the window allows. */
+void skiff_repair_rewind(struct skiff_transport *transport)
+{
+	struct skiff_requester *requester = &transport->requester;
+
+	skiff_repair_reset(transport);
+	requester->next = requester->head;
+	requester->next_psn = requester->acked_psn;
+	requester->awaited = 0;
+	requester->unsolicited = 0;
+	requester->timing = false;
+	requester->restart_timer = true;
+}
+
+static void go_back(struct skiff_transport *transport)
+{
+	skiff_count(transport->counters, SKIFF_COMPLETER_RETRY_ERR, 1);
+	skiff_congestion_cut(transport);
+	transport->requester.window = min_t(u32, transport->requester.window, RESTART_WINDOW);
+	skiff_repair_rewind(transport);
+	enter(transport, SKIFF_REPAIR_WATCHING);
+}
+
+static void resend_oldest(struct skiff_transport *transport, enum skiff_repair_state state,
+			  u32 packets)
+{
+	struct skiff_repair *repair = &transport->recovery->repair;
+	struct skiff_requester *requester = &transport->requester;
+
+	repair->start_psn = requester->acked_psn;
+	repair->next_psn = requester->acked_psn;
+	repair->end_psn = requester->acked_psn + packets;
+	repair->until_psn = requester->high_psn;
+	repair->next = requester->head;
+	repair->may_undo = false;
+	repair->late = false;
+	requester->repair_state = state;
+	requester->repair_due = true;
+	/* Its ACK would include the time that the repair takes. */
+	requester->timing = false;
+}
+
+static void mend(struct skiff_transport *transport)
+{
+	const struct skiff_requester *requester = &transport->requester;
+	const struct skiff_early *early = transport->recovery->responses.first;
+	struct skiff_repair *repair = &transport->recovery->repair;
+	u32 in_flight = requester->next_psn - requester->acked_psn, packets = 1;
+	bool cut;
+
+	if (!in_flight || (requester->repair_state == SKIFF_REPAIR_MENDING &&
+			   requester->acked_psn == repair->start_psn))
+		return;
+
+	if (early)
+		packets = skiff_psn_distance(early->span.psn, requester->acked_psn);
+	else if (requester->repair_state == SKIFF_REPAIR_STALLED)
+		packets = REPAIR_GROWTH * (repair->end_psn - repair->start_psn);
+
+	skiff_count(transport->counters, SKIFF_COMPLETER_RETRY_ERR, 1);
+	cut = skiff_congestion_cut(transport);
+	resend_oldest(transport, SKIFF_REPAIR_MENDING,
+		      min3(packets, in_flight, (u32)requester->window));
+	repair->may_undo = cut;
+	/* The peer is answering, so earlier probes did not come from too little patience. */
+	repair->probes = 0;
+}
+
+/* An answer that is back in well under a round trip is to the original. */
+static void judge_repair(struct skiff_transport *transport)
+{
+	struct skiff_recovery *recovery = transport->recovery;
+	struct skiff_repair *repair = &recovery->repair;
+
+	repair->may_undo = false;
+	repair->late = repair->next_psn == repair->start_psn ||
+		       skiff_host_time(transport) - repair->sent_at <
+			       recovery->round_trip.least_ns / 4 * 3;
+	if (repair->late)
+		skiff_congestion_undo_cut(transport);
+}
+
+static void follow_progress(struct skiff_transport *transport, enum skiff_sign sign)
+{
+	struct skiff_repair *repair = &transport->recovery->repair;
+	enum skiff_repair_state state = transport->requester.repair_state;
+	u32 acked_psn = transport->requester.acked_psn;
+
+	if (state == SKIFF_REPAIR_MENDING && repair->may_undo)
+		judge_repair(transport);
+
+	if (!skiff_before(acked_psn, repair->until_psn))
+		skiff_repair_reset(transport);
+	else if (state < SKIFF_REPAIR_PROBING || skiff_before(repair->end_psn, acked_psn))
+		enter(transport, SKIFF_REPAIR_WATCHING);
+	else if (acked_psn != repair->end_psn)
+		return;
+	else if (state == SKIFF_REPAIR_MENDING && sign == SKIFF_SIGN_ACK && !repair->late)
+		go_back(transport);
+	else
+		enter(transport, SKIFF_REPAIR_STALLED);
+}
+
+/* Call it after each arrival that shows a loss, or finds a repair under way. */
+void skiff_repair_update(struct skiff_transport *transport, enum skiff_sign sign, bool progress)
+{
+	const struct skiff_requester *requester = &transport->requester;
+
+	if (progress && requester->repair_state)
+		follow_progress(transport, sign);
+	if (sign == SKIFF_SIGN_LOSS || (requester->repair_state != SKIFF_REPAIR_MENDING &&
+					skiff_stash_shows_loss(&transport->recovery->responses)))
+		mend(transport);
+}
+
+/* Takes a response that has overtaken another. Returns whether that one may still come. */
+bool skiff_repair_keep(struct skiff_transport *transport, struct skiff_span *response)
+{
+	struct skiff_requester *requester = &transport->requester;
+	struct skiff_recovery *recovery = transport->recovery;
+
+	recovery->repair.until_psn = requester->high_psn;
+	if (!requester->repair_state)
+		enter(transport, SKIFF_REPAIR_WATCHING);
+	return skiff_stash_add(transport, &recovery->responses, requester->acked_psn, response) &&
+	       !skiff_stash_shows_loss(&recovery->responses);
+}
+
+/* A repair has just left. */
+void skiff_repair_sent(struct skiff_transport *transport, u64 now)
+{
+	struct skiff_recovery *recovery = transport->recovery;
+
+	recovery->repair.restart_probe = false;
+	recovery->repair.sent_at = now;
+	/* Its answer may be to the original, but any figure beats the first guess. */
+	if (!recovery->round_trip.mean_ns && transport->requester.repair_state)
+		skiff_congestion_time(transport, recovery->repair.next_psn, now);
+}
+
+/* Patience has run out. */
+void skiff_repair_probe(struct skiff_transport *transport)
+{
+	enum skiff_repair_state state = transport->requester.repair_state;
+
+	if (state == SKIFF_REPAIR_STALLED) {
+		go_back(transport);
+		return;
+	}
+	transport->recovery->repair.probes++;
+	skiff_count(transport->counters, SKIFF_SENT_PROBES, 1);
+	resend_oldest(transport, max_t(u8, state, SKIFF_REPAIR_PROBING), 1);
+}
+
+/* A READ may be cut short only once the responder is known to have seen it whole. */
+static u32 packets_to_resend(const struct skiff_transport *transport,
+			     const struct skiff_request *request)
+{
+	const struct skiff_recovery *recovery = transport->recovery;
+	u32 psn = recovery->repair.next_psn, wanted = recovery->repair.end_psn - psn;
+	u32 chunk = skiff_read_chunk_end(transport, request, psn) - psn;
+
+	if (skiff_op_awaits_response(request->op) && !recovery->responses.first)
+		return chunk;
+	return min(wanted, chunk);
+}
+
+/* Hands out the next span of a repair that is due. */
+bool skiff_repair_next(struct skiff_transport *transport, struct skiff_turn *turn,
+		       struct skiff_span *span)
+{
+	struct skiff_repair *repair = &transport->recovery->repair;
+	struct skiff_requester *requester = &transport->requester;
+	const struct skiff_request *request;
+	u32 packets;
+
+	if (skiff_before(repair->next_psn, requester->acked_psn)) {
+		repair->next_psn = requester->acked_psn;
+		repair->next = requester->head;
+	} else if (skiff_before(repair->next, requester->head)) {
+		repair->next = requester->head;
+	}
+	for (;; repair->next++) {
+		request = skiff_request_at(requester, repair->next);
+		if (skiff_before(repair->next_psn, skiff_request_end(request)))
+			break;
+	}
+
+	packets = packets_to_resend(transport, request);
+	repair->restart_probe = true;
+	if (skiff_op_awaits_response(request->op) ?
+		    !skiff_cut_question(transport, turn, request, repair->next_psn, packets, span) :
+		    !skiff_cut_message(transport, turn, request, repair->next_psn, packets, span,
+				       false)) {
+		/* Its memory is gone. That is an error only if the packet is really needed. */
+		requester->repair_due = false;
+		if (requester->repair_state == SKIFF_REPAIR_MENDING)
+			go_back(transport);
+		return false;
+	}
+
+	turn->request_budget -= SKIFF_SPAN_COST + (packets << transport->mtu_shift);
+	repair->next_psn += packets;
+	if (!skiff_before(repair->next_psn, repair->end_psn)) {
+		repair->end_psn = repair->next_psn;
+		requester->repair_due = false;
+		span->flags |= SKIFF_ACK_REQUEST;
+	}
+	return true;
+}

@@ -1,0 +1,95 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+
+#include "transport/transport.h"
+
+/* As for TCP: a packet that fewer have overtaken may only be late. */
+#define OVERTAKEN_BY 3
+
+static size_t size_of(u32 payload_bytes)
+{
+	return sizeof(struct skiff_early) + payload_bytes;
+}
+
+/* The link that a packet at @psn belongs in, or NULL if it is there already. */
+static struct skiff_early **place_for(struct skiff_stash *stash, u32 psn)
+{
+	struct skiff_early **link = &stash->first;
+
+	if (stash->first && skiff_psn_distance(psn, stash->last->span.psn) > 0)
+		return &stash->last->next;
+	while (*link && skiff_psn_distance(psn, (*link)->span.psn) > 0)
+		link = &(*link)->next;
+	return *link && !skiff_psn_distance(psn, (*link)->span.psn) ? NULL : link;
+}
+
+static bool add_packet(struct skiff_transport *transport, struct skiff_stash *stash,
+		       struct skiff_span *span, u32 index)
+{
+	u32 mtu = 1U << transport->mtu_shift, length = min(span->length - index * mtu, mtu);
+	struct skiff_early **link = place_for(stash, span->psn + index), *early;
+
+	if (!link) {
+		skiff_cursor_skip(&span->payload, length);
+		return true;
+	}
+	early = skiff_host_borrow(transport, size_of(length));
+	if (!early)
+		return false;
+
+	early->span = *span;
+	early->span.flags = skiff_span_packet_flags(span, index);
+	early->span.psn += index;
+	early->span.packets = 1;
+	early->span.length = length;
+	skiff_cursor_read(&span->payload, early->payload, length);
+	skiff_cursor_init(&early->span.payload, early->payload, length);
+
+	early->next = *link;
+	*link = early;
+	if (!early->next)
+		stash->last = early;
+	return true;
+}
+
+/* Uses up a span that lies past @awaited_psn, and returns whether all of it was kept. */
+bool skiff_stash_add(struct skiff_transport *transport, struct skiff_stash *stash, u32 awaited_psn,
+		     struct skiff_span *span)
+{
+	u32 distance = skiff_psn_distance(span->psn, awaited_psn);
+
+	if (!skiff_span_fits_mtu(transport, span))
+		return false;
+	for (u32 index = 0; index < span->packets; index++)
+		if (distance + index >= skiff_full_window(transport) ||
+		    !add_packet(transport, stash, span, index))
+			return false;
+	return true;
+}
+
+void skiff_stash_drop_first(struct skiff_transport *transport, struct skiff_stash *stash)
+{
+	struct skiff_early *early = stash->first;
+
+	stash->first = early->next;
+	skiff_host_give_back(transport, early, size_of(early->span.length));
+}
+
+void skiff_stash_clear(struct skiff_transport *transport, struct skiff_stash *stash)
+{
+	while (stash->first)
+		skiff_stash_drop_first(transport, stash);
+}
+
+/* Whether to stop waiting for what is missing: much has overtaken it, or no more may follow. */
+bool skiff_stash_shows_loss(const struct skiff_stash *stash)
+{
+	u32 count = 0;
+
+	for (const struct skiff_early *early = stash->first; early; early = early->next) {
+		u8 ends = skiff_op_is_response(early->span.op) ? SKIFF_LAST : SKIFF_ACK_REQUEST;
+
+		if (++count == OVERTAKEN_BY || (early->span.flags & ends))
+			return true;
+	}
+	return false;
+}
