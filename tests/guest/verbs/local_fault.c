@@ -157,6 +157,7 @@ static void behind_waiting_request(void)
 	expect_send(end, sends[1].wr.wr_id, IBV_WC_LOC_PROT_ERR);
 }
 
+/* No receive is posted: it could meet a retry that left while the MR was still there. */
 static void deregistered_while_waiting(void)
 {
 	struct end *end = pair(IBV_QPT_RC);
@@ -165,7 +166,6 @@ static void deregistered_while_waiting(void)
 	post(end, &send, 1);
 	linger();
 	release(send.local.buffer->mr);
-	prepare(end, &send, 1);
 	expect_send(end, send.wr.wr_id, IBV_WC_LOC_PROT_ERR);
 	expect_state(end, IBV_QPS_ERR);
 }
