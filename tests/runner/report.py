@@ -5,8 +5,10 @@ import re
 import sys
 import threading
 import time
+from itertools import groupby
 
 TIMED_OUT = (124, 137)  # what timeout(1) returns after SIGTERM, and after SIGKILL
+MAX_DETAILS = 12
 
 
 class Outcome:
@@ -28,6 +30,17 @@ class Outcome:
             self.skipped += 1
         elif re.match(r"ok( |$)", line):
             self.passed += 1
+
+    def explained_failures(self) -> list[str]:
+        """Each failure with the detail lines next to it, which may come before or after."""
+        lines = []
+        for is_result, group in groupby(self.lines, lambda line: bool(re.match(r"ok( |$)", line))):
+            stretch = [] if is_result else list(group)
+            if any(line in self.failures for line in stretch):
+                details = [line for line in stretch if line not in self.failures]
+                lines += [f"{self.title}: {line}" for line in stretch if line in self.failures]
+                lines += [f"    {line}" for line in details[-MAX_DETAILS:]]
+        return lines
 
     def fail(self, why: str) -> None:
         self.add_line(f"not ok - {why}")
@@ -60,10 +73,10 @@ class Report:
 
     def summarise(self) -> bool:
         """Returns whether the run is a success."""
-        failures = [f"{o.title}: {line}" for o in self.outcomes for line in o.failures]
+        failures = sum(len(outcome.failures) for outcome in self.outcomes)
         passed = sum(outcome.passed for outcome in self.outcomes)
-        print("", *failures, sep="\n")
+        print("", *(line for o in self.outcomes for line in o.explained_failures()), sep="\n")
         if skipped := sum(outcome.skipped for outcome in self.outcomes):
             print(f"{skipped} skipped")
-        print(f"{passed} passed, {len(failures)} failed")
+        print(f"{passed} passed, {failures} failed")
         return passed > 0 and not failures
