@@ -173,6 +173,36 @@ def fairness(machine: Machine) -> None:
                          for detail in ("median", "p99", "worst"))] for link in CARRIERS])
 
 
+def loss(machine: Machine) -> None:
+    """goodput under loss and reordering, beside rxe and siw"""
+    wires = {f"loss:{percent}": f"{percent}% loss" for percent in (0, 0.1, 1, 5)}
+    wires["reorder:1"] = "1% reordered, 1% duplicated"
+    results = machine.run([Step(driver, WIRE, list(wires), tool="goodput")
+                           for driver in drivers(machine)], cost=True)
+    heading("Goodput on a bad wire")
+    paragraph("""MB/s of 64 KiB WRITEs, 16 in flight, with ACK timeout 14. Each way, trains are cut
+        into packets and netem delays those by 100 µs and mistreats them. In a guest a second is
+        10⁹ instructions. netem is not seeded, so the figures vary between runs.""")
+    rows: list[list[Cell]] = []
+    for label, name in wires.items():
+        ours, *theirs = (results.median(driver, WIRE, label) for driver in drivers(machine))
+        rows.append([name, *compared(ours, theirs, less_is_better=False)])
+    table(comparison_header(machine, "Wire"), rows)
+
+
+def sharing(machine: Machine) -> None:
+    """eight senders into one rate-limited link"""
+    rates = (100, 400)
+    results = machine.run([Step(SUBJECT, WIRE, [f"shared:{rate}" for rate in rates],
+                                tool="goodput")], cost=True)
+    heading("Eight senders on one link")
+    paragraph("""Eight connections stream WRITEs into a tbf queue of 256 KiB. Headers take 5% of the
+        link. The smallest share is the slowest sender's goodput over the mean.""")
+    table(["Link", "Goodput, % of the link", "Smallest share"],
+          [[f"{rate} Mbit/s", 100 * 8 * results.median(SUBJECT, WIRE, f"shared:{rate}") / rate,
+            results.median(SUBJECT, WIRE, f"shared:{rate}/least")] for rate in rates])
+
+
 def kicks(machine: Machine) -> None:
     """system calls per operation, with and without an engine thread"""
     labels, engines = ["send:8", "write:8", "write:65536"], ("none", "1")
@@ -196,6 +226,7 @@ def crc(machine: Machine) -> None:
 
 
 Section = Callable[[Machine], None]
-ALL: list[Section] = [cost, sizes, perftest, memory, scale, parallel, fairness, kicks, crc]
+ALL: list[Section] = [cost, sizes, perftest, memory, scale, parallel, fairness, loss, sharing,
+                      kicks, crc]
 # These two need a machine with nothing else on it, and with one CPU.
 GUEST_ONLY: list[Section] = [memory, fairness]

@@ -41,6 +41,7 @@ static const struct measurement {
 	{ "one-pair", measure_parallel, { .threads = 1 } },
 	{ "two-pairs", measure_parallel, { .threads = 2 } },
 	{ "fairness", measure_fairness, {} },
+	{ "goodput", measure_goodput, {} },
 	{},
 };
 

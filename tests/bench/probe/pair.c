@@ -71,6 +71,7 @@ void pair_connect(struct pair *pair, const struct job *job)
 	};
 	struct rdma_cm_id *listener = create_id(), *caller = create_id();
 	struct sockaddr_in from = job->from, to = job->to;
+	uint8_t ack_timeout = job->ack_timeout;
 
 	must(rdma_bind_addr(listener, (struct sockaddr *)&to), "bind");
 	must(rdma_listen(listener, 1), "listen");
@@ -82,6 +83,11 @@ void pair_connect(struct pair *pair, const struct job *job)
 	await_event(caller, RDMA_CM_EVENT_ADDR_RESOLVED);
 	must(rdma_resolve_route(caller, RESOLVE_MILLISECONDS), "resolve the route");
 	await_event(caller, RDMA_CM_EVENT_ROUTE_RESOLVED);
+
+	if (ack_timeout)
+		must(rdma_set_option(caller, RDMA_OPTION_ID, RDMA_OPTION_ID_ACK_TIMEOUT,
+				     &ack_timeout, sizeof(ack_timeout)),
+		     "set the timeout");
 
 	*pair = (struct pair){ .near.id = caller, .style = job->style };
 	create_queues(&pair->near, job->style);

@@ -25,6 +25,7 @@ struct job {
 	enum ibv_wr_opcode opcode;
 	enum style style;
 	int threads;
+	uint8_t ack_timeout; /* 0 for rdma_cm's own */
 };
 
 struct end {
@@ -74,5 +75,6 @@ void measure_scale(const struct job *job);
 void measure_memory(const struct job *job);
 void measure_parallel(const struct job *job);
 void measure_fairness(const struct job *job);
+void measure_goodput(const struct job *job);
 
 #endif

@@ -1,0 +1,163 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+/* Checked traffic for a network that loss.test has made bad. Either end may be rxe. */
+#include <time.h>
+
+#include "support.h"
+
+#define MIXED_DEPTH 16
+#define MIXED_ROUNDS 6
+#define CROWD 64
+#define PIECES 4
+#define FLOOD_MESSAGES 512
+#define FLOOD_BYTES (4 * KIB)
+#define FULL_WINDOW 256
+
+/* Every kind of request in one queue, so that each kind of gap meets each kind of neighbour. */
+static void mixed(void)
+{
+	static const enum ibv_wr_opcode opcodes[] = {
+		IBV_WR_SEND,	  IBV_WR_RDMA_WRITE,	      IBV_WR_ATOMIC_FETCH_AND_ADD,
+		IBV_WR_RDMA_READ, IBV_WR_RDMA_WRITE_WITH_IMM,
+	};
+	static const size_t sizes[] = { 8, 70 * KIB + 1, 3000, 20 * KIB };
+	struct end *end = pair(IBV_QPT_RC);
+	struct request chain[MIXED_DEPTH];
+
+	for (int round = 0; round < MIXED_ROUNDS; round++) {
+		step("round %d", round);
+		for (int i = 0; i < MIXED_DEPTH; i++)
+			chain[i] = sized(end, opcodes[(round + i) % COUNT_OF(opcodes)],
+					 sizes[i % COUNT_OF(sizes)]);
+		run(end, chain, MIXED_DEPTH);
+	}
+}
+
+/* rxe as a requester waits out its timeout for most losses, so it gets a short one. */
+static void stream(enum ibv_wr_opcode opcode)
+{
+	struct setup setup = defaults(IBV_QPT_RC);
+	struct request *requests;
+	struct end *end;
+
+	setup.timeout = 16;
+	end = pair_with(setup);
+	requests = many(end, opcode, 64 * KIB, MIXED_DEPTH);
+	repeat(end, requests, MIXED_DEPTH);
+}
+
+/* With no retry to spend, a loss that waited for the timeout would end the connection. */
+static void spends_no_retry(void)
+{
+	int64_t resent = counter(&near, "completer_retry_err");
+	struct setup setup = defaults(IBV_QPT_RC);
+	struct request *requests;
+	struct end *end;
+
+	setup.timeout = 24;
+	setup.retry_count = 0;
+	end = pair_with(setup);
+	requests = many(end, IBV_WR_SEND, 16 * KIB, MIXED_DEPTH);
+	while (counter(&near, "completer_retry_err") < resent + 10)
+		repeat(end, requests, MIXED_DEPTH);
+}
+
+/* Each starts at its full window, so together they overrun a small queue many times over. */
+static void crowd(void)
+{
+	int64_t sent = counter(&near, "sent_pkts") + counter(&near, "send_err");
+	int64_t cuts = counter(&near, "window_cuts");
+	struct slice source = memory(&near, MIB + CROWD);
+	int64_t needed = CROWD * MIB / mtu_bytes(largest_mtu());
+	struct ibv_sge sges[CROWD][PIECES];
+	struct request writes[CROWD];
+	struct end *ends[CROWD];
+
+	for (int i = 0; i < CROWD; i++) {
+		ends[i] = pair(IBV_QPT_RC);
+		writes[i] = request(ends[i], IBV_WR_RDMA_WRITE, part(source, i, MIB),
+				    memory(&far, MIB));
+		for (int j = 0; j < PIECES; j++)
+			sges[i][j] = sge_of(part(writes[i].local, j * MIB / PIECES, MIB / PIECES));
+		writes[i].wr.sg_list = sges[i];
+		writes[i].wr.num_sge = PIECES;
+	}
+	for (int i = 0; i < CROWD; i++)
+		post(ends[i], &writes[i], 1);
+	for (int i = 0; i < CROWD; i++)
+		finish(ends[i], &writes[i], 1);
+
+	CHECK(counter(&near, "window_cuts") - cuts >= CROWD / 2);
+	CHECK_RANGE(counter(&near, "sent_pkts") + counter(&near, "send_err") - sent, needed,
+		    2 * needed);
+}
+
+static double seconds(void)
+{
+	struct timespec time;
+
+	clock_gettime(CLOCK_MONOTONIC, &time);
+	return time.tv_sec + time.tv_nsec * 1e-9;
+}
+
+/* Probes come first, and must not bring the end nearer. */
+static void dead_link(void)
+{
+	int64_t timeouts = counter(&near, "ack_timeouts");
+	struct setup setup = defaults(IBV_QPT_RC);
+	struct request write;
+	struct end *end;
+	double start;
+
+	setup.timeout = 15;
+	setup.retry_count = 3;
+	end = pair_with(setup);
+	write = sized(end, IBV_WR_RDMA_WRITE, 8);
+	start = seconds();
+	post(end, &write, 1);
+	expect_send(end, write.wr.wr_id, IBV_WC_RETRY_EXC_ERR);
+	CHECK(seconds() - start >= (setup.retry_count + 1) * 4096e-9 * (1 << setup.timeout));
+	CHECK_EQUAL(counter(&near, "ack_timeouts") - timeouts, setup.retry_count);
+}
+
+/* Returns the packets that it took, but for the one that each RNR NAK turned back. */
+static int64_t flood(int depth)
+{
+	int64_t before = counter(&near, "sent_pkts") - counter(&near, "rcvd_rnr_err");
+	struct setup setup = defaults(IBV_QPT_RC);
+	struct request *sends;
+	struct end *end;
+
+	setup.cap = (struct ibv_qp_cap){ depth, 2, 1, 1, 0 };
+	setup.rnr_timer = 1;
+	end = pair_with(setup);
+	sends = many(end, IBV_WR_SEND, FLOOD_BYTES, depth);
+	for (int done = 0; done < FLOOD_MESSAGES; done += depth) {
+		post(end, sends, depth);
+		for (int i = 0; i < depth; i += 2) {
+			prepare(end, sends + i, 2);
+			finish(end, sends + i, 2);
+		}
+	}
+	return counter(&near, "sent_pkts") - counter(&near, "rcvd_rnr_err") - before;
+}
+
+/* However much is offered to two receives, the work for each message stays the same. */
+static void rnr_levels_off(void)
+{
+	int64_t needed = FLOOD_MESSAGES * FLOOD_BYTES / mtu_bytes(largest_mtu());
+	int64_t naks = counter(&far, "send_rnr_err");
+
+	for (int depth = 4; depth <= FLOOD_MESSAGES; depth *= 8) {
+		step("%d SENDs at a time", depth);
+		CHECK_RANGE(flood(depth), needed, 4 * needed + FULL_WINDOW);
+	}
+	CHECK(counter(&far, "send_rnr_err") > naks);
+}
+
+static const struct test_case cases[] = {
+	CASE(mixed, CLASSIC),		EACH(stream, PLAIN_COPIES, CLASSIC),
+	CASE(spends_no_retry, CLASSIC), CASE(crowd, CLASSIC),
+	CASE(dead_link, CLASSIC),	CASE(rnr_levels_off, CLASSIC),
+};
+
+TOPIC(loss, cases)
