@@ -20,6 +20,7 @@ struct skiff_nic {
 
 	/* Settings, each read once without a lock. */
 	bool direct;
+	bool ecn;
 	enum skiff_trains trains;
 
 	struct hlist_head addresses; /* changed under the address lock, read in a hold */

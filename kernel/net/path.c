@@ -142,7 +142,7 @@ unsigned int skiff_write_ip_header(void *header, const struct skiff_path *path, 
 		*ipv4 = (struct iphdr){
 			.version = 4,
 			.ihl = sizeof(*ipv4) / 4,
-			.tos = path->traffic_class,
+			.tos = path->traffic_class | path->ecn,
 			.tot_len = htons(sizeof(*ipv4) + udp_length),
 			.id = htons(id),
 			.frag_off = htons(IP_DF),
@@ -154,7 +154,7 @@ unsigned int skiff_write_ip_header(void *header, const struct skiff_path *path, 
 		return sizeof(*ipv4);
 	}
 
-	ip6_flow_hdr(ipv6, path->traffic_class, htonl(path->flow_label));
+	ip6_flow_hdr(ipv6, path->traffic_class | path->ecn, htonl(path->flow_label));
 	ipv6->payload_len = htons(udp_length);
 	ipv6->nexthdr = IPPROTO_UDP;
 	ipv6->hop_limit = path->hop_limit;

@@ -14,6 +14,7 @@ struct skiff_path {
 	int ifindex;
 	u32 flow_label;
 	u8 traffic_class;
+	u8 ecn; /* joins the traffic class on the wire */
 	u8 hop_limit;
 };
 

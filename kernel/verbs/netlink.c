@@ -127,6 +127,7 @@ static int put_settings(struct sk_buff *skb, struct skiff_device *dev)
 	skiff_settings_get(dev, &settings, cpus);
 	if (nla_put_u8(skb, SKIFF_ATTR_DIRECT, settings.direct) ||
 	    nla_put_u32(skb, SKIFF_ATTR_TRAINS, settings.trains) ||
+	    nla_put_u8(skb, SKIFF_ATTR_ECN, settings.ecn) ||
 	    nla_put_u32(skb, SKIFF_ATTR_GROUP, settings.group) ||
 	    nla_put_u32(skb, SKIFF_ATTR_IDLE_US, settings.idle_us) || put_cpus(skb, cpus))
 		err = -EMSGSIZE;
@@ -241,6 +242,7 @@ static unsigned int named_settings(struct nlattr **attrs)
 	return (attrs[SKIFF_ATTR_DIRECT] ? SKIFF_SET_DIRECT : 0) |
 	       (attrs[SKIFF_ATTR_TRAINS] ? SKIFF_SET_TRAINS : 0) |
 	       (attrs[SKIFF_ATTR_IDLE_US] ? SKIFF_SET_IDLE : 0) |
+	       (attrs[SKIFF_ATTR_ECN] ? SKIFF_SET_ECN : 0) |
 	       (attrs[SKIFF_ATTR_GROUP] ? SKIFF_SET_GROUP : 0) |
 	       (attrs[SKIFF_ATTR_CPUS] ? SKIFF_SET_CPUS : 0);
 }
@@ -317,11 +319,16 @@ static int parse_settings(struct genl_info *info, struct skiff_settings *setting
 {
 	struct nlattr **attrs = info->attrs;
 	u32 direct = attrs[SKIFF_ATTR_DIRECT] ? nla_get_u8(attrs[SKIFF_ATTR_DIRECT]) : 0;
+	u32 ecn = attrs[SKIFF_ATTR_ECN] ? nla_get_u8(attrs[SKIFF_ATTR_ECN]) : 0;
 	u32 trains = attrs[SKIFF_ATTR_TRAINS] ? nla_get_u32(attrs[SKIFF_ATTR_TRAINS]) : 0;
 	u32 idle = attrs[SKIFF_ATTR_IDLE_US] ? nla_get_u32(attrs[SKIFF_ATTR_IDLE_US]) : 0;
 
 	if (direct > 1) {
 		explain(info, SKIFF_ATTR_DIRECT, "direct is neither 0 nor 1", direct);
+		return -ERANGE;
+	}
+	if (ecn > 1) {
+		explain(info, SKIFF_ATTR_ECN, "ecn is neither 0 nor 1", ecn);
 		return -ERANGE;
 	}
 	if (trains > SKIFF_TRAINS_SOFTWARE) {
@@ -333,7 +340,12 @@ static int parse_settings(struct genl_info *info, struct skiff_settings *setting
 			"idle is above " __stringify(SKIFF_IDLE_MAX_US) " us", idle);
 		return -ERANGE;
 	}
-	*settings = (struct skiff_settings){ .direct = direct, .trains = trains, .idle_us = idle };
+	*settings = (struct skiff_settings){
+		.direct = direct,
+		.ecn = ecn,
+		.trains = trains,
+		.idle_us = idle,
+	};
 	if (attrs[SKIFF_ATTR_GROUP])
 		settings->group = nla_get_u32(attrs[SKIFF_ATTR_GROUP]);
 	return attrs[SKIFF_ATTR_CPUS] ? parse_cpus(info, cpus) : 0;
@@ -387,6 +399,7 @@ static const struct nla_policy set_policy[] = {
 	[SKIFF_ATTR_IDLE_US] = { .type = NLA_U32 },
 	[SKIFF_ATTR_CPUS] = { .type = NLA_BINARY },
 	[SKIFF_ATTR_GROUP] = { .type = NLA_U32 },
+	[SKIFF_ATTR_ECN] = { .type = NLA_U8 },
 };
 
 static const struct genl_ops operations[] = {

@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 /* A queue pair's states and attributes. */
 
+#include <net/inet_ecn.h>
+
 #include "verbs/verbs.h"
 
 #define MAX_TIMER_CODE 31
@@ -85,6 +87,10 @@ static void set_path(struct skiff_qp *qp, const struct change *change)
 		rdma_get_udp_sport(change->path.flow_label, qp->ib.qp_num, qp->transport.dest_qpn);
 
 	qp->path = change->path;
+	/* Only a reliable QP slows down when it is told to. */
+	if (qp->transport.service == SKIFF_RC && READ_ONCE(skiff_qp_device(qp)->nic.ecn) &&
+	    INET_ECN_is_not_ect(qp->path.traffic_class))
+		qp->path.ecn = INET_ECN_ECT_0;
 	qp->sgid_index = rdma_ah_read_grh(attr)->sgid_index;
 	qp->sl = rdma_ah_get_sl(attr);
 	skiff_route_forget(&qp->request_route);

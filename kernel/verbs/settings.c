@@ -9,6 +9,7 @@ void skiff_settings_get(struct skiff_device *device, struct skiff_settings *sett
 {
 	mutex_lock(&device->lock);
 	settings->direct = device->nic.direct;
+	settings->ecn = device->nic.ecn;
 	settings->trains = device->nic.trains;
 	settings->idle_us = device->idle_us;
 	cpumask_copy(cpus, device->cpus);
@@ -30,6 +31,8 @@ int skiff_settings_set(struct skiff_device *device, unsigned int which,
 		which = 0;
 	if (which & SKIFF_SET_DIRECT)
 		WRITE_ONCE(device->nic.direct, settings->direct);
+	if (which & SKIFF_SET_ECN)
+		WRITE_ONCE(device->nic.ecn, settings->ecn);
 	if (which & SKIFF_SET_TRAINS)
 		WRITE_ONCE(device->nic.trains, settings->trains);
 	if (which & SKIFF_SET_IDLE)

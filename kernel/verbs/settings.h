@@ -8,6 +8,7 @@
 /* A copy, which nobody shares. */
 struct skiff_settings {
 	bool direct;
+	bool ecn;
 	enum skiff_trains trains;
 	u32 idle_us;
 	u32 group;
@@ -19,6 +20,7 @@ enum {
 	SKIFF_SET_IDLE = 1 << 2,
 	SKIFF_SET_CPUS = 1 << 3,
 	SKIFF_SET_GROUP = 1 << 4,
+	SKIFF_SET_ECN = 1 << 5,
 };
 
 /* The first registered device at or after @index. Release it with ib_device_put(). */

@@ -14,6 +14,7 @@ static const char usage[] =
 	"  direct on|off           reach local peers by one copy, without packets\n"
 	"  group NUMBER|none       reach the same group in other namespaces that way too\n"
 	"  trains on|off|software  send packets in trains, singly, or segmented in software\n"
+	"  ecn on|off              let switches mark new RC connections, and not drop\n"
 	"  cpus LIST|none          CPUs on which engine threads poll, such as 2,4-7\n"
 	"  idle DURATION           how long they poll before they sleep, such as 500us\n"
 	"\n"

@@ -9,7 +9,7 @@ static const struct setting *find_setting(const char *key)
 	for (const struct setting *setting = settings; setting->key; setting++)
 		if (!strcasecmp(key, setting->key))
 			return setting;
-	fail(EXIT_USAGE, "unknown setting '%s'; use direct, group, trains, cpus or idle", key);
+	fail(EXIT_USAGE, "unknown setting '%s'; use direct, group, trains, ecn, cpus or idle", key);
 }
 
 static void add_pair(struct nl_msg *request, const char *key, const char *value)

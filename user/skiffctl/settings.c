@@ -45,17 +45,27 @@ static bool take_number(const char **text, uint64_t *number)
 	return true;
 }
 
-static const char *parse_direct(struct nl_msg *request, const char *text)
+static const char *parse_switch(struct nl_msg *request, int attribute, const char *text)
 {
-	uint8_t direct = is_on(text);
+	uint8_t on = is_on(text);
 
-	if (!direct && !is_off(text))
+	if (!on && !is_off(text))
 		return "use on or off";
-	put_attribute(request, SKIFF_ATTR_DIRECT, &direct, sizeof(direct));
+	put_attribute(request, attribute, &on, sizeof(on));
 	return NULL;
 }
 
-static void print_direct(const struct nlattr *value, bool json)
+static const char *parse_direct(struct nl_msg *request, const char *text)
+{
+	return parse_switch(request, SKIFF_ATTR_DIRECT, text);
+}
+
+static const char *parse_ecn(struct nl_msg *request, const char *text)
+{
+	return parse_switch(request, SKIFF_ATTR_ECN, text);
+}
+
+static void print_switch(const struct nlattr *value, bool json)
 {
 	if (json)
 		fputs(nla_get_u8(value) ? "true" : "false", stdout);
@@ -248,9 +258,10 @@ static void print_idle(const struct nlattr *value, bool json)
 }
 
 const struct setting settings[] = {
-	{ "direct", "direct", SKIFF_ATTR_DIRECT, parse_direct, print_direct },
+	{ "direct", "direct", SKIFF_ATTR_DIRECT, parse_direct, print_switch },
 	{ "group", "group", SKIFF_ATTR_GROUP, parse_group, print_group },
 	{ "trains", "trains", SKIFF_ATTR_TRAINS, parse_trains, print_trains },
+	{ "ecn", "ecn", SKIFF_ATTR_ECN, parse_ecn, print_switch },
 	{ "cpus", "cpus", SKIFF_ATTR_CPUS, parse_cpus, print_cpus },
 	{ "idle", "idle_us", SKIFF_ATTR_IDLE_US, parse_idle, print_idle },
 	{},

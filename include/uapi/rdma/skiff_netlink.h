@@ -47,6 +47,7 @@ enum skiff_attribute {
 	SKIFF_ATTR_CPUS,
 	SKIFF_ATTR_COUNTER, /* nest of enum skiff_counter_attribute, repeated */
 	SKIFF_ATTR_GROUP, /* u32: 0 for none */
+	SKIFF_ATTR_ECN, /* u8: 0 or 1 */
 
 	__SKIFF_ATTR_COUNT,
 	SKIFF_ATTR_MAX = __SKIFF_ATTR_COUNT - 1
