@@ -1,13 +1,13 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 /*
  * A connection starts at its full window, as a NIC starts at line rate. The window shrinks by a
- * factor at a loss or a CNP, and grows by a step in each round trip.
+ * factor at a loss or a CNP, and grows by two packets in each round trip.
  */
 
 #include "transport/congestion.h"
 
 #define MIN_WINDOW 2
-#define WINDOW_STEP 1
+#define PACKETS_GAINED_PER_TRIP 2
 
 #define MAX_ROUND_TRIP_NS (1U << 29)
 #define FIRST_PATIENCE_NS 4000000
@@ -23,6 +23,7 @@ void skiff_congestion_start(struct skiff_transport *transport)
 	transport->requester.window = skiff_full_window(transport);
 	recovery->congestion = (struct skiff_congestion){ .window = skiff_full_window(transport) };
 	recovery->round_trip = (struct skiff_round_trip){
+		.timed_psn = transport->requester.high_psn - SKIFF_TIMING_SPACING,
 		.high_psn = transport->requester.high_psn,
 	};
 }
@@ -78,13 +79,11 @@ void skiff_congestion_grow(struct skiff_transport *transport, u32 packets)
 	if (congestion->just_cut)
 		return;
 
-	congestion->growth += min_t(u32, packets, congestion->window);
-	if (congestion->growth >= congestion->window) {
-		congestion->growth -= congestion->window;
-		congestion->window =
-			min_t(u32, congestion->window + WINDOW_STEP, skiff_full_window(transport));
-		requester->window = congestion->window;
-	}
+	congestion->growth += PACKETS_GAINED_PER_TRIP * min_t(u32, packets, congestion->window);
+	congestion->window = min_t(u32, congestion->window + congestion->growth / requester->window,
+				   skiff_full_window(transport));
+	congestion->growth %= requester->window;
+	requester->window = congestion->window;
 }
 
 static void shrink_to(struct skiff_transport *transport, u32 window)

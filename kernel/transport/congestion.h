@@ -5,6 +5,9 @@
 
 #include "transport/requester.h"
 
+/* Reading the clock for each small message would add 1% to its cost. */
+#define SKIFF_TIMING_SPACING 8
+
 void skiff_congestion_start(struct skiff_transport *transport);
 void skiff_congestion_measure(struct skiff_transport *transport);
 void skiff_congestion_grow(struct skiff_transport *transport, u32 packets);
@@ -28,7 +31,9 @@ static inline void skiff_congestion_sent(struct skiff_transport *transport, u64 
 	const struct skiff_requester *requester = &transport->requester;
 
 	if (!requester->timing && trip->high_psn != requester->high_psn &&
-	    requester->next_psn == requester->high_psn)
+	    requester->next_psn == requester->high_psn &&
+	    (requester->high_psn - trip->timed_psn >= SKIFF_TIMING_SPACING ||
+	     transport->recovery->repair.probes))
 		skiff_congestion_time(transport, requester->high_psn, now);
 	trip->high_psn = requester->high_psn;
 }

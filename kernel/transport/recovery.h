@@ -20,7 +20,7 @@ struct skiff_congestion {
 	bool just_cut; /* not all before cut_psn has been acknowledged */
 	u16 before_cut;
 	u16 window;
-	u16 growth; /* acknowledged since the window last grew */
+	u16 growth; /* each window's worth of it is one more packet */
 };
 
 enum skiff_repair_state {

@@ -15,6 +15,7 @@ QPN = 0x4242
 FIRST_PSN = 0xfffffe  # so that most exchanges wrap
 BUFFER_SIZE = 16384
 
+CONGESTION_EXPERIENCED = 3
 CLONE_NEWNET = 0x40000000
 IP_MTU_DISCOVER, IP_PMTUDISC_DO = 10, 2
 UDP_NO_CHECK6_RX, UDP_SEGMENT = 102, 103
@@ -95,14 +96,22 @@ class Peer(contextlib.ExitStack):
         with open_socket(address) as stranger:
             stranger.sendto(self.seal(packet, source=address), (self.target.address, roce.PORT))
 
+    def mark_congestion(self):
+        """From now on, packets look as if a switch had marked them."""
+        option = ((socket.IPPROTO_IP, socket.IP_TOS) if self.family == 4 else
+                  (socket.IPPROTO_IPV6, socket.IPV6_TCLASS))
+        self.socket.setsockopt(*option, CONGESTION_EXPERIENCED)
+
     def receive(self):
         packet = roce.parse(self.socket.recv(65536))
         expect("the destination QP", packet.qpn, QPN)
         return packet
 
-    def expect(self, opcode, step):
-        """Return the body of the next packet, which must be this one."""
+    def expect(self, opcode, step, probes_of=None):
+        """Return the body of the next packet, which must be this one but for probes."""
         packet = self.receive()
+        while probes_of is not None and packet.psn == psn(probes_of):
+            packet = self.receive()
         expect("the next opcode and PSN", (packet.opcode, packet.psn), (opcode, psn(step)))
         return packet.body
 

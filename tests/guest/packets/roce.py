@@ -22,6 +22,8 @@ Op = enum.IntEnum("Op", """
     READ_REQUEST READ_FIRST READ_MIDDLE READ_LAST READ_ONLY
     ACK ATOMIC_ACK COMPARE_SWAP FETCH_ADD""", start=0)
 UD = 0x60
+CNP = 0x81
+BECN = 0x40 << 24  # beside the QP's number
 
 
 class Packet(NamedTuple):

@@ -4,18 +4,20 @@ import os
 import random
 import struct
 import sys
+import time
 
 import pyverbs.enums as verbs
 
 import roce
 from endpoint import BLANK, MTU
-from peer import Peer, psn
+from peer import QPN, Peer, psn
 from roce import Op
 from tap import check, expect
 
 DATA = random.Random(1).randbytes(8 * MTU)
 WORD = DATA[:8]
 REMOTE = (0x10000, 0x77)  # an address and a key of the peer's
+EARLY_LIFETIME = 0.1
 
 CASES = []
 
@@ -131,14 +133,38 @@ def wrong_source(peer):
 
 # Gaps and duplicates
 
+def word_write(peer, step, **fields):
+    return peer.write_only(step, 8 * step, DATA[8 * step:8 * step + 8], **fields)
+
+
 @case("a PSN gap gets one sequence NAK, and a later gap another")
 def gap(peer):
-    peer.send(*(peer.write_only(step, 0, WORD) for step in (1, 2, 3)))
+    peer.send(*(word_write(peer, step) for step in (1, 2, 3)))
     peer.expect_nak(0, roce.NAK_SEQUENCE)
-    peer.expect_silence(0)
-    peer.send(peer.write_only(9, 0, WORD))
-    peer.expect_nak(1, roce.NAK_SEQUENCE)
     peer.expect_memory()
+    peer.send(*(word_write(peer, step) for step in range(4)))
+    peer.expect_ack(3)
+    peer.send(word_write(peer, 9))
+    peer.expect_nak(4, roce.NAK_SEQUENCE)
+    peer.expect_memory(DATA[:32])
+
+
+@case("early packets are executed when their turn comes", families=(4, 6))
+def early_packets(peer):
+    peer.send_train(peer.seal_train([word_write(peer, step) for step in (3, 1, 4, 1, 2, 0)]))
+    peer.expect_ack(4)
+    peer.expect_memory(DATA[:40])
+
+
+@case("an early packet is not kept for long")
+def early_packet_expires(peer):
+    peer.send(word_write(peer, 1))
+    peer.expect_nak(0, roce.NAK_SEQUENCE)
+    time.sleep(20 * EARLY_LIFETIME)
+    peer.send(word_write(peer, 0))
+    peer.expect_ack(0)
+    peer.expect_silence(1)
+    peer.expect_memory(DATA[:8])
 
 
 @case("a duplicate WRITE is acknowledged and not placed again")
@@ -251,9 +277,9 @@ def good_response(peer):
     peer.expect_memory(WORD)
 
 
-@case("a READ resumed after a loss takes a response that starts afresh", Op.READ_FIRST, timeout=18)
+@case("a READ resumed after a loss takes a response that starts afresh", Op.READ_FIRST)
 @case("a READ resumed after a loss takes a response that carries on, as rxe's does",
-      Op.READ_MIDDLE, timeout=18)
+      Op.READ_MIDDLE)
 def resumed_read(peer, opcode):
     def response(opcode, step):
         header = b"" if opcode == Op.READ_MIDDLE else roce.aeth()
@@ -263,7 +289,7 @@ def resumed_read(peer, opcode):
     peer.expect(Op.READ_REQUEST, 0)
     peer.send(response(Op.READ_FIRST, 0), response(Op.READ_LAST, 2))
     address, key = REMOTE
-    expect("the RETH", peer.expect(Op.READ_REQUEST, 1), roce.reth(address + MTU, key, 2 * MTU))
+    expect("the RETH", peer.expect(Op.READ_REQUEST, 1), roce.reth(address + MTU, key, MTU))
     peer.send(response(opcode, 1), response(Op.READ_LAST, 2))
     peer.target.completion()
     peer.expect_memory(DATA[:3 * MTU])
@@ -309,9 +335,30 @@ def resend_after_nak(peer):
     expect("the middle payload", peer.expect(Op.SEND_MIDDLE, 1), piece(1))
     # After a loss, the rest waits until the first packet has been acknowledged.
     peer.send(peer.packet(Op.ACK, 1, roce.aeth(), ack=False))
-    expect("the last payload", peer.expect(Op.SEND_LAST, 2), piece(2))
+    expect("the last payload", peer.expect(Op.SEND_LAST, 2, probes_of=1), piece(2))
     peer.send(peer.packet(Op.ACK, 2, roce.aeth(), ack=False))
     peer.target.completion()
+
+
+# Congestion
+
+@case("a marked packet is answered with a CNP", families=(4, 6))
+def marked_packet(peer):
+    peer.mark_congestion()
+    with peer.counting("sent_cnps"):
+        peer.send(word_write(peer, 0))
+        header = struct.pack("!BBHII", roce.CNP, 0x40, 0xffff, roce.BECN | QPN, 0)
+        expect("the CNP", peer.socket.recv(99)[:-roce.ICRC_SIZE], header + bytes(16))
+        peer.expect_ack(0)
+    peer.expect_memory(WORD)
+
+
+@case("CNPs cut the window once, and are not answered")
+def congestion_notices(peer):
+    notice = roce.build(roce.CNP, roce.BECN | peer.target.qp.qp_num, 0, bytes(16), ack=False)
+    with peer.counting("rcvd_cnps", 3), peer.counting("window_cuts"), peer.counting("sent_cnps", 0):
+        peer.mark_congestion()
+        peer.send(notice, notice, notice)
 
 
 # Trains
@@ -330,8 +377,7 @@ def expect_long_send(peer):
 
 
 def small_writes(peer):
-    return [peer.write_only(step, 8 * step, DATA[8 * step:8 * step + 8], ack=step == 15)
-            for step in range(16)]
+    return [word_write(peer, step, ack=step == 15) for step in range(16)]
 
 
 @case("a train that holds one SEND is received", families=(4, 6))
@@ -371,8 +417,10 @@ def train_with_wrong_field(peer, cause, fields):
     with peer.counting(cause):
         peer.send_train(peer.seal_train(packets))
         peer.expect_nak(5, roce.NAK_SEQUENCE)
-    peer.expect_silence(5)
     peer.expect_memory(DATA[:40])
+    peer.send_train(peer.seal_train(small_writes(peer)[5:]))
+    peer.expect_ack(15)
+    peer.expect_memory(DATA[:128])
 
 
 @case("a train's runt of a last packet is dropped")
