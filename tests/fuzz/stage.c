@@ -1,0 +1,181 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+/*
+ * Plays a script. Memory is the simulator's, so a byte that is touched outside a registration, in
+ * another PD's or in one that is gone, or written in a read-only one, ends the run.
+ */
+
+#include "stage.h"
+#include "transport/icrc.h"
+
+static struct flow flows[2];
+
+void stage_init(void)
+{
+	skiff_packet_init();
+	skiff_icrc_init();
+	memory_init();
+}
+
+void resolve(const struct flow *flow, u32 *key, u64 *address)
+{
+	u32 role = (*key & 0xff) % (2 * REGION_ROLES);
+	const struct flow *owner = role < REGION_ROLES ? flow : flow->qp->peer->flow;
+	const struct skiff_grant *grant = owner->regions[role % REGION_ROLES];
+
+	*key = grant->key ^ *key >> 8;
+	if (address)
+		*address += grant->iova;
+}
+
+/* Invalidation clears its grant, so its memory belongs to another region. */
+static struct skiff_grant *create_fast_region(const struct qp *qp)
+{
+	struct skiff_grant *grant = &region_create(qp, SKIFF_REGION_FAST)->grant;
+	u32 key = grant->key;
+
+	*grant = *memory_create(qp, SMALL_REGION_BYTES, ALL_ACCESS);
+	grant->key = key;
+	return grant;
+}
+
+static void create_regions(struct flow *flow, u32 open_bytes)
+{
+	struct skiff_grant **regions = flow->regions;
+	const struct qp *qp = flow->qp;
+
+	regions[REGION_OPEN] = memory_create(qp, open_bytes, ALL_ACCESS);
+	regions[REGION_READ_ONLY] =
+		memory_create(qp, SMALL_REGION_BYTES, IB_ACCESS_REMOTE_READ | IB_ACCESS_MW_BIND);
+	regions[REGION_WINDOW_1] = &region_create(qp, SKIFF_REGION_WINDOW_1)->grant;
+	regions[REGION_WINDOW_2] = &region_create(qp, SKIFF_REGION_WINDOW_2)->grant;
+
+	regions[REGION_FAST] = create_fast_region(qp);
+	regions[REGION_FOREIGN] = memory_create(qp, SMALL_REGION_BYTES, ALL_ACCESS);
+	container_of(regions[REGION_FOREIGN], struct skiff_region, grant)->pd = flows;
+	memory_forbid(regions[REGION_FOREIGN]);
+	regions[REGION_GONE] = memory_create(qp, SMALL_REGION_BYTES, ALL_ACCESS);
+	memory_deregister(regions[REGION_GONE]->key);
+}
+
+/* Retries are finite and the timer runs, so that every request must end. */
+static struct settings read_settings(const struct setup *setup)
+{
+	static const u8 services[] = { SKIFF_RC, SKIFF_UC, SKIFF_UD };
+	struct settings settings = default_settings;
+
+	settings.service = services[setup->service % sizeof(services)];
+	settings.mtu_shift = 8 + setup->mtu_shift % 5;
+	settings.depth = MAX_DEPTH >> setup->depth_shift % 8;
+	settings.max_rd_atomic = setup->max_rd_atomic % (SKIFF_MAX_RD_ATOMIC + 1);
+	settings.retry_count = setup->retries % 8;
+	settings.rnr_retry = setup->retries / 8 % 7;
+	settings.psn = setup->psn;
+	return settings;
+}
+
+static void begin(const struct setup *setup)
+{
+	struct settings settings = read_settings(setup);
+	struct qp *qp;
+
+	world_begin(setup->seed);
+	world.budget = setup->budget ?: SKIFF_TURN_BUDGET;
+	world.link.direct = setup->options & SETUP_DIRECT ? 100 : 0;
+	world.link.severed = setup->options & SETUP_SEVERED;
+	world.link.loss = setup->options & SETUP_LOSSY ? 10 : 0;
+	qp = pair_create(&settings);
+	for (u32 side = 0; side < 2; side++, qp = qp->peer) {
+		flows[side] = (struct flow){ .qp = qp };
+		qp->flow = &flows[side];
+		qp->transport.requester.signal_all = setup->options & SETUP_SIGNAL_ALL;
+		create_regions(qp->flow, setup->options & SETUP_LARGE ? LARGE_REGION_BYTES :
+									OPEN_REGION_BYTES);
+		queues_create(qp->flow);
+	}
+	if (setup->options & SETUP_NOT_READY)
+		qp_set_state(qp->peer, IB_QPS_RTR);
+}
+
+/* As the module does, it first flushes what a failed send queue has fetched. */
+static void resume(struct qp *qp)
+{
+	if (qp->transport.state == IB_QPS_SQE)
+		skiff_requester_flush(&qp->transport,
+				      &(struct skiff_turn){ .request_budget = INT32_MAX });
+	if (qp->transport.state != IB_QPS_ERR)
+		qp_set_state(qp, IB_QPS_RTS);
+}
+
+static void change(struct flow *flow, enum change what)
+{
+	struct skiff_region *open =
+		container_of(flow->regions[REGION_OPEN], struct skiff_region, grant);
+	struct qp *qp = flow->qp;
+
+	if (what == CHANGE_DRAIN && qp->transport.state == IB_QPS_RTS) {
+		qp_set_state(qp, IB_QPS_SQD);
+	} else if (what == CHANGE_RESUME) {
+		resume(qp);
+	} else if (what == CHANGE_FAIL) {
+		qp_set_state(qp, IB_QPS_ERR);
+	} else if (what == CHANGE_RECONNECT) {
+		pair_reconnect(qp);
+		queues_restart(flow);
+		queues_restart(qp->peer->flow);
+	} else if (what == CHANGE_DEREGISTER && skiff_region_refuse_windows(open)) {
+		memory_deregister(open->grant.key);
+	} else if (what == CHANGE_LINK) {
+		world.link.severed = !world.link.severed;
+	} else if (what == CHANGE_ACCESS) {
+		qp->transport.responder.access ^= REMOTE_ACCESS;
+	}
+}
+
+static void play(const struct step *step)
+{
+	struct flow *flow = &flows[step->side % 2];
+	enum step_kind kind = step->kind % STEP_KINDS;
+
+	if (kind == STEP_SEND)
+		queues_write_send(flow, &step->send);
+	else if (kind == STEP_RECV)
+		queues_write_recv(flow, &step->recv);
+	else if (kind == STEP_WAIT)
+		run_until(world.now + step->wait_us * US);
+	else if (kind == STEP_CHANGE)
+		change(flow, step->change % CHANGES);
+	else if (kind == own_kind)
+		play_own_step(flow, step);
+
+	if (step->no_kick % 2)
+		return;
+	queues_kick(flow);
+	run_until(world.now + 2 * US);
+}
+
+static void finish(struct flow *flow)
+{
+	u32 kicks = 0;
+	bool more;
+
+	do {
+		check(kicks++ <= MAX_DEPTH);
+		resume(flow->qp);
+		more = queues_kick(flow);
+		run_until_idle();
+	} while (more);
+	queues_check_sends_done(flow);
+	qp_set_state(flow->qp, IB_QPS_ERR);
+	run_until_idle();
+	queues_check_receives_done(flow);
+}
+
+void stage_play(const struct step *steps, u32 count)
+{
+	begin(&steps->setup);
+	for (u32 i = 1; i < count; i++)
+		play(&steps[i]);
+	finish(&flows[0]);
+	finish(&flows[1]);
+	world_end();
+}

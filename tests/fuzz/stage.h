@@ -1,0 +1,42 @@
+/* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
+/* The connection that a script plays on: the simulator's host, posted to through real rings. */
+#ifndef FUZZ_STAGE_H
+#define FUZZ_STAGE_H
+
+#include "input.h"
+
+#define MAX_DEPTH 128
+
+/* One end, and what it has taken from its rings and must therefore complete. */
+struct flow {
+	struct qp *qp;
+	struct skiff_grant *regions[REGION_ROLES];
+	struct skiff_recv_queue recv_queue;
+
+	struct skiff_send_wqe *taken; /* MAX_DEPTH of them, by ring index */
+	u32 unreported; /* the index after that of the last completion */
+	bool holds_recv;
+	u64 recv_id;
+
+	u32 lined_up; /* packets for it that wait for the rest of their train */
+};
+
+/* Each fuzzer has these two. */
+extern const enum step_kind own_kind;
+void play_own_step(struct flow *flow, const struct step *step);
+
+/* stage.c */
+void stage_init(void);
+void stage_play(const struct step *steps, u32 count);
+void resolve(const struct flow *flow, u32 *key, u64 *address);
+
+/* queues.c */
+void queues_create(struct flow *flow);
+void queues_restart(struct flow *flow);
+void queues_write_send(struct flow *flow, const union send_entry *entry);
+void queues_write_recv(struct flow *flow, const union recv_entry *entry);
+bool queues_kick(struct flow *flow);
+void queues_check_sends_done(const struct flow *flow);
+void queues_check_receives_done(const struct flow *flow);
+
+#endif
