@@ -27,3 +27,12 @@ $(BUILD)/tests/sim: $(SIM_OBJECTS)
 	$(CC) $(CFLAGS) $(SIM_CFLAGS) $(LDFLAGS) -o $@ $^
 
 TEST_TARGETS += $(BUILD)/tests/sim
+
+.PHONY: soak coverage mutants
+# Guard bytes still watch the memory when the sanitizers are left out.
+soak:
+	@$(MAKE) $(JOBS) -s BUILD=$(BUILD)/soak SIM_INSTRUMENTS= $(BUILD)/soak/tests/sim
+	@tests/sim/soak $(BUILD)/soak/tests/sim
+
+coverage mutants:
+	@tests/sim/$@.test

@@ -213,6 +213,29 @@ static void unreliable_send_error(void)
 	check_equal(scene.peer->received.count, 2);
 }
 
+/* It is dropped and counted, and the receive stays for the next message. */
+static void wrong_partition_or_queue_key(void)
+{
+	struct scene scene = begin(SKIFF_UD);
+	union send_entry entry = scene_request(&scene, SKIFF_WR_SEND, 8);
+	bool partition = chance(50);
+
+	scene_post_recv(&scene, whole(scene.remote));
+	if (partition)
+		scene.qp->transport.pkey ^= 1 << below(15);
+	else
+		entry.wqe.datagram.qkey ^= 1 << below(31);
+	qp_post_send(scene.qp, &entry);
+	run_until_idle();
+	check_equal(scene.peer->received.count, 0);
+	check_equal(world.counters.value[partition ? SKIFF_DROP_BAD_PKEY : SKIFF_DROP_BAD_QKEY], 1);
+
+	scene.qp->transport.pkey = SKIFF_DEFAULT_PKEY;
+	scene_post(&scene, SKIFF_WR_SEND, 8);
+	run_until_idle();
+	check_equal(scene.peer->received.count, 1);
+}
+
 const struct test error_tests[] = {
 	TEST(local_length_error, 40),
 	TEST(local_operation_error, 40),
@@ -226,5 +249,6 @@ const struct test error_tests[] = {
 	TEST(invalidating_a_plain_key, 20),
 	TEST(bad_response, 20),
 	TEST(unreliable_send_error, 40),
+	TEST(wrong_partition_or_queue_key, 20),
 	{},
 };

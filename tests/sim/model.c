@@ -6,6 +6,8 @@
 
 #include "model.h"
 
+struct tally tally;
+
 static const u8 completion_opcodes[] = {
 	[SKIFF_WR_WRITE] = IB_WC_RDMA_WRITE,
 	[SKIFF_WR_WRITE_WITH_IMM] = IB_WC_RDMA_WRITE,
@@ -63,6 +65,7 @@ static void succeed(struct flow *flow)
 	struct flow *reverse = flow->qp->peer->flow;
 
 	check(!flow->flushing);
+	tally.successes[flow->qp->settings.service][wqe->opcode]++;
 	if (is_reliable(flow)) {
 		execute_until(flow, flow->completed);
 		check(!needs_recv(wqe->opcode) || flow->delivered >= flow->completed);
@@ -103,6 +106,7 @@ void model_sent(struct flow *flow, const struct skiff_completion *completion)
 	if (flow->send_excuses && completion->status) {
 		if (flow->flushing || !(flow->send_excuses & EXCUSE(completion->status)))
 			check_equal(completion->status, IB_WC_WR_FLUSH_ERR);
+		tally.errors |= EXCUSE(completion->status);
 		flow->flushing = true;
 		flow->completed++;
 		return;
@@ -213,6 +217,8 @@ void model_finish(struct flow *flow)
 		return;
 	}
 	check_equal(flow->qp->transport.state, IB_QPS_RTS);
+	tally.wraps += (flow->qp->transport.requester.tail_psn & SKIFF_PSN_MASK) <
+		       (flow->qp->settings.psn & SKIFF_PSN_MASK);
 	if (flow->lossless) {
 		check_target(flow, flow->posted);
 		check_equal(flow->recvs_completed, flow->qp->peer->recvs_posted);

@@ -55,6 +55,15 @@ struct flow {
 	bool late_receives;
 };
 
+/* What workloads have come to since the program started. */
+struct tally {
+	u32 successes[SKIFF_UD + 1][SKIFF_WR_REG_MR + 1];
+	u32 errors; /* as in the excuses */
+	u32 wraps;
+};
+
+extern struct tally tally;
+
 static inline bool needs_recv(u8 opcode)
 {
 	return opcode == SKIFF_WR_SEND || opcode == SKIFF_WR_SEND_WITH_IMM ||

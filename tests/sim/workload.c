@@ -159,10 +159,37 @@ static void state_changes(void)
 	run_workload(STATE_CHANGES | (chance(50) ? FAULTY_LINK : 0));
 }
 
+static u32 opcodes_that_succeeded(u8 service)
+{
+	u32 count = 0;
+
+	for (u32 opcode = 0; opcode <= SKIFF_WR_REG_MR; opcode++)
+		count += tally.successes[service][opcode] > 0;
+	return count;
+}
+
+/* A generator that stopped making something would pass every other test. */
+static void workloads_reach_everything(void)
+{
+	for (u64 seed = 0; seed < 400; seed++) {
+		world_end();
+		world_begin(seed);
+		state_changes();
+	}
+	check_equal(opcodes_that_succeeded(SKIFF_RC), 13);
+	check_equal(opcodes_that_succeeded(SKIFF_UC), 7);
+	check_equal(opcodes_that_succeeded(SKIFF_UD), 2);
+	check_equal(tally.errors, EXCUSE(IB_WC_WR_FLUSH_ERR) | EXCUSE(IB_WC_RETRY_EXC_ERR) |
+					  EXCUSE(IB_WC_LOC_PROT_ERR) | EXCUSE(IB_WC_REM_OP_ERR) |
+					  EXCUSE(IB_WC_REM_ACCESS_ERR));
+	check(tally.wraps >= 50);
+}
+
 const struct test workload_tests[] = {
 	TEST(perfect_wire, 500),
 	TEST(direct_calls, 500),
 	TEST(faulty_wire, 2000),
 	TEST(state_changes, 1000),
+	TEST(workloads_reach_everything, 1),
 	{},
 };
