@@ -52,6 +52,7 @@ static u32 write_headers(u8 *headers, const struct train *train)
 
 	random_fill(headers, ip_bytes + IP_OPTION_BYTES + SKIFF_UDP_BYTES);
 	headers[ip_bytes - 1] = train->oddity == ODDITY_OTHER_HOST;
+	headers[1] = train->ipv6 % 2 ? train->ecn << 4 : train->ecn;
 	if (ip_bytes == SKIFF_IPV4_BYTES)
 		put_unaligned_be16(train->id, headers + 4);
 	else if (train->oddity == ODDITY_MAPPED_ADDRESS)

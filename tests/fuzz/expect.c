@@ -93,6 +93,8 @@ void skiff_engine_arrive(struct skiff_arrival *arrival)
 		for (u32 index = 0; index < span->packets; index++)
 			check_packet(span, index, &cursor);
 	}
+	if (arrival->congested)
+		host_congested(arrival->spans);
 	host_arrive(arrival->spans, end);
 	check(world.packets[SKIFF_OP_READ_RESPONSE] - responses <= most_responses());
 }

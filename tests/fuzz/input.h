@@ -57,6 +57,7 @@ enum setup_options {
 	SETUP_SIGNAL_ALL = 1 << 3,
 	SETUP_NOT_READY = 1 << 4, /* the second end starts in RTR */
 	SETUP_LOSSY = 1 << 5,
+	SETUP_SHORT_OF_MEMORY = 1 << 6,
 };
 
 struct setup {
@@ -80,6 +81,7 @@ struct train {
 	u16 fragment;
 	u16 id;
 	u8 ipv6;
+	u8 ecn;
 	u8 oddity;
 };
 

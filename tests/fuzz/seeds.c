@@ -17,6 +17,7 @@ enum wire_opcode {
 	RESPONSE_ONLY = 0x10,
 	ACK = 0x11,
 	ATOMIC_ACK = 0x12,
+	CNP = 0x81,
 };
 
 static const char *folder;
@@ -201,6 +202,24 @@ static void seed_response(u8 request, u8 opcode, u32 length, u8 syndrome)
 	end();
 }
 
+/* A message whose first packet comes last. */
+static void seed_overtaking(u8 first, u8 middles)
+{
+	u32 length = (2 + middles) * MTU;
+	struct packet_step *packet;
+
+	begin(0, SETUP_SEVERED | (length > OPEN_REGION_BYTES ? SETUP_LARGE : 0));
+	add_recv(1);
+	add_send(1, SKIFF_WR_READ, length);
+	packet = add_packet(first + 1, MTU, 0, 0);
+	packet->header[11] = 1;
+	packet->repeats = middles - 1;
+	put_unaligned_be16(1 + middles, add_packet(first + 2, MTU, 0, 0)->header + 10);
+	add_packet(first, MTU, length, 0)->train.ecn = 3;
+	add_packet(CNP, 0, 0, 0);
+	end();
+}
+
 static void seed_packets(void)
 {
 	static const u8 syndromes[] = { SKIFF_ACK, SKIFF_RNR_NAK | 1, SKIFF_NAK_SEQUENCE,
@@ -217,6 +236,10 @@ static void seed_packets(void)
 		seed_train(0, RESPONSE_FIRST, 3, fragments[i]);
 	}
 	seed_train(0, WRITE_FIRST, 200, 0);
+	seed_train(0, WRITE_FIRST, 100, 50);
+	seed_overtaking(SEND_FIRST, 1);
+	seed_overtaking(RESPONSE_FIRST, 4);
+	seed_overtaking(WRITE_FIRST, 255);
 	for (u32 i = 0; i < sizeof(syndromes); i++)
 		seed_response(SKIFF_WR_SEND, ACK, 0, syndromes[i]);
 	seed_response(SKIFF_WR_READ, RESPONSE_ONLY, 8, SKIFF_ACK);

@@ -83,6 +83,7 @@ static void begin(const struct setup *setup)
 	world.link.direct = setup->options & SETUP_DIRECT ? 100 : 0;
 	world.link.severed = setup->options & SETUP_SEVERED;
 	world.link.loss = setup->options & SETUP_LOSSY ? 10 : 0;
+	world.no_memory = setup->options & SETUP_SHORT_OF_MEMORY ? 30 : 0;
 	qp = pair_create(&settings);
 	for (u32 side = 0; side < 2; side++, qp = qp->peer) {
 		flows[side] = (struct flow){ .qp = qp };
@@ -131,6 +132,13 @@ static void change(struct flow *flow, enum change what)
 	}
 }
 
+/* Each half of each end may keep a window of early packets. */
+static u64 most_borrowed(const struct skiff_transport *transport)
+{
+	return 4 * skiff_full_window(transport) *
+	       (sizeof(struct skiff_early) + (1U << transport->mtu_shift));
+}
+
 static void play(const struct step *step)
 {
 	struct flow *flow = &flows[step->side % 2];
@@ -146,6 +154,7 @@ static void play(const struct step *step)
 		change(flow, step->change % CHANGES);
 	else if (kind == own_kind)
 		play_own_step(flow, step);
+	check(world.borrowed <= most_borrowed(&flow->qp->transport));
 
 	if (step->no_kick % 2)
 		return;

@@ -31,6 +31,8 @@ struct ipv6hdr {
 	struct in6_addr daddr;
 };
 
+#define ipv6_get_dsfield(header) (get_unaligned_be16((header)->start) >> 4 & 0xff)
+#define INET_ECN_is_ce(field) (IPTOS_ECN(field) == IPTOS_ECN_CE)
 #define ipv6_addr_v4mapped IN6_IS_ADDR_V4MAPPED
 
 static inline void ipv6_addr_set_v4mapped(u32 address, struct in6_addr *mapped)
