@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
-/* Seals a datagram's packets with ICRCs, makes an skb of it, and gives that to the real receiver. */
+/* Seals a datagram's packets with ICRCs, and gives it to the real receiver as an skb. */
 
 #include <sanitizer/asan_interface.h>
 #include <stdlib.h>
@@ -20,9 +20,13 @@ table_crc(u32 crc, const u8 *data, size_t length)
 {
 	static u32 tables[4][256];
 
-	if (!tables[3][255])
-		for (u32 i = 0; i < 4 * 256; i++)
-			tables[i / 256][i % 256] = crc32_le(0, (u8[4]){ i % 256 }, 1 + i / 256);
+	if (!tables[3][255]) {
+		for (u32 i = 0; i < 4 * 256; i++) {
+			u8 bytes[4] = { i % 256 };
+
+			tables[i / 256][i % 256] = crc32_le(0, bytes, 1 + i / 256);
+		}
+	}
 	for (; length >= 4; length -= 4, data += 4) {
 		crc ^= data[0] | data[1] << 8 | data[2] << 16 | (u32)data[3] << 24;
 		crc = tables[3][crc & 0xff] ^ tables[2][crc >> 8 & 0xff] ^

@@ -191,7 +191,7 @@ static bool stops_at_next(const struct flow *flow, const u8 *target)
 	       !memcmp(target + end, flow->shadow + end, flow->target->length - end);
 }
 
-/* A reliable flow that was cut off has done its requests up to some point, once each and no more. */
+/* A reliable flow that was cut off has done its requests up to some point, once each. */
 void model_check_interrupted(struct flow *flow)
 {
 	u8 *target;

@@ -7,9 +7,9 @@
 
 #define PAGE_SIZE 4096
 #define PAGE_ALIGN(size) (((size) + PAGE_SIZE - 1) / PAGE_SIZE * PAGE_SIZE)
-#define __get_free_page(flags) calloc(1, PAGE_SIZE)
-#define __vmalloc(size, flags) calloc(1, size)
-#define is_vmalloc_addr(address) true
+#define __get_free_page(...) calloc(1, PAGE_SIZE)
+#define __vmalloc(size, ...) calloc(1, size)
+#define is_vmalloc_addr(...) true
 #define vfree free
 #define free_page(address) free((void *)(address))
 

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
-/* In the place of kernel/net/address.h, with what kernel/net/receive.c needs of the network stack. */
+/* In the place of kernel/net/address.h, with what the receiver needs of the network stack. */
 #ifndef FUZZ_ADDRESS_H
 #define FUZZ_ADDRESS_H
 
@@ -19,7 +19,7 @@ struct skiff_address {
 
 struct skiff_address *skiff_address_of_arrival(u64 net_cookie, int ifindex,
 					       const struct in6_addr *gid);
-#define skiff_gid_is_multicast(gid) false
+#define skiff_gid_is_multicast(...) false
 
 struct net {
 	u64 net_cookie;
@@ -93,7 +93,7 @@ static inline u32 skb_seq_read(u32 consumed, const u8 **data, struct skb_seq_sta
 	return state->piece->end - offset;
 }
 
-#define skb_abort_seq_read(state) ((void)0)
+#define skb_abort_seq_read(...) ((void)0)
 
 static inline u32 get_unaligned_le32(const u8 *at)
 {
@@ -117,13 +117,13 @@ struct work_struct {
 
 #define DECLARE_WORK(name, function) struct work_struct name = { function }
 #define skb_queue_head_init(queue) ((void)(queue))
-#define skb_queue_len_lockless(queue) 0
-#define skb_queue_tail(queue, skb) abort()
-#define skb_dequeue(queue) NULL
-#define kfree_skb(skb) abort()
-#define skb_dst_drop(skb) abort()
-#define nf_reset_ct(skb) abort()
-#define schedule_work(work) abort()
+#define skb_queue_len_lockless(...) 0
+#define skb_queue_tail(...) abort()
+#define skb_dequeue(...) NULL
+#define kfree_skb(...) abort()
+#define skb_dst_drop(...) abort()
+#define nf_reset_ct(...) abort()
+#define schedule_work(...) abort()
 #define flush_work(work) ((void)(work))
 #define cond_resched() ((void)0)
 #define synchronize_net() ((void)0)
