@@ -176,8 +176,54 @@ static void hostile_packets(void)
 	run_rounds(false);
 }
 
+static struct expected_read {
+	const u8 *wanted;
+	u32 left;
+	u32 psn;
+} long_read;
+
+static bool check_response(u8 *packet, u32 *bytes)
+{
+	struct skiff_span span;
+
+	check(skiff_packet_parse(packet, *bytes, &span));
+	if (span.op != SKIFF_OP_READ_RESPONSE)
+		return true;
+	check_equal(span.psn, long_read.psn++ & SKIFF_PSN_MASK);
+	check(span.length <= long_read.left);
+	check(!memcmp(packet + skiff_opcodes[*packet].header_bytes, long_read.wanted, span.length));
+	long_read.wanted += span.length;
+	long_read.left -= span.length;
+	check_equal(!!(span.flags & SKIFF_LAST), !long_read.left);
+	return false;
+}
+
+/* Other devices ask for a whole message at once, which skiff's requester never does. */
+static void read_of_several_spans(void)
+{
+	u32 length = SKIFF_SPAN_BYTES + 1 + below(3 * SKIFF_SPAN_BYTES);
+	struct qp *qp = pair_create(&default_settings);
+	struct skiff_grant *memory = memory_create(qp->peer, length, ALL_ACCESS);
+	u8 *bytes = allocate(length);
+	struct skiff_span request;
+
+	random_fill(bytes, length);
+	memory_write(memory, 0, bytes, length);
+	long_read = (struct expected_read){ bytes, length, default_settings.psn };
+	world.link.filter = check_response;
+
+	skiff_span_begin(&qp->transport, &request, SKIFF_OP_READ, default_settings.psn);
+	request.iova = memory->iova;
+	request.rkey = memory->key;
+	request.extent = length;
+	link_send(&request);
+	run_until_idle();
+	check_equal(long_read.left, 0);
+}
+
 const struct test hostile_tests[] = {
 	TEST(hostile_ring_entries, 1000),
 	TEST(hostile_packets, 1000),
+	TEST(read_of_several_spans, 10),
 	{},
 };
