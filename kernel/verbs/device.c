@@ -103,6 +103,15 @@ static int query_device(struct ib_device *device, struct ib_device_attr *attr,
 	return 0;
 }
 
+/* rdma-ndd describes every device, through sysfs. */
+static int modify_device(struct ib_device *device, int mask, struct ib_device_modify *change)
+{
+	if (mask != IB_DEVICE_MODIFY_NODE_DESC)
+		return -EOPNOTSUPP;
+	memcpy(device->node_desc, change->node_desc, sizeof(device->node_desc));
+	return 0;
+}
+
 static int alloc_pd(struct ib_pd *pd, struct ib_udata *udata)
 {
 	return skiff_check_udata(udata, 0) ?:
@@ -162,6 +171,7 @@ static const struct ib_device_ops device_ops = {
 	.dealloc_driver = dealloc_driver,
 	.dealloc_pd = dealloc_pd,
 	.enable_driver = enable_driver,
+	.modify_device = modify_device,
 	.query_device = query_device,
 
 	INIT_RDMA_OBJ_SIZE(ib_pd, skiff_pd, ib),
