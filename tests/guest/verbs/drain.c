@@ -39,6 +39,11 @@ static void posts_wait_rc(void)
 	check_posts_wait(IBV_QPT_RC);
 }
 
+static void posts_wait_uc(void)
+{
+	check_posts_wait(IBV_QPT_UC);
+}
+
 static void posts_wait_ud(void)
 {
 	check_posts_wait(IBV_QPT_UD);
@@ -100,6 +105,7 @@ static void waiting_posts_flush(void)
 
 static const struct test_case cases[] = {
 	CASE(posts_wait_rc, 0),
+	CASE(posts_wait_uc, CLASSIC),
 	CASE(posts_wait_ud, CLASSIC),
 	CASE(finishes_what_it_began, CLASSIC),
 	CASE(event_only_on_request, CLASSIC),

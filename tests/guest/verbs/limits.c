@@ -20,6 +20,9 @@ static void enough_for_clients(void)
 	CHECK(limits->vendor_id);
 	CHECK_EQUAL(near.port.state, IBV_PORT_ACTIVE);
 	CHECK_EQUAL(near.port.link_layer, IBV_LINK_LAYER_ETHERNET);
+	/* Each is one bit of a list, from which clients work out a bandwidth. */
+	CHECK_EQUAL(__builtin_popcount(near.port.active_speed), 1);
+	CHECK_EQUAL(__builtin_popcount(near.port.active_width), 1);
 }
 
 static void cq_size(void)

@@ -247,6 +247,44 @@ static void limits(void)
 	exchange(sender_to(MUST(try_create_srq(far.pd, 1, sges)), IBV_QPT_RC), IBV_WR_SEND, 8);
 }
 
+static void check_last_wqe_once(enum ibv_qp_type type)
+{
+	struct end *end = sender_to(new_srq(4), type)->peer;
+
+	for (int life = 0; life < 2; life++) {
+		struct request send = sized(end, IBV_WR_SEND, 8);
+
+		step("QP type %d, life %d", type, life);
+		move_to(end, IBV_QPS_ERR);
+		expect_event(&far, IBV_EVENT_QP_LAST_WQE_REACHED, end->qp);
+		move_to(end, IBV_QPS_ERR);
+		post(end, &send, 1);
+		expect_send(end, send.wr.wr_id, IBV_WC_WR_FLUSH_ERR);
+		move_to(end, IBV_QPS_RESET);
+		expect_no_event(&far);
+		raise_to(end, IBV_QPS_RTS);
+	}
+}
+
+static void last_wqe_event_once_per_failure(void)
+{
+	check_last_wqe_once(IBV_QPT_RC);
+	check_last_wqe_once(IBV_QPT_UC);
+	check_last_wqe_once(IBV_QPT_UD);
+}
+
+static void last_wqe_event_after_access_fault(void)
+{
+	struct end *end = sender_to(new_srq(4), IBV_QPT_RC);
+	struct request bad = sized(end, IBV_WR_RDMA_WRITE, 8);
+
+	set_remote_address(&bad, address_of(bad.remote) + 1);
+	post(end, &bad, 1);
+	expect_send(end, bad.wr.wr_id, IBV_WC_REM_ACCESS_ERR);
+	expect_event(&far, IBV_EVENT_QP_ACCESS_ERR, end->peer->qp);
+	expect_event(&far, IBV_EVENT_QP_LAST_WQE_REACHED, end->peer->qp);
+}
+
 static const struct test_case cases[] = {
 	EACH(shared_by_rc, TWO_SIDED, DATA),
 	CASE(shared_by_uc, DATA | CLASSIC),
@@ -261,6 +299,8 @@ static const struct test_case cases[] = {
 	CASE(keys_are_in_its_own_pd, CLASSIC),
 	CASE(misuse, CLASSIC),
 	CASE(limits, CLASSIC),
+	CASE(last_wqe_event_once_per_failure, CLASSIC),
+	CASE(last_wqe_event_after_access_fault, CLASSIC),
 };
 
 TOPIC(shared_receive, cases)

@@ -102,6 +102,69 @@ static void opcode_not_for_uc(enum ibv_wr_opcode opcode)
 	exchange(end, IBV_WR_SEND, 8);
 }
 
+static void qp_forbids(void)
+{
+	struct setup setup = defaults(IBV_QPT_UC);
+	struct request lost;
+	struct end *end;
+
+	setup.access = 0;
+	end = pair_with(setup);
+	lost = sized(end, IBV_WR_RDMA_WRITE, 8);
+	post(end, &lost, 1);
+	expect_sent(end, &lost);
+	exchange(end, IBV_WR_SEND, 8);
+}
+
+/* The sender learns nothing of it. */
+static void expect_receiver_fails(struct end *end, struct request send, struct ibv_sge target,
+				  enum ibv_wc_status status)
+{
+	uint64_t id = new_id(), waiting;
+
+	CHECK_OK(try_receive(end->peer, id, &target, 1));
+	waiting = receive(end->peer, send.remote);
+	post(end, &send, 1);
+	expect_sent(end, &send);
+	expect_receive(end->peer, id, status);
+	expect_receive(end->peer, waiting, IBV_WC_WR_FLUSH_ERR);
+	expect_state(end->peer, IBV_QPS_ERR);
+	expect_state(end, IBV_QPS_RTS);
+}
+
+static void receive_too_short(void)
+{
+	struct end *end = pair(IBV_QPT_UC);
+	struct request send = sized(end, IBV_WR_SEND, 8);
+
+	expect_receiver_fails(end, send, sge_of(part(send.remote, 0, 7)), IBV_WC_LOC_LEN_ERR);
+}
+
+static void receive_unknown_lkey(void)
+{
+	for (enum ibv_qp_type type = IBV_QPT_UC; type <= IBV_QPT_UD; type++) {
+		struct end *end = pair(type);
+		struct request send = sized(end, IBV_WR_SEND, 8);
+		struct ibv_sge target = sge_of(send.remote);
+
+		step("QP type %d", type);
+		target.lkey ^= 0x5a5a0000;
+		expect_receiver_fails(end, send, target, IBV_WC_LOC_PROT_ERR);
+	}
+}
+
+static void established_in_rtr(void)
+{
+	struct end *end = new_end(&near, defaults(IBV_QPT_UC));
+
+	introduce(end, new_end(&far, defaults(IBV_QPT_UC)));
+	raise_to(end, IBV_QPS_RTS);
+	raise_to(end->peer, IBV_QPS_RTR);
+	exchange(end, IBV_WR_SEND, 8);
+	expect_event(&far, IBV_EVENT_COMM_EST, end->peer->qp);
+	exchange(end, IBV_WR_SEND, 8);
+}
+
 static const struct test_case cases[] = {
 	EACH(sizes, SENDS | WRITES, DATA),
 	EACH(psn_wrap, BIT(IBV_WR_SEND) | BIT(IBV_WR_RDMA_WRITE), DATA | CLASSIC),
@@ -112,6 +175,10 @@ static const struct test_case cases[] = {
 	CASE(peer_gone, CLASSIC),
 	CASE(unknown_lkey, CLASSIC),
 	EACH(opcode_not_for_uc, READS | ATOMICS, CLASSIC),
+	CASE(qp_forbids, CLASSIC),
+	CASE(receive_too_short, CLASSIC),
+	CASE(receive_unknown_lkey, CLASSIC),
+	CASE(established_in_rtr, CLASSIC),
 };
 
 TOPIC(unreliable, cases)

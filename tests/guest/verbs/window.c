@@ -113,12 +113,19 @@ static void expect_closed(struct window *window)
 	expect_access_fault(&window->scene, through(window, IBV_WR_RDMA_WRITE));
 }
 
-static void invalidate(struct window *window)
+static struct request post_invalidation(struct end *end, uint32_t rkey)
 {
 	struct request one = local_request(IBV_WR_LOCAL_INV);
 
-	one.wr.invalidate_rkey = window->rkey;
-	post(window->owner, &one, 1);
+	one.wr.invalidate_rkey = rkey;
+	post(end, &one, 1);
+	return one;
+}
+
+static void invalidate(struct window *window)
+{
+	struct request one = post_invalidation(window->owner, window->rkey);
+
 	expect_sent(window->owner, &one);
 }
 
@@ -320,6 +327,55 @@ static void bind_while_bound(void)
 	expect_bind_fault(bound(IBV_MW_TYPE_2));
 }
 
+/* As send_with_invalidate(), without a look at the completion's flags, which rxe gets wrong. */
+static void rebound_after_send(void)
+{
+	struct window *window = bound(IBV_MW_TYPE_2);
+	struct end *end = window->scene.end;
+	struct request send = sized(end, IBV_WR_SEND_WITH_INV, 9000);
+
+	send.wr.invalidate_rkey = window->rkey;
+	prepare(end, &send, 1);
+	post(end, &send, 1);
+	expect_sent(end, &send);
+	CHECK_EQUAL(expect_receive(end->peer, send.receive_id, IBV_WC_SUCCESS).invalidated_rkey,
+		    window->rkey);
+	model_effect(&send);
+	use(bind_window(window, REMOTE_ACCESS), IBV_WR_RDMA_WRITE);
+}
+
+static void over_uc(void)
+{
+	struct window *window = new_window(IBV_MW_TYPE_2);
+
+	window->scene.end = pair(IBV_QPT_UC);
+	window->owner = window->scene.end->peer;
+	use(bind_window(window, IBV_ACCESS_REMOTE_WRITE), IBV_WR_RDMA_WRITE_WITH_IMM);
+	invalidate(window);
+}
+
+static void expect_invalidation_fault(uint32_t rkey)
+{
+	struct end *end = pair(IBV_QPT_RC)->peer;
+
+	expect_send(end, post_invalidation(end, rkey).wr.wr_id, IBV_WC_MW_BIND_ERR);
+	expect_state(end, IBV_QPS_ERR);
+}
+
+static void local_invalidate_refused(void)
+{
+	struct window *first = bound(IBV_MW_TYPE_1), *second = bound(IBV_MW_TYPE_2);
+
+	step("a type 1 window");
+	expect_invalidation_fault(first->rkey);
+	step("another QP's window");
+	expect_invalidation_fault(second->rkey);
+	step("an ordinary MR");
+	expect_invalidation_fault(first->region.buffer->mr->rkey);
+	use(first, IBV_WR_RDMA_WRITE);
+	use(second, IBV_WR_RDMA_WRITE);
+}
+
 static const struct test_case cases[] = {
 	CASE(advertised, CLASSIC),
 	EACH(type_1, ONE_SIDED, DATA | CLASSIC),
@@ -341,6 +397,9 @@ static const struct test_case cases[] = {
 	CASE(bind_needs_rights, 0),
 	CASE(bind_past_region, 0),
 	CASE(bind_while_bound, 0),
+	CASE(rebound_after_send, DATA | CLASSIC),
+	CASE(over_uc, CLASSIC),
+	CASE(local_invalidate_refused, CLASSIC),
 };
 
 TOPIC(window, cases)

@@ -7,6 +7,7 @@
 #define ACCESS_FLUSH_GLOBAL BIT(8)
 #define ACCESS_FLUSH_PERSISTENT BIT(9)
 #define DEVICE_FLUSH_GLOBAL (1ULL << 38)
+#define DEVICE_FLUSH_PERSISTENT (1ULL << 39)
 #define WC_FLUSH 8
 #define REGION_BYTES 5000
 
@@ -93,6 +94,7 @@ static void works_where_the_kernel_has_it(void)
 
 	CHECK_OK(ibv_query_device_ex(far.context, NULL, &attr));
 	CHECK_EQUAL(!!(attr.device_cap_flags_ex & DEVICE_FLUSH_GLOBAL), kernel_has_flush());
+	CHECK(!(attr.device_cap_flags_ex & DEVICE_FLUSH_PERSISTENT));
 	expect_access_refused(ACCESS_FLUSH_PERSISTENT);
 	if (kernel_has_flush())
 		check_allowed_region(pair(IBV_QPT_RC));
