@@ -104,6 +104,27 @@ converse_after_cm() {
 	converse cm_is_listening "$B_NS" "$port"
 }
 
+# Like converse_after_cm, for a server that never ends by itself.
+visit() {
+	local status=0 pid
+	spawn "$B_NS" "${server[@]}"
+	pid=$!
+	wait_for_cm_port "$B_NS" "$port" &&
+		in_ns "$A_NS" timeout "$CLIENT_SECONDS" "${client[@]}" >"$SCRATCH/client" 2>&1 ||
+		status=$?
+	stop_job "$pid"
+	cat "$SCRATCH/client"
+	expect_equal "the exit status" "$status" 0
+}
+
+# run_cmtime CONNECTIONS: asks for them all before it waits for any, and names each that fails.
+run_cmtime() {
+	port=$((port + 1))
+	server=(cmtime -p "$port" -b "$B_IP4")
+	client=(cmtime -p "$port" -s "$B_IP4" -c "$1" -t $((1000 * PATIENCE)))
+	visit && printed client '^connect +:' && silent_about client 'failure|error'
+}
+
 # printed FILE PATTERN: whether that file in $SCRATCH has such a line.
 printed() {
 	grep -qE "$2" "$SCRATCH/$1" && return
