@@ -9,27 +9,13 @@
 
 SUBSYSTEM=nqn.2014-08.org.example:skiff
 TARGET=/sys/kernel/config/nvmet
-BACKING=/dev/ram0
-
-# put FILE VALUE
-put() {
-	echo "$2" >"$1" || bail "set-up: $1 does not take $2"
-}
-
-make_folder() {
-	must mkdir "$1"
-	defer rmdir "$1"
-}
 
 start_target() {
 	local subsystem=$TARGET/subsystems/$SUBSYSTEM listener=$TARGET/ports/1
 	load_module brd rd_nr=1 rd_size=32768
-	load_module nvmet_rdma
+	load_module nvmet_rdma "use_srq=${USE_SRQ:-0}"
 	load_module nvme_rdma
-	if [[ ! -d $TARGET ]]; then
-		must mount -t configfs configfs "${TARGET%/*}"
-		defer umount "${TARGET%/*}"
-	fi
+	mount_configfs "$TARGET"
 	make_folder "$subsystem"
 	put "$subsystem/attr_allow_any_host" 1
 	make_folder "$subsystem/namespaces/1"
@@ -68,13 +54,6 @@ connect() {
 		wait_for find_disk
 }
 
-# write_and_verify MEBIBYTES [OPTION...]: the target's own disk must hold the same bytes.
-write_and_verify() {
-	run_fio "$disk" "$@" &&
-		cmp <(dd if="$disk" iflag=direct bs=1M count="$1" status=none) \
-			<(dd if="$BACKING" iflag=direct bs=1M count="$1" status=none)
-}
-
 controller_is_live() {
 	[[ $(<"/sys/class/nvme/$controller/state") == live ]]
 }
@@ -85,17 +64,6 @@ reset_controller() {
 
 disconnect() {
 	nvme disconnect --nqn "$SUBSYSTEM" && wait_for no_connection_is_left && [[ ! -b $disk ]]
-}
-
-# cut_short COMMAND...: fio must end, with an error, when COMMAND takes its disk away.
-cut_short() {
-	local pid
-	spawn "" timeout "$CLIENT_SECONDS" "${FIO[@]}" --filename="$disk" --size=1M --loops=1000000 \
-		--allow_file_create=0
-	pid=$!
-	await_packets 1024 && "$@" || return
-	wait "$pid"
-	expect_equal "fio's exit status" $? 1
 }
 
 # try_nvme direct|wire MEBIBYTES: leaves the host connected.

@@ -1,7 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 # shellcheck shell=bash
 #
-# Shared by the NVMe and NFS suites. A mebibyte is 1024 packets at the links' MTU.
+# Shared by the NVMe, SRP and NFS suites. A mebibyte is 1024 packets at the links' MTU.
 
 # shellcheck source=tests/guest/clients/lib.sh
 . tests/guest/clients/lib.sh
@@ -39,4 +39,44 @@ amid_fio() {
 # Each device keeps its management QP.
 no_connection_is_left() {
 	! rdma resource show qp | grep -q 'type RC'
+}
+
+# Block targets. The suite sets disk to the initiator's view of the target's RAM disk.
+
+BACKING=/dev/ram0
+disk=
+
+# put FILE VALUE
+put() {
+	echo "$2" >"$1" || bail "set-up: $1 does not take $2"
+}
+
+make_folder() {
+	must mkdir "$1"
+	defer rmdir "$1"
+}
+
+# mount_configfs FOLDER: makes a loaded module's folder appear.
+mount_configfs() {
+	[[ ! -d $1 ]] || return 0
+	must mount -t configfs configfs "${1%/*}"
+	defer umount "${1%/*}"
+}
+
+# write_and_verify MEBIBYTES [OPTION...]: the target's own disk must hold the same bytes.
+write_and_verify() {
+	run_fio "$disk" "$@" &&
+		cmp <(dd if="$disk" iflag=direct bs=1M count="$1" status=none) \
+			<(dd if="$BACKING" iflag=direct bs=1M count="$1" status=none)
+}
+
+# cut_short COMMAND...: fio must end, with an error, when COMMAND takes its disk away.
+cut_short() {
+	local pid
+	spawn "" timeout "$CLIENT_SECONDS" "${FIO[@]}" --filename="$disk" --size=1M --loops=1000000 \
+		--allow_file_create=0
+	pid=$!
+	await_packets 1024 && "$@" || return
+	wait "$pid"
+	expect_equal "fio's exit status" $? 1
 }
