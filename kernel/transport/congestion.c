@@ -52,14 +52,12 @@ void skiff_congestion_measure(struct skiff_transport *transport)
 /* How long an answer may take before something has probably been lost. */
 u64 skiff_congestion_patience(const struct skiff_transport *transport)
 {
-	const struct skiff_recovery *recovery = transport->recovery;
-	const struct skiff_round_trip *trip = &recovery->round_trip;
-	bool lossy = recovery->congestion.window < skiff_full_window(transport);
+	const struct skiff_round_trip *trip = &transport->recovery->round_trip;
 
 	if (!trip->mean_ns)
 		return FIRST_PATIENCE_NS;
 	return max_t(u32, trip->mean_ns + max(4 * trip->spread_ns, trip->mean_ns / 2),
-		     lossy ? LOSSY_PATIENCE_NS : CALM_PATIENCE_NS);
+		     skiff_congestion_seen(transport) ? LOSSY_PATIENCE_NS : CALM_PATIENCE_NS);
 }
 
 void skiff_congestion_grow(struct skiff_transport *transport, u32 packets)

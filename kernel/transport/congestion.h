@@ -16,6 +16,11 @@ void skiff_congestion_undo_cut(struct skiff_transport *transport);
 void skiff_congestion_timed_out(struct skiff_transport *transport);
 u64 skiff_congestion_patience(const struct skiff_transport *transport);
 
+static inline bool skiff_congestion_seen(const struct skiff_transport *transport)
+{
+	return transport->recovery->congestion.window < skiff_full_window(transport);
+}
+
 /* Measures from @now until all before @psn is acknowledged. */
 static inline void skiff_congestion_time(struct skiff_transport *transport, u32 psn, u64 now)
 {

@@ -7,7 +7,7 @@
  *   a NAK for the next      the gap is longer, and the next repair is too
  *   an ACK for just that    the responder dropped what followed, as rxe does: go back N
  *
- * When no answer comes, a probe sends the oldest packet again. None of this spends a retry.
+ * When no answer comes, a probe sends one packet again. None of this spends a retry.
  */
 
 #include "transport/congestion.h"
@@ -70,6 +70,19 @@ static void resend_oldest(struct skiff_transport *transport, enum skiff_repair_s
 	requester->repair_due = true;
 	/* Its ACK would include the time that the repair takes. */
 	requester->timing = false;
+}
+
+/* The request that holds @psn, which is in flight and not before the one last found. */
+static const struct skiff_request *find_request(struct skiff_transport *transport, u32 psn)
+{
+	const struct skiff_requester *requester = &transport->requester;
+	struct skiff_repair *repair = &transport->recovery->repair;
+
+	if (skiff_before(repair->next, requester->head))
+		repair->next = requester->head;
+	while (!skiff_before(psn, skiff_request_end(skiff_request_at(requester, repair->next))))
+		repair->next++;
+	return skiff_request_at(requester, repair->next);
 }
 
 static void mend(struct skiff_transport *transport)
@@ -170,6 +183,27 @@ void skiff_repair_sent(struct skiff_transport *transport, u64 now)
 		skiff_congestion_time(transport, recovery->repair.next_psn, now);
 }
 
+/*
+ * A READ that is repeated is executed again, and what has followed it may have taken its key away.
+ * That fails rxe's QP, as does an empty WRITE in between. Without a sign of loss it is not worth
+ * the risk: the answer to the newest request shows a gap as well.
+ */
+static void aim_at_newest(struct skiff_transport *transport)
+{
+	struct skiff_repair *repair = &transport->recovery->repair;
+	const struct skiff_requester *requester = &transport->requester;
+	u32 psn = requester->next_psn - 1;
+	const struct skiff_request *request = find_request(transport, psn);
+
+	if (request->op == SKIFF_OP_READ)
+		psn -= (psn - request->first_psn) % (SKIFF_SPAN_BYTES >> transport->mtu_shift);
+	if (skiff_before(repair->start_psn, psn)) {
+		repair->start_psn = psn;
+		repair->next_psn = psn;
+		repair->end_psn = psn + 1;
+	}
+}
+
 /* Patience has run out. */
 void skiff_repair_probe(struct skiff_transport *transport)
 {
@@ -182,6 +216,9 @@ void skiff_repair_probe(struct skiff_transport *transport)
 	transport->recovery->repair.probes++;
 	skiff_count(transport->counters, SKIFF_SENT_PROBES, 1);
 	resend_oldest(transport, max_t(u8, state, SKIFF_REPAIR_PROBING), 1);
+	if (!skiff_congestion_seen(transport) &&
+	    find_request(transport, transport->requester.acked_psn)->op == SKIFF_OP_READ)
+		aim_at_newest(transport);
 }
 
 /* A READ may be cut short only once the responder is known to have seen it whole. */
@@ -192,7 +229,9 @@ static u32 packets_to_resend(const struct skiff_transport *transport,
 	u32 psn = recovery->repair.next_psn, wanted = recovery->repair.end_psn - psn;
 	u32 chunk = skiff_read_chunk_end(transport, request, psn) - psn;
 
-	if (skiff_op_awaits_response(request->op) && !recovery->responses.first)
+	if (skiff_op_awaits_response(request->op) &&
+	    (!recovery->responses.first ||
+	     skiff_psn_distance(recovery->responses.last->span.psn, psn) < 0))
 		return chunk;
 	return min(wanted, chunk);
 }
@@ -206,18 +245,9 @@ bool skiff_repair_next(struct skiff_transport *transport, struct skiff_turn *tur
 	const struct skiff_request *request;
 	u32 packets;
 
-	if (skiff_before(repair->next_psn, requester->acked_psn)) {
+	if (skiff_before(repair->next_psn, requester->acked_psn))
 		repair->next_psn = requester->acked_psn;
-		repair->next = requester->head;
-	} else if (skiff_before(repair->next, requester->head)) {
-		repair->next = requester->head;
-	}
-	for (;; repair->next++) {
-		request = skiff_request_at(requester, repair->next);
-		if (skiff_before(repair->next_psn, skiff_request_end(request)))
-			break;
-	}
-
+	request = find_request(transport, repair->next_psn);
 	packets = packets_to_resend(transport, request);
 	repair->restart_probe = true;
 	if (skiff_op_awaits_response(request->op) ?

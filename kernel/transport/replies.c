@@ -86,12 +86,27 @@ static u8 execute_atomic(struct skiff_transport *transport, struct skiff_span *s
 	return nak;
 }
 
-static bool has_room(const struct skiff_responder *responder)
+bool skiff_reply_has_room(const struct skiff_responder *responder)
 {
 	u8 limit = max_t(u8, responder->max_rd_atomic, 1);
 
 	return responder->replies_kept < limit ||
 	       reply_at(responder, responder->reply_tail - limit)->answered;
+}
+
+/* The first PSN of the replies that nothing has been executed after. */
+u32 skiff_replies_start(const struct skiff_responder *responder)
+{
+	u32 psn = responder->psn;
+
+	for (u32 age = 1; age <= responder->replies_kept; age++) {
+		const struct skiff_reply *reply = reply_at(responder, responder->reply_tail - age);
+
+		if (reply->first_psn + reply->packets != psn)
+			break;
+		psn = reply->first_psn;
+	}
+	return psn;
 }
 
 static void aim(struct skiff_reply *reply, const struct skiff_span *span)
@@ -112,7 +127,7 @@ void skiff_reply_accept(struct skiff_transport *transport, struct skiff_span *sp
 	struct skiff_reply reply = { .first_psn = responder->psn, .packets = 1, .op = span->op };
 	u8 nak;
 
-	if (!has_room(responder))
+	if (!skiff_reply_has_room(responder))
 		nak = SKIFF_NAK_INVALID_REQUEST;
 	else if (span->op == SKIFF_OP_READ)
 		nak = check_read(transport, span);
@@ -253,10 +268,14 @@ bool skiff_responder_next(struct skiff_transport *transport, struct skiff_turn *
 	if (!responder->syndrome)
 		return false;
 
-	if (responder->failed)
-		psn = responder->nak_psn;
-	else if (responder->syndrome == SKIFF_ACK)
+	if (likely(responder->syndrome == SKIFF_ACK)) {
 		psn--;
+	} else if (responder->syndrome == SKIFF_ACK_DUPLICATE) {
+		psn = responder->answer_psn;
+		responder->syndrome = SKIFF_ACK;
+	} else if (responder->failed) {
+		psn = responder->answer_psn;
+	}
 	skiff_span_begin(transport, span, SKIFF_OP_ACK, psn);
 	span->syndrome = responder->syndrome;
 	span->msn = responder->msn;

@@ -25,7 +25,7 @@ void skiff_responder_fail(struct skiff_transport *transport, u32 psn, enum skiff
 	if (transport->service == SKIFF_RC) {
 		responder->failed = true;
 		responder->syndrome = nak;
-		responder->nak_psn = psn;
+		responder->answer_psn = psn;
 	}
 
 	if (recv_status)
@@ -68,13 +68,33 @@ static void keep_early(struct skiff_transport *transport, struct skiff_span *spa
 	skiff_count(transport->counters, SKIFF_OUT_OF_SEQ_REQUEST, span->packets);
 	if (responder->gap == SKIFF_GAP_NOT_READY)
 		return;
-	kept = skiff_stash_add(transport, stash, responder->psn, span);
+	/* Until a first packet has fitted, these may be the retries of an earlier connection. */
+	kept = responder->established && skiff_stash_add(transport, stash, responder->psn, span);
 	if (responder->gap == SKIFF_GAP_REPORTED)
 		return;
 	if (!kept || skiff_stash_shows_loss(stash))
 		report_gap(responder);
 	else
 		responder->gap = SKIFF_GAP_OPEN;
+}
+
+/*
+ * A lone duplicate is a probe, and is told how far we have got. A run of them comes from a peer
+ * that is going back N, and is acknowledged as it comes: rxe would complete a request that it is
+ * still sending. It would also take an ACK at the PSN of a READ or an atomic for the response.
+ */
+static void acknowledge_duplicate(struct skiff_responder *responder, const struct skiff_span *span)
+{
+	u32 end = span->psn + span->packets;
+
+	if (!(span->flags & SKIFF_ACK_REQUEST) || responder->syndrome > SKIFF_ACK_DUPLICATE)
+		return;
+	if (skiff_psn_distance(span->psn, responder->resent_psn) &&
+	    skiff_psn_distance(skiff_replies_start(responder), end) > 0)
+		end = skiff_replies_start(responder);
+	if (!responder->syndrome || skiff_psn_distance(end, responder->answer_psn) > 0)
+		responder->answer_psn = end - 1;
+	responder->syndrome = SKIFF_ACK_DUPLICATE;
 }
 
 /* Returns whether any of the span is left to execute. */
@@ -94,10 +114,11 @@ static bool resequence_reliable(struct skiff_transport *transport, struct skiff_
 		skiff_reply_repeat(transport, span);
 		return false;
 	}
-	if (!responder->syndrome)
-		responder->syndrome = SKIFF_ACK;
-	if (seen >= span->packets)
+	if (seen >= span->packets) {
+		acknowledge_duplicate(responder, span);
+		responder->resent_psn = span->psn + span->packets;
 		return false;
+	}
 	skiff_span_skip(span, seen);
 	return true;
 }
@@ -147,7 +168,13 @@ static void catch_up(struct skiff_transport *transport, struct skiff_turn *turn)
 			continue;
 		if (distance > 0)
 			break;
-		if (!distance)
+		if (distance)
+			continue;
+		/* Had they come in order, the responses would have left in between. */
+		if (skiff_op_awaits_response(stash->first->span.op) &&
+		    !skiff_reply_has_room(responder))
+			report_gap(responder);
+		else
 			execute(transport, turn, &stash->first->span);
 	}
 	if (!stash->first)
@@ -177,8 +204,10 @@ static noinline void resequence(struct skiff_transport *transport, struct skiff_
 		return;
 
 	/* A NAK that has not left yet is no longer true. */
-	if (responder->gap && responder->syndrome)
+	if (responder->gap && responder->syndrome > SKIFF_ACK)
 		responder->syndrome = SKIFF_ACK;
+	if (responder->gap)
+		responder->resent_psn = span->psn + span->packets;
 	responder->gap = SKIFF_GAP_NONE;
 	if (!responder->established && skiff_state(transport) == IB_QPS_RTR)
 		skiff_host_event(transport, IB_EVENT_COMM_EST);

@@ -5,6 +5,9 @@
 
 #include "transport/transport.h"
 
+/* Stands for SKIFF_ACK in responder.syndrome, while the ACK that is due is at answer_psn. */
+#define SKIFF_ACK_DUPLICATE 0x1e
+
 void skiff_responder_fail(struct skiff_transport *transport, u32 psn, enum skiff_syndrome nak,
 			  enum ib_wc_status recv_status);
 void skiff_responder_reject(struct skiff_transport *transport, enum skiff_syndrome nak);
@@ -51,6 +54,8 @@ void skiff_place_datagram(struct skiff_transport *transport, struct skiff_turn *
 void skiff_abort_recv(struct skiff_transport *transport, enum ib_wc_status status);
 
 /* replies.c */
+bool skiff_reply_has_room(const struct skiff_responder *responder);
+u32 skiff_replies_start(const struct skiff_responder *responder);
 void skiff_reply_accept(struct skiff_transport *transport, struct skiff_span *span);
 void skiff_reply_repeat(struct skiff_transport *transport, const struct skiff_span *span);
 

@@ -10,7 +10,7 @@ static size_t size_of(u32 payload_bytes)
 	return sizeof(struct skiff_early) + payload_bytes;
 }
 
-/* The link that a packet at @psn belongs in, or NULL if it is there already. */
+/* The link to the first packet that is not before @psn. */
 static struct skiff_early **place_for(struct skiff_stash *stash, u32 psn)
 {
 	struct skiff_early **link = &stash->first;
@@ -19,7 +19,7 @@ static struct skiff_early **place_for(struct skiff_stash *stash, u32 psn)
 		return &stash->last->next;
 	while (*link && skiff_psn_distance(psn, (*link)->span.psn) > 0)
 		link = &(*link)->next;
-	return *link && !skiff_psn_distance(psn, (*link)->span.psn) ? NULL : link;
+	return link;
 }
 
 static bool add_packet(struct skiff_transport *transport, struct skiff_stash *stash,
@@ -28,7 +28,9 @@ static bool add_packet(struct skiff_transport *transport, struct skiff_stash *st
 	u32 mtu = 1U << transport->mtu_shift, length = min(span->length - index * mtu, mtu);
 	struct skiff_early **link = place_for(stash, span->psn + index), *early;
 
-	if (!link) {
+	if (*link && !skiff_psn_distance(span->psn + index, (*link)->span.psn)) {
+		/* It may have been sent again only to ask for an ACK. */
+		(*link)->span.flags |= skiff_span_packet_flags(span, index) & SKIFF_ACK_REQUEST;
 		skiff_cursor_skip(&span->payload, length);
 		return true;
 	}

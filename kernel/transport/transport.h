@@ -140,7 +140,8 @@ struct skiff_responder {
 
 	u32 psn; /* expected next */
 	u32 msn;
-	u32 nak_psn; /* if @failed */
+	u32 answer_psn; /* of the NAK if @failed, and of a duplicate's ACK */
+	u32 resent_psn; /* follows the last span that came twice, or filled a gap */
 	u32 reply_next; /* none before it is due */
 	u32 reply_tail;
 	u32 recv_length;

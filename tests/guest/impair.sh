@@ -25,8 +25,3 @@ impair() {
 limit_rate() {
 	replace_qdisc A "rate $1 limit $2"
 }
-
-# What has been dropped on the way from A to B.
-netem_drops() {
-	in_ns "$A_NS" tc -s qdisc show dev "$A_NETDEV" parent 1:1 | sed -n 's/.*dropped \([0-9]*\).*/\1/p'
-}

@@ -81,6 +81,14 @@ static void one_writer_backs_off_from_a_small_queue(void)
 	check(world.link.queue_drops < PERIOD / PACKET_NS / 20);
 }
 
+/* There is room for little more than a packet from each. */
+static void a_crowd_backs_off_from_a_tiny_queue(void)
+{
+	world.link.queue_limit = SENDERS;
+	check(share_link(SENDERS, SKIFF_WR_WRITE) >= 80);
+	check(world.link.queue_drops < PERIOD / PACKET_NS / 3);
+}
+
 static void marks_keep_the_queue_from_overflowing(void)
 {
 	bool read = chance(50);
@@ -132,6 +140,7 @@ const struct test congestion_tests[] = {
 	TEST(eight_readers_share_a_queue, 1),
 	TEST(peers_that_keep_nothing_share_a_queue, 1),
 	TEST(one_writer_backs_off_from_a_small_queue, 1),
+	TEST(a_crowd_backs_off_from_a_tiny_queue, 1),
 	TEST(marks_keep_the_queue_from_overflowing, 2),
 	TEST(the_window_grows_back, 1),
 	TEST(a_long_round_trip_is_learnt, 1),

@@ -18,6 +18,7 @@ static struct {
 	u64 delay_requests;
 	u64 delay_responses;
 	u8 data[SCENE_BYTES];
+	u32 last_ack_psn;
 } plan;
 
 static bool follow_plan(u8 *packet, u32 *bytes)
@@ -26,6 +27,8 @@ static bool follow_plan(u8 *packet, u32 *bytes)
 	u32 index = response ? plan.responses++ : plan.requests++;
 	u64 bit = index < 64 ? 1ULL << index : 0;
 
+	if (skiff_opcodes[packet[0]].op == SKIFF_OP_ACK)
+		plan.last_ack_psn = get_unaligned_be32(packet + 8);
 	if (bit & (response ? plan.delay_responses : plan.delay_requests)) {
 		link_send_bytes(packet, *bytes, US);
 		return false;
@@ -254,6 +257,111 @@ static void early_packets_are_bounded(void)
 	check_equal(world.borrowed, 0);
 }
 
+/* A WRITE of one word that the requester knows nothing of. */
+static void forge_write(const struct scene *scene, u32 psn, u8 flags, u64 word)
+{
+	struct skiff_span span;
+
+	skiff_span_begin(&scene->qp->transport, &span, SKIFF_OP_WRITE, psn);
+	span.flags |= flags;
+	span.iova = scene->remote->iova;
+	span.rkey = scene->remote->key;
+	span.extent = sizeof(word);
+	span.length = sizeof(word);
+	skiff_cursor_init(&span.payload, &word, sizeof(word));
+	link_send(&span);
+	run_until_idle();
+}
+
+static void check_acked(u32 psn)
+{
+	check_equal(plan.last_ack_psn, psn & SKIFF_PSN_MASK);
+}
+
+static void an_earlier_connections_retry_is_not_kept(void)
+{
+	struct scene scene = begin();
+	u64 word = 3;
+
+	pair_reconnect(scene.qp);
+	forge_write(&scene, default_settings.psn + 1, 0, 1);
+	forge_write(&scene, default_settings.psn, 0, 2);
+	forge_write(&scene, default_settings.psn + 1, 0, word);
+	check(memory_holds(scene.remote, 0, &word, sizeof(word)));
+}
+
+static void an_early_duplicate_can_ask_for_an_ack(void)
+{
+	struct scene scene = begin();
+	u32 psn = scene.peer->transport.responder.psn;
+
+	forge_write(&scene, psn + 1, 0, 1);
+	forge_write(&scene, psn + 1, SKIFF_ACK_REQUEST, 1);
+	forge_write(&scene, psn, 0, 2);
+	check_acked(psn + 1);
+}
+
+static void a_duplicates_ack_stops_short_of_a_read(void)
+{
+	struct scene scene = begin();
+	u32 psn = scene.peer->transport.responder.psn;
+
+	scene_post(&scene, SKIFF_WR_WRITE, 3 * 256);
+	scene_post(&scene, SKIFF_WR_READ, 8);
+	scene_post(&scene, SKIFF_WR_READ, 2 * 256);
+	run_until_idle();
+	forge_write(&scene, psn + 1, SKIFF_ACK_REQUEST, 0);
+	check_acked(psn + 2);
+}
+
+static void a_run_of_duplicates_is_acknowledged_as_it_comes(void)
+{
+	struct scene scene = begin();
+	u32 psn = scene.peer->transport.responder.psn;
+
+	move_within(&scene, SKIFF_WR_WRITE, ROUND_TRIP);
+	forge_write(&scene, psn + 1, 0, 0);
+	check_equal(plan.responses, 1);
+	forge_write(&scene, psn + 2, SKIFF_ACK_REQUEST, 0);
+	check_acked(psn + 2);
+}
+
+/* rxe rounds its number of READs up, and so may have more in flight than we have room for. */
+static void early_reads_wait_for_room(void)
+{
+	struct scene scene = begin();
+
+	scene.peer->transport.responder.max_rd_atomic = default_settings.max_rd_atomic - 1;
+	plan.lose_requests = 1;
+	for (u32 i = 0; i < default_settings.max_rd_atomic; i++)
+		scene_post(&scene, SKIFF_WR_READ, 8);
+	run_until_idle();
+	check_all_succeeded(scene.qp, default_settings.max_rd_atomic);
+}
+
+static void a_read_is_not_repeated_on_suspicion(void)
+{
+	struct scene scene = begin();
+
+	plan.lose_responses = 3;
+	scene_post(&scene, SKIFF_WR_READ, 8);
+	scene_post(&scene, SKIFF_WR_WRITE, 0);
+	run_until(world.now + PATIENCE + LATENCY + SLACK);
+	check_equal(world.counters.value[SKIFF_SENT_PROBES], 1);
+	check_equal(world.packets[SKIFF_OP_READ], 1);
+	run_until(world.now + 3 * ROUND_TRIP + PATIENCE);
+	check_all_succeeded(scene.qp, 2);
+}
+
+static void a_lost_read_is_probed_for(void)
+{
+	struct scene scene = begin();
+
+	plan.lose_requests = 1;
+	move_within(&scene, SKIFF_WR_READ, PATIENCE + ROUND_TRIP);
+	check_equal(plan.responses, PACKETS);
+}
+
 const struct test repair_tests[] = {
 	TEST(a_gap_costs_one_packet, 30),
 	TEST(two_gaps_cut_the_window_once, 5),
@@ -271,5 +379,12 @@ const struct test repair_tests[] = {
 	TEST(a_probe_needs_no_memory, 1),
 	TEST(a_repair_needs_its_memory, 1),
 	TEST(early_packets_are_bounded, 1),
+	TEST(an_earlier_connections_retry_is_not_kept, 3),
+	TEST(an_early_duplicate_can_ask_for_an_ack, 3),
+	TEST(a_duplicates_ack_stops_short_of_a_read, 3),
+	TEST(a_run_of_duplicates_is_acknowledged_as_it_comes, 3),
+	TEST(early_reads_wait_for_room, 3),
+	TEST(a_read_is_not_repeated_on_suspicion, 3),
+	TEST(a_lost_read_is_probed_for, 3),
 	{},
 };

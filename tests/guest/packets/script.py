@@ -151,20 +151,20 @@ def gap(peer):
 
 @case("early packets are executed when their turn comes", families=(4, 6))
 def early_packets(peer):
-    peer.send_train(peer.seal_train([word_write(peer, step) for step in (3, 1, 4, 1, 2, 0)]))
+    peer.send_train(peer.seal_train([word_write(peer, step) for step in (0, 3, 2, 4, 2, 1)]))
     peer.expect_ack(4)
     peer.expect_memory(DATA[:40])
 
 
 @case("an early packet is not kept for long")
 def early_packet_expires(peer):
-    peer.send(word_write(peer, 1))
-    peer.expect_nak(0, roce.NAK_SEQUENCE)
+    peer.send(word_write(peer, 0), word_write(peer, 2))
+    peer.expect_nak(1, roce.NAK_SEQUENCE)
     time.sleep(20 * EARLY_LIFETIME)
-    peer.send(word_write(peer, 0))
-    peer.expect_ack(0)
-    peer.expect_silence(1)
-    peer.expect_memory(DATA[:8])
+    peer.send(word_write(peer, 1))
+    peer.expect_ack(1)
+    peer.expect_silence(2)
+    peer.expect_memory(DATA[:16])
 
 
 @case("a duplicate WRITE is acknowledged and not placed again")
