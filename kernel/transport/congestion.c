@@ -6,8 +6,10 @@
 
 #include "transport/congestion.h"
 
-#define MIN_WINDOW 2
+#define MIN_WINDOW 1
 #define PACKETS_GAINED_PER_TRIP 2
+/* Packets acknowledged for each one gained. A tiny window may be one of a crowd in a short queue. */
+#define MIN_STEP 4
 
 #define MAX_ROUND_TRIP_NS (1U << 29)
 #define FIRST_PATIENCE_NS 4000000
@@ -29,14 +31,13 @@ void skiff_congestion_start(struct skiff_transport *transport)
 }
 
 /* The averages are those of RFC 6298. */
-void skiff_congestion_measure(struct skiff_transport *transport)
+void skiff_congestion_sample(struct skiff_transport *transport, u64 elapsed)
 {
 	struct skiff_round_trip *trip = &transport->recovery->round_trip;
-	u32 sample = min_t(u64, skiff_host_time(transport) - trip->sent_at, MAX_ROUND_TRIP_NS) | 1;
+	u32 sample = min_t(u64, elapsed, MAX_ROUND_TRIP_NS) | 1;
 	u32 mean = trip->mean_ns;
 
-	transport->requester.timing = false;
-	transport->recovery->repair.probes = 0;
+	transport->recovery->repair.probes /= 2;
 	if (unlikely(!mean)) {
 		trip->mean_ns = sample;
 		trip->spread_ns = sample / 2;
@@ -64,6 +65,7 @@ void skiff_congestion_grow(struct skiff_transport *transport, u32 packets)
 {
 	struct skiff_congestion *congestion = &transport->recovery->congestion;
 	struct skiff_requester *requester = &transport->requester;
+	u32 step = max_t(u32, congestion->window / PACKETS_GAINED_PER_TRIP, MIN_STEP);
 
 	if (!skiff_before(requester->acked_psn, congestion->cut_psn))
 		congestion->just_cut = false;
@@ -74,13 +76,11 @@ void skiff_congestion_grow(struct skiff_transport *transport, u32 packets)
 			min_t(u32, max_t(u32, requester->window, 1) + packets, congestion->window);
 		return;
 	}
-	if (congestion->just_cut)
-		return;
 
-	congestion->growth += PACKETS_GAINED_PER_TRIP * min_t(u32, packets, congestion->window);
-	congestion->window = min_t(u32, congestion->window + congestion->growth / requester->window,
+	congestion->growth += min_t(u32, packets, congestion->window);
+	congestion->window = min_t(u32, congestion->window + congestion->growth / step,
 				   skiff_full_window(transport));
-	congestion->growth %= requester->window;
+	congestion->growth %= step;
 	requester->window = congestion->window;
 }
 
@@ -92,7 +92,6 @@ static void shrink_to(struct skiff_transport *transport, u32 window)
 	congestion->just_cut = true;
 	congestion->before_cut = congestion->window;
 	congestion->cut_psn = requester->high_psn;
-	congestion->growth = 0;
 	congestion->window = max_t(u32, window, MIN_WINDOW);
 	requester->window = min(requester->window, congestion->window);
 	skiff_count(transport->counters, SKIFF_WINDOW_CUTS, 1);
@@ -114,6 +113,15 @@ bool skiff_congestion_cut(struct skiff_transport *transport)
 	return true;
 }
 
+/* Every sender gives up a fifth, but a tiny window would never grow back beside larger ones. */
+void skiff_congestion_marked(struct skiff_transport *transport)
+{
+	const struct skiff_congestion *congestion = &transport->recovery->congestion;
+
+	if (!congestion->just_cut)
+		shrink_to(transport, congestion->window - congestion->window / 5);
+}
+
 /* The packet was late, and not lost. */
 void skiff_congestion_undo_cut(struct skiff_transport *transport)
 {
@@ -121,6 +129,12 @@ void skiff_congestion_undo_cut(struct skiff_transport *transport)
 
 	congestion->window = max(congestion->window, congestion->before_cut);
 	congestion->just_cut = false;
+}
+
+/* The first cut was not enough. */
+void skiff_congestion_repair_lost(struct skiff_transport *transport)
+{
+	shrink_to(transport, transport->recovery->congestion.window / 2);
 }
 
 void skiff_congestion_timed_out(struct skiff_transport *transport)

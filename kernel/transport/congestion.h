@@ -9,10 +9,12 @@
 #define SKIFF_TIMING_SPACING 8
 
 void skiff_congestion_start(struct skiff_transport *transport);
-void skiff_congestion_measure(struct skiff_transport *transport);
+void skiff_congestion_sample(struct skiff_transport *transport, u64 elapsed);
 void skiff_congestion_grow(struct skiff_transport *transport, u32 packets);
 bool skiff_congestion_cut(struct skiff_transport *transport);
+void skiff_congestion_marked(struct skiff_transport *transport);
 void skiff_congestion_undo_cut(struct skiff_transport *transport);
+void skiff_congestion_repair_lost(struct skiff_transport *transport);
 void skiff_congestion_timed_out(struct skiff_transport *transport);
 u64 skiff_congestion_patience(const struct skiff_transport *transport);
 
@@ -46,11 +48,13 @@ static inline void skiff_congestion_sent(struct skiff_transport *transport, u64 
 /* acked_psn has moved on by @packets. */
 static inline void skiff_congestion_acked(struct skiff_transport *transport, u32 packets)
 {
-	const struct skiff_requester *requester = &transport->requester;
+	const struct skiff_round_trip *trip = &transport->recovery->round_trip;
+	struct skiff_requester *requester = &transport->requester;
 
-	if (requester->timing &&
-	    !skiff_before(requester->acked_psn, transport->recovery->round_trip.timed_psn))
-		skiff_congestion_measure(transport);
+	if (requester->timing && !skiff_before(requester->acked_psn, trip->timed_psn)) {
+		requester->timing = false;
+		skiff_congestion_sample(transport, skiff_host_time(transport) - trip->sent_at);
+	}
 	if (unlikely(requester->window < skiff_full_window(transport)))
 		skiff_congestion_grow(transport, packets);
 }

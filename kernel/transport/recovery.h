@@ -20,7 +20,7 @@ struct skiff_congestion {
 	bool just_cut; /* not all before cut_psn has been acknowledged */
 	u16 before_cut;
 	u16 window;
-	u16 growth; /* each window's worth of it is one more packet */
+	u16 growth; /* acknowledged since the window last grew */
 };
 
 enum skiff_repair_state {
@@ -39,10 +39,11 @@ struct skiff_repair {
 	u32 end_psn;
 	u32 until_psn; /* the trouble is over when all before it is acknowledged */
 	u32 next; /* at or before the request that holds next_psn */
-	u8 probes; /* every second one doubles the wait, until the round trip is measured again */
+	u8 probes; /* every second one doubles the wait; a measurement halves the count */
 	bool restart_probe;
-	bool may_undo; /* it has cut the window, and no answer has come yet */
-	bool late; /* the original was not lost after all */
+	bool timed : 1; /* no probe has followed it, and no answer has come yet */
+	bool may_undo : 1; /* it has cut the window */
+	bool late : 1; /* the original was not lost after all */
 };
 
 struct skiff_recovery {

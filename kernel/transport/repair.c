@@ -64,6 +64,7 @@ static void resend_oldest(struct skiff_transport *transport, enum skiff_repair_s
 	repair->end_psn = requester->acked_psn + packets;
 	repair->until_psn = requester->high_psn;
 	repair->next = requester->head;
+	repair->timed = false;
 	repair->may_undo = false;
 	repair->late = false;
 	requester->repair_state = state;
@@ -85,30 +86,43 @@ static const struct skiff_request *find_request(struct skiff_transport *transpor
 	return skiff_request_at(requester, repair->next);
 }
 
+/* Gaps that lie close together would take a round trip each. */
+static u32 guess_gap(const struct skiff_transport *transport)
+{
+	const struct skiff_repair *repair = &transport->recovery->repair;
+	const struct skiff_requester *requester = &transport->requester;
+	u32 last = repair->end_psn - repair->start_psn;
+
+	if (requester->repair_state == SKIFF_REPAIR_STALLED)
+		return REPAIR_GROWTH * last;
+	if (requester->repair_state && last &&
+	    requester->acked_psn - repair->start_psn < REPAIR_GROWTH * last)
+		return 2 * last;
+	return 1;
+}
+
 static void mend(struct skiff_transport *transport)
 {
 	const struct skiff_requester *requester = &transport->requester;
 	const struct skiff_early *early = transport->recovery->responses.first;
 	struct skiff_repair *repair = &transport->recovery->repair;
-	u32 in_flight = requester->next_psn - requester->acked_psn, packets = 1;
+	u32 in_flight = requester->next_psn - requester->acked_psn, packets;
 	bool cut;
 
 	if (!in_flight || (requester->repair_state == SKIFF_REPAIR_MENDING &&
 			   requester->acked_psn == repair->start_psn))
 		return;
 
-	if (early)
-		packets = skiff_psn_distance(early->span.psn, requester->acked_psn);
-	else if (requester->repair_state == SKIFF_REPAIR_STALLED)
-		packets = REPAIR_GROWTH * (repair->end_psn - repair->start_psn);
-
+	packets = early ? skiff_psn_distance(early->span.psn, requester->acked_psn) :
+			  guess_gap(transport);
 	skiff_count(transport->counters, SKIFF_COMPLETER_RETRY_ERR, 1);
+	if (requester->repair_state == SKIFF_REPAIR_MENDING)
+		skiff_congestion_repair_lost(transport);
 	cut = skiff_congestion_cut(transport);
 	resend_oldest(transport, SKIFF_REPAIR_MENDING,
 		      min3(packets, in_flight, (u32)requester->window));
 	repair->may_undo = cut;
-	/* The peer is answering, so earlier probes did not come from too little patience. */
-	repair->probes = 0;
+	repair->timed = true;
 }
 
 /* An answer that is back in well under a round trip is to the original. */
@@ -116,12 +130,14 @@ static void judge_repair(struct skiff_transport *transport)
 {
 	struct skiff_recovery *recovery = transport->recovery;
 	struct skiff_repair *repair = &recovery->repair;
+	u64 elapsed = skiff_host_time(transport) - repair->sent_at;
 
-	repair->may_undo = false;
+	repair->timed = false;
 	repair->late = repair->next_psn == repair->start_psn ||
-		       skiff_host_time(transport) - repair->sent_at <
-			       recovery->round_trip.least_ns / 4 * 3;
-	if (repair->late)
+		       elapsed < recovery->round_trip.least_ns / 4 * 3;
+	if (!repair->late)
+		skiff_congestion_sample(transport, elapsed);
+	else if (repair->may_undo)
 		skiff_congestion_undo_cut(transport);
 }
 
@@ -131,7 +147,7 @@ static void follow_progress(struct skiff_transport *transport, enum skiff_sign s
 	enum skiff_repair_state state = transport->requester.repair_state;
 	u32 acked_psn = transport->requester.acked_psn;
 
-	if (state == SKIFF_REPAIR_MENDING && repair->may_undo)
+	if (state == SKIFF_REPAIR_MENDING && repair->timed)
 		judge_repair(transport);
 
 	if (!skiff_before(acked_psn, repair->until_psn))
@@ -213,6 +229,8 @@ void skiff_repair_probe(struct skiff_transport *transport)
 		go_back(transport);
 		return;
 	}
+	if (state == SKIFF_REPAIR_MENDING)
+		skiff_congestion_repair_lost(transport);
 	transport->recovery->repair.probes++;
 	skiff_count(transport->counters, SKIFF_SENT_PROBES, 1);
 	resend_oldest(transport, max_t(u8, state, SKIFF_REPAIR_PROBING), 1);

@@ -228,7 +228,7 @@ void skiff_requester_congested(struct skiff_transport *transport)
 
 	if (transport->service != SKIFF_RC || (state != IB_QPS_RTS && state != IB_QPS_SQD))
 		return;
-	skiff_congestion_cut(transport);
+	skiff_congestion_marked(transport);
 	/* The queue is real, whatever becomes of a repair. */
 	transport->recovery->repair.may_undo = false;
 }

@@ -1,20 +1,21 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
-/* Senders that share a link which carries one packet in each PACKET_NS. */
+/* Senders that share a link. Times are in the packets that it could carry. */
 
 #include "scene.h"
 
 #define SENDERS 8
-#define PACKET_NS 1000
+#define PACKET_NS (5 * US)
 #define MESSAGE_PACKETS (SCENE_BYTES / 256)
-#define STEP (20 * US)
-#define WARM_UP (10000 * US)
-#define PERIOD (120000 * US)
+#define STEP 20
+#define WARM_UP 5000
+#define PERIOD 60000
 
 static struct scene scenes[SENDERS];
 
 static void keep_busy(u32 count, u8 opcode, u64 time)
 {
-	for (u64 end = world.now + time; world.now < end; run_until(world.now + STEP))
+	for (u64 end = world.now + time * PACKET_NS; world.now < end;
+	     run_until(world.now + STEP * PACKET_NS))
 		for (u32 i = 0; i < count; i++)
 			while (qp_has_room(scenes[i].qp))
 				scene_post(&scenes[i], opcode, SCENE_BYTES);
@@ -51,14 +52,14 @@ static u32 share_link(u32 count, u8 opcode)
 	}
 	for (u32 i = 0; i < count; i++)
 		check(scenes[i].qp->sent.count >= total / count / 2);
-	return 100 * total * MESSAGE_PACKETS / (PERIOD / PACKET_NS);
+	return 100 * total * MESSAGE_PACKETS / PERIOD;
 }
 
 static void eight_writers_share_a_queue(void)
 {
 	world.link.queue_limit = 100 + below(300);
 	check(share_link(SENDERS, SKIFF_WR_WRITE) >= 90);
-	check(world.link.queue_drops < PERIOD / PACKET_NS / 20);
+	check(world.link.queue_drops < PERIOD / 20);
 }
 
 static void eight_readers_share_a_queue(void)
@@ -78,7 +79,7 @@ static void one_writer_backs_off_from_a_small_queue(void)
 {
 	world.link.queue_limit = 20;
 	check(share_link(1, SKIFF_WR_WRITE) >= 80);
-	check(world.link.queue_drops < PERIOD / PACKET_NS / 20);
+	check(world.link.queue_drops < PERIOD / 20);
 }
 
 /* There is room for little more than a packet from each. */
@@ -86,7 +87,7 @@ static void a_crowd_backs_off_from_a_tiny_queue(void)
 {
 	world.link.queue_limit = SENDERS;
 	check(share_link(SENDERS, SKIFF_WR_WRITE) >= 80);
-	check(world.link.queue_drops < PERIOD / PACKET_NS / 3);
+	check(world.link.queue_drops < PERIOD / 3);
 }
 
 static void marks_keep_the_queue_from_overflowing(void)

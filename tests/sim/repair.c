@@ -310,7 +310,7 @@ static void a_duplicates_ack_stops_short_of_a_read(void)
 	scene_post(&scene, SKIFF_WR_READ, 8);
 	scene_post(&scene, SKIFF_WR_READ, 2 * 256);
 	run_until_idle();
-	forge_write(&scene, psn + 1, SKIFF_ACK_REQUEST, 0);
+	forge_write(&scene, psn, SKIFF_ACK_REQUEST, 0);
 	check_acked(psn + 2);
 }
 
