@@ -215,6 +215,14 @@ struct skiff_address *skiff_address_on_link(const struct skiff_nic *nic, u64 net
 	return NULL;
 }
 
+/* Each VRF is a network of its own, whose addresses may be the same as another's. */
+static noinline bool is_reachable_from(const struct skiff_address *address, int ifindex)
+{
+	return !is_link_local(&address->gid) &&
+	       l3mdev_master_ifindex_by_index(address->net, ifindex) ==
+		       l3mdev_master_ifindex_rcu(address->netdev);
+}
+
 /*
  * The link that a packet came in on decides between equal addresses. If a macvlan has a device of
  * its own and one on its lower netdev, both have its GIDs, and its own gets the packets.
@@ -231,7 +239,7 @@ struct skiff_address *skiff_address_of_arrival(u64 net_cookie, int ifindex,
 			if (address->netdev == address->nic->netdev)
 				return address;
 			best = address;
-		} else if (!best && !is_link_local(gid)) {
+		} else if (!best && is_reachable_from(address, ifindex)) {
 			best = address;
 		}
 	}
