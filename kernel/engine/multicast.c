@@ -10,22 +10,18 @@ struct hlist_head *skiff_multicast_bucket(const struct in6_addr *group)
 	return &memberships[hash_32(ipv6_addr_hash(group), HASH_BITS(memberships))];
 }
 
-/* Gives a copy to each member whose device is on the link that the datagram came in on. */
+/* Gives a copy to each member that listens on the netdev that the datagram came in on. */
 void skiff_multicast_deliver(struct skiff_cpu *cpu, const struct skiff_path *path,
 			     const struct skiff_span *span)
 {
 	const struct skiff_membership *member;
 
 	hlist_for_each_entry_rcu(member, skiff_multicast_bucket(&path->destination), node) {
-		struct skiff_nic *nic = &skiff_qp_device(member->qp)->nic;
-		const struct skiff_address *local;
+		const struct skiff_address *local = skiff_group_listener(&member->group, path);
 
-		if (!ipv6_addr_equal(&member->group, &path->destination))
-			continue;
-		local = skiff_address_on_link(nic, path->net_cookie, path->ifindex);
 		if (!local)
 			continue;
-		skiff_count(nic->counters, SKIFF_RCVD_PKTS, 1);
+		skiff_count(local->nic->counters, SKIFF_RCVD_PKTS, 1);
 		skiff_receive_datagram(cpu, member->qp, local, path, span);
 	}
 }

@@ -4,11 +4,12 @@
 #define SKIFF_ENGINE_MULTICAST_H
 
 #include "engine/engine.h"
+#include "net/group.h"
 
 /* Fixed while it is in the table, which is changed under RTNL and read in a hold. */
 struct skiff_membership {
 	struct hlist_node node;
-	struct in6_addr group;
+	struct skiff_group group;
 	struct skiff_qp *qp;
 	unsigned int attachments; /* under RTNL: the core counts each, and detaches each */
 };

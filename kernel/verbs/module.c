@@ -8,8 +8,10 @@
 #include <rdma/rdma_netlink.h>
 
 #include "engine/poller.h"
+#include "net/group.h"
 #include "net/socket.h"
 #include "transport/packet.h"
+#include "verbs/loopback.h"
 #include "verbs/netlink.h"
 #include "verbs/verbs.h"
 
@@ -92,10 +94,14 @@ static int newlink(const char *name, struct net_device *netdev)
 	if (err)
 		return err;
 
-	/* Until now the notifier could not find the device. */
+	/* Until now the notifiers could not find the device. */
 	rtnl_lock();
 	follow_netdev(netdev);
 	rtnl_unlock();
+	skiff_loopback_rescan(netdev);
+	if (netdev->type == ARPHRD_LOOPBACK)
+		netdev_notice(netdev,
+			      "rdma_cm cannot use a device here; it can on a dummy netdev\n");
 	return 0;
 }
 
@@ -106,6 +112,8 @@ static struct rdma_link_ops link_ops = {
 
 static int netdev_event(struct notifier_block *block, unsigned long event, void *info)
 {
+	struct net_device *netdev = netdev_notifier_info_to_dev(info);
+
 	switch (event) {
 	case NETDEV_UP:
 	case NETDEV_DOWN:
@@ -115,7 +123,10 @@ static int netdev_event(struct notifier_block *block, unsigned long event, void 
 	case NETDEV_UNREGISTER:
 		/* Any netdev may be an upper one that has GIDs. */
 		skiff_addresses_changed();
-		follow_netdev(netdev_notifier_info_to_dev(info));
+		follow_netdev(netdev);
+		fallthrough;
+	case NETDEV_REGISTER:
+		skiff_groups_follow_netdev(netdev);
 	}
 	return NOTIFY_DONE;
 }
@@ -145,12 +156,17 @@ static int __init skiff_init(void)
 	err = register_netdevice_notifier(&netdev_notifier);
 	if (err)
 		goto exit_removal;
-	err = skiff_netlink_init();
+	err = skiff_loopback_init();
 	if (err)
 		goto exit_notifier;
+	err = skiff_netlink_init();
+	if (err)
+		goto exit_loopback;
 	rdma_link_register(&link_ops);
 	return 0;
 
+exit_loopback:
+	skiff_loopback_exit();
 exit_notifier:
 	unregister_netdevice_notifier(&netdev_notifier);
 exit_removal:
@@ -168,6 +184,7 @@ static void __exit skiff_exit(void)
 {
 	rdma_link_unregister(&link_ops);
 	skiff_netlink_exit();
+	skiff_loopback_exit();
 	ib_unregister_driver(SKIFF_RDMA_DRIVER);
 	unregister_netdevice_notifier(&netdev_notifier);
 	skiff_removal_exit();

@@ -1,9 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
-/* Attaching QPs to multicast groups, which makes the netdev join them. RTNL guards it all. */
+/* Attaching QPs to multicast groups, which makes netdevs join them. RTNL guards it all. */
 
-#include <linux/igmp.h>
-#include <linux/inetdevice.h>
-#include <net/addrconf.h>
+#include <linux/nsproxy.h>
+#include <linux/rtnetlink.h>
 
 #include "engine/multicast.h"
 #include "verbs/verbs.h"
@@ -19,7 +18,7 @@ static unsigned int count_members(const struct skiff_qp *qp, const struct in6_ad
 	*own = NULL;
 	hlist_for_each_entry(member, skiff_multicast_bucket(group), node) {
 		if (member->qp->ib.device != qp->ib.device ||
-		    !ipv6_addr_equal(&member->group, group))
+		    !ipv6_addr_equal(&member->group.gid, group))
 			continue;
 		count++;
 		if (member->qp == qp)
@@ -28,41 +27,33 @@ static unsigned int count_members(const struct skiff_qp *qp, const struct in6_ad
 	return count;
 }
 
-static int join_group(struct skiff_device *device, const struct in6_addr *group)
+/* @first is whether no other QP of the device is in the group. */
+static int take_quotas(struct skiff_device *device, bool first)
 {
-	struct in_device *ipv4 = __in_dev_get_rtnl(device->nic.netdev);
-	int err = skiff_quota_take(device, SKIFF_QUOTA_GROUP);
+	int err = skiff_quota_take(device, SKIFF_QUOTA_MEMBERSHIP);
 
-	if (err)
+	if (err || !first)
 		return err;
-	if (ipv6_addr_v4mapped(group) && ipv4)
-		ip_mc_inc_group(ipv4, group->s6_addr32[3]);
-	else if (!ipv6_addr_v4mapped(group) && IS_REACHABLE(CONFIG_IPV6))
-		err = ipv6_dev_mc_inc(device->nic.netdev, group);
-	else
-		err = -EAFNOSUPPORT;
+	err = skiff_quota_take(device, SKIFF_QUOTA_GROUP);
 	if (err)
-		skiff_quota_give_back(device, SKIFF_QUOTA_GROUP);
+		skiff_quota_give_back(device, SKIFF_QUOTA_MEMBERSHIP);
 	return err;
 }
 
-static void leave_group(struct skiff_device *device, const struct in6_addr *group)
+static void give_back_quotas(struct skiff_device *device, bool last)
 {
-	struct in_device *ipv4 = __in_dev_get_rtnl(device->nic.netdev);
-
-	if (ipv6_addr_v4mapped(group) && ipv4)
-		ip_mc_dec_group(ipv4, group->s6_addr32[3]);
-	else if (!ipv6_addr_v4mapped(group) && IS_REACHABLE(CONFIG_IPV6))
-		ipv6_dev_mc_dec(device->nic.netdev, group);
-	skiff_quota_give_back(device, SKIFF_QUOTA_GROUP);
+	skiff_quota_give_back(device, SKIFF_QUOTA_MEMBERSHIP);
+	if (last)
+		skiff_quota_give_back(device, SKIFF_QUOTA_GROUP);
 }
 
 /* Returns 1 if the QP was a member already. */
 static int add_member(struct skiff_membership *member)
 {
 	struct skiff_device *device = skiff_qp_device(member->qp);
+	const struct net *caller = member->qp->ib.uobject ? current->nsproxy->net_ns : NULL;
 	struct skiff_membership *own;
-	unsigned int count = count_members(member->qp, &member->group, &own);
+	unsigned int count = count_members(member->qp, &member->group.gid, &own);
 	int err;
 
 	if (own) {
@@ -71,14 +62,14 @@ static int add_member(struct skiff_membership *member)
 	}
 	if (count == SKIFF_MAX_GROUP_QPS)
 		return -ENOMEM;
-	err = skiff_quota_take(device, SKIFF_QUOTA_MEMBERSHIP);
+	err = take_quotas(device, !count);
 	if (err)
 		return err;
-	err = count ? 0 : join_group(device, &member->group);
+	err = skiff_group_join(&member->group, &device->nic, caller);
 	if (err)
-		skiff_quota_give_back(device, SKIFF_QUOTA_MEMBERSHIP);
+		give_back_quotas(device, !count);
 	else
-		hlist_add_head_rcu(&member->node, skiff_multicast_bucket(&member->group));
+		hlist_add_head_rcu(&member->node, skiff_multicast_bucket(&member->group.gid));
 	return err;
 }
 
@@ -90,7 +81,7 @@ static int attach_mcast(struct ib_qp *ib, union ib_gid *gid, u16 lid)
 
 	if (!member)
 		return -ENOMEM;
-	memcpy(&member->group, gid, sizeof(member->group));
+	memcpy(&member->group.gid, gid, sizeof(member->group.gid));
 	member->qp = to_skiff_qp(ib);
 	member->attachments = 1;
 
@@ -116,9 +107,8 @@ static int detach_mcast(struct ib_qp *ib, union ib_gid *gid, u16 lid)
 	leaves = member && !--member->attachments;
 	if (leaves) {
 		hlist_del_rcu(&member->node);
-		skiff_quota_give_back(device, SKIFF_QUOTA_MEMBERSHIP);
-		if (count == 1)
-			leave_group(device, &group);
+		skiff_group_leave(&member->group);
+		give_back_quotas(device, count == 1);
 	}
 	rtnl_unlock();
 
