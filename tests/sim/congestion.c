@@ -7,7 +7,7 @@
 #define PACKET_NS (5 * US)
 #define MESSAGE_PACKETS (SCENE_BYTES / 256)
 #define STEP 20
-#define WARM_UP 5000
+#define WARM_UP 10000
 #define PERIOD 60000
 
 static struct scene scenes[SENDERS];
