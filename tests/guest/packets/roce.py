@@ -21,6 +21,7 @@ Op = enum.IntEnum("Op", """
     WRITE_FIRST WRITE_MIDDLE WRITE_LAST WRITE_LAST_IMM WRITE_ONLY WRITE_ONLY_IMM
     READ_REQUEST READ_FIRST READ_MIDDLE READ_LAST READ_ONLY
     ACK ATOMIC_ACK COMPARE_SWAP FETCH_ADD""", start=0)
+FLUSH = 0x1c
 UD = 0x60
 CNP = 0x81
 BECN = 0x40 << 24  # beside the QP's number
@@ -48,6 +49,10 @@ def parse(datagram):
 
 def reth(address, key, length):
     return struct.pack("!QII", address, key, length)
+
+
+def feth(placement, selectivity):
+    return struct.pack(">I", selectivity << 4 | placement)
 
 
 def atomic_eth(address, key, swap_or_add, compare=0):

@@ -7,9 +7,10 @@ import sys
 import time
 
 import pyverbs.enums as verbs
+from pyverbs.mr import MR
 
 import roce
-from endpoint import BLANK, MTU
+from endpoint import ACCESS, BLANK, MTU
 from peer import QPN, Peer, psn
 from roce import Op
 from tap import check, expect
@@ -18,6 +19,8 @@ DATA = random.Random(1).randbytes(8 * MTU)
 WORD = DATA[:8]
 REMOTE = (0x10000, 0x77)  # an address and a key of the peer's
 EARLY_LIFETIME = 0.1
+ACCESS_FLUSH_GLOBAL = 1 << 8
+HAS_FLUSH = not os.uname().release.startswith("6.1.")
 
 CASES = []
 
@@ -74,6 +77,19 @@ def good_read(peer):
     peer.target.write(0, DATA)
     read_three_packets(peer)
     peer.expect_silence(3)
+
+
+# rxe cannot be the peer for this: its ICRC covers the headers of a FLUSH twice.
+@case("a FLUSH is answered as an empty READ", families=(4, 6) if HAS_FLUSH else ())
+def good_flush(peer):
+    region = MR(peer.target.pd, 64, ACCESS | ACCESS_FLUSH_GLOBAL)
+    past_end = roce.reth(region.buf, region.rkey, 65)
+    peer.send(peer.packet(roce.FLUSH, 0, roce.feth(1, 0) + roce.reth(region.buf, region.rkey, 64)))
+    expect("the size of the answer to a range", len(peer.expect(Op.READ_ONLY, 0)), 4)
+    peer.send(peer.packet(roce.FLUSH, 1, roce.feth(1, 1) + past_end))
+    expect("the size of the answer to a region", len(peer.expect(Op.READ_ONLY, 1)), 4)
+    peer.send(peer.packet(roce.FLUSH, 2, roce.feth(1, 0) + past_end))
+    peer.expect_nak(2, roce.NAK_ACCESS)
 
 
 # Packets that are dropped. Each is a good WRITE but for one fault.
