@@ -7,9 +7,10 @@
 #include "net/train.h"
 #include "transport/packet.h"
 
-/* What UDP segmentation and GRO take, and what a 16-bit IP length leaves. */
+/* What UDP segmentation and GRO take, and what a 16-bit IP length leaves, inside tunnels too. */
 #define MAX_PACKETS 64
-#define MAX_BYTES (U16_MAX - SKIFF_IPV6_BYTES - SKIFF_UDP_BYTES)
+#define TUNNEL_BYTES 256
+#define MAX_BYTES (U16_MAX - TUNNEL_BYTES - SKIFF_IPV6_BYTES - SKIFF_UDP_BYTES)
 
 /* Up to this, one pass of the CRC over the whole packet beats fusing it with the copy. */
 #define SHORT_PAYLOAD 128
