@@ -14,6 +14,7 @@ from .report import Outcome, Report
 from .suites import HOST, Suite, select
 
 Plan = dict[str, list[Suite]]
+BATCH = 6
 
 
 def make_parser() -> argparse.ArgumentParser:
@@ -55,14 +56,19 @@ def kernel_ready(kernel: str, report: Report) -> bool:
     return False
 
 
+def batches(suites: list[Suite]) -> list[list[Suite]]:
+    """Enough to be worth a boot, and few enough that no job is left with most of the work."""
+    shared = [suite for suite in suites if not suite.alone]
+    return [shared[start:start + BATCH] for start in range(0, len(shared), BATCH)]
+
+
 def execute(plan: Plan, jobs: int, report: Report) -> None:
     executor = Executor(report)
     kernels = [place for place in plan if place != HOST and kernel_ready(place, report)]
     with ThreadPoolExecutor(jobs) as pool:
         try:
-            futures = [pool.submit(executor.in_guests, kernel,
-                                   [suite for suite in plan[kernel] if not suite.alone])
-                       for kernel in kernels]
+            futures = [pool.submit(executor.in_guests, kernel, batch)
+                       for kernel in kernels for batch in batches(plan[kernel])]
             futures += [pool.submit(executor.on_host, suite) for suite in plan.get(HOST, [])]
             for future in futures:
                 future.result()
