@@ -44,6 +44,7 @@ class Options:
     writable: list[Path]
     modules: list[Path]
     environment: list[str]  # NAME=VALUE
+    kernel_arguments: list[str]
 
 
 def memory_size(text: str) -> int:
@@ -96,6 +97,12 @@ def variable(text: str) -> str:
     return f"{name}={os.environ[name]}"
 
 
+def kernel_argument(text: str) -> str:
+    if not text.strip() or not text.isascii() or not text.isprintable() or text.count('"') % 2:
+        raise argparse.ArgumentTypeError(f"{text!r} is not an argument such as kmemleak=on")
+    return text.strip()
+
+
 class Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
         raise Failure(f"{message} (see skiff-run --help)")
@@ -109,6 +116,8 @@ def make_parser() -> Parser:
     add = parser.add_argument
     add("--kernel", default="default", type=str.strip, metavar="NAME",
         help="6.1, 6.12 (the default), debug, or a kernel release")
+    add("--kernel-argument", dest="kernel_arguments", type=kernel_argument, action="append",
+        default=[], metavar="TEXT", help="add to the kernel's command line")
     add("--cpus", type=cpu_count, metavar="N", help="number of CPUs (default: 2)")
     add("--memory", type=memory_size, default="3G", metavar="SIZE", help="default: 3G")
     add("--timeout", type=duration, default="10m", metavar="DURATION",

@@ -29,7 +29,7 @@ def kernel_arguments(options: Options) -> str:
         # While it boots the kernel patches code that idle CPUs run. QEMU 7.2 can leave another CPU
         # with a half-patched translation, which oopses on an int3. So those start afterwards.
         words += ["maxcpus=1"]
-    return " ".join(words)
+    return " ".join(words + options.kernel_arguments)
 
 
 def share(tag: str, folder: Path, access: str) -> list[str]:
