@@ -83,7 +83,7 @@ static int destroy_cq(struct ibv_cq *ibv)
 static int follow_resize(struct skiff_cq *cq)
 {
 	const struct skiff_ring old = cq->ring;
-	int err = skiff_ring_map(&cq->ring, cq->cq.context, &old.header->successor);
+	int err = skiff_ring_follow(&cq->ring, cq->cq.context);
 	size_t old_size = cq->map_size;
 
 	if (err)
@@ -104,8 +104,10 @@ static int resize_cq(struct ibv_cq *ibv, int entries)
 
 	skiff_lock(&cq->lock);
 	pthread_mutex_lock(&cq->arm_lock);
-	err = ibv_cmd_resize_cq(ibv, entries, COMMAND, SIZE_OF(resize_cq), &response,
-				sizeof(response));
+	err = skiff_ring_check_room(&cq->ring, entries);
+	if (!err)
+		err = ibv_cmd_resize_cq(ibv, entries, COMMAND, SIZE_OF(resize_cq), &response,
+					sizeof(response));
 	if (!err)
 		err = follow_resize(cq);
 	pthread_mutex_unlock(&cq->arm_lock);

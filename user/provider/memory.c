@@ -3,8 +3,11 @@
 
 #include <string.h>
 #include <sys/mman.h>
+#include <unistd.h>
 
 #include "provider.h"
+
+#define RETRY_MICROSECONDS 1000
 
 void *skiff_alloc(size_t size)
 {
@@ -44,4 +47,30 @@ int skiff_ring_map(struct skiff_ring *ring, struct ibv_context *context,
 		return errno;
 	skiff_ring_attach(ring, mapping, layout);
 	return 0;
+}
+
+/* A resize cannot be undone, so whether its new ring could be mapped is asked beforehand. */
+int skiff_ring_check_room(const struct skiff_ring *ring, uint32_t entries)
+{
+	size_t depth = 1, size;
+	void *trial;
+
+	while (depth < entries)
+		depth *= 2;
+	size = sizeof(*ring->header) + depth * ring->stride;
+	trial = mmap(NULL, size, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+	if (trial == MAP_FAILED)
+		return errno;
+	munmap(trial, size);
+	return 0;
+}
+
+/* The device has left the old ring for good, so a passing shortage has to be waited out. */
+int skiff_ring_follow(struct skiff_ring *ring, struct ibv_context *context)
+{
+	int err;
+
+	while ((err = skiff_ring_map(ring, context, &ring->header->successor)) == ENOMEM)
+		usleep(RETRY_MICROSECONDS);
+	return err;
 }

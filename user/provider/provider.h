@@ -223,6 +223,8 @@ void skiff_ring_attach(struct skiff_ring *ring, void *mapping,
 		       const struct skiff_ring_layout *layout);
 int skiff_ring_map(struct skiff_ring *ring, struct ibv_context *context,
 		   const struct skiff_ring_layout *layout);
+int skiff_ring_check_room(const struct skiff_ring *ring, uint32_t entries);
+int skiff_ring_follow(struct skiff_ring *ring, struct ibv_context *context);
 
 /* domain.c */
 void skiff_set_domain_ops(struct verbs_context_ops *ops);

@@ -54,7 +54,7 @@ static struct ibv_srq *create_srq_ex(struct ibv_context *context, struct ibv_srq
 static int follow_resize(struct skiff_srq *srq, struct ibv_srq_attr *attr)
 {
 	struct skiff_ring_header *old = srq->queue.ring.header;
-	int err = skiff_ring_map(&srq->queue.ring, srq->verbs.srq.context, &old->successor);
+	int err = skiff_ring_follow(&srq->queue.ring, srq->verbs.srq.context);
 	size_t old_size = srq->map_size;
 
 	if (err)
@@ -74,8 +74,11 @@ static int modify_srq(struct ibv_srq *ibv, struct ibv_srq_attr *attr, int mask)
 		return ibv_cmd_modify_srq(ibv, attr, mask, COMMAND, SIZE_OF(modify_srq));
 
 	skiff_lock(&srq->queue.lock);
-	err = ibv_cmd_modify_srq(ibv, attr, mask, COMMAND, SIZE_OF(modify_srq)) ?:
-		      follow_resize(srq, attr);
+	err = skiff_ring_check_room(&srq->queue.ring, attr->max_wr);
+	if (!err)
+		err = ibv_cmd_modify_srq(ibv, attr, mask, COMMAND, SIZE_OF(modify_srq));
+	if (!err)
+		err = follow_resize(srq, attr);
 	skiff_unlock(&srq->queue.lock);
 	return err;
 }
