@@ -51,6 +51,29 @@ void reconnect(struct end *end);
 /* Another context on the near device. */
 struct side *new_side(void);
 
+/* Writing over shared memory from another thread: scribbler.c */
+
+struct slice scribble_arena(struct side *side);
+/* Makes a QP of a kind that follows from @seed, and ruins it. Returns the number of posts. */
+unsigned int scribble_while_posting(struct side *side, struct slice arena, unsigned int seed);
+void scribble_check_arena(struct slice arena);
+
+/* The rest of the machine: witness.c */
+
+/* A thread that wants the CPU each millisecond. @longest_wait is its own until it is joined. */
+struct witness {
+	pthread_t thread;
+	int64_t longest_wait;
+	atomic_uint turns;
+	atomic_bool stop;
+};
+
+int64_t nanoseconds(void);
+struct witness *call_witness(void);
+/* Fails if it was ever kept waiting for long, so the guest must count instructions. */
+void dismiss_witness(struct witness *witness);
+int64_t kernel_bytes(void);
+
 /* Traffic: traffic.c */
 
 /* A thread that exchanges and checks small messages. Only @rounds and @stop are shared. */

@@ -159,6 +159,13 @@ void release(void *object)
 	free(entry);
 }
 
+void release_down_to(void *object)
+{
+	while (newest->object != object)
+		release(newest->object);
+	release(object);
+}
+
 void audit_owned(void)
 {
 	for (struct owned *entry = newest; entry; entry = entry->older)

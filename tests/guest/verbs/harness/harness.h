@@ -125,6 +125,8 @@ void *own(void *object, void (*audit)(void *), void (*destroy)(void *));
 void *allocate(size_t bytes);
 /* Destroys an owned object now, without its audit. */
 void release(void *object);
+/* The same for @object and all that are newer. */
+void release_down_to(void *object);
 void audit_owned(void);
 void release_owned(void);
 
@@ -191,6 +193,8 @@ void model_copy(struct slice to, struct slice from);
 void model_accept(struct slice slice);
 bool matches_model(struct slice slice);
 void check_memory(struct slice slice);
+/* The whole of the slice's buffer, and its guards. */
+void check_guarded(struct slice slice);
 
 /* Queue pairs: queue_pair.c */
 

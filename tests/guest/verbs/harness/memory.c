@@ -179,3 +179,8 @@ void check_memory(struct slice slice)
 {
 	compare(slice.buffer, slice.offset, slice.offset + slice.length);
 }
+
+void check_guarded(struct slice slice)
+{
+	audit_buffer(slice.buffer);
+}
