@@ -36,7 +36,7 @@ export BUILD KVER KDIR DESTDIR
 JOBS = $(if $(filter -j%,$(MAKEFLAGS)),,-j$(shell nproc))
 
 .PHONY: all module user install install-module test-programs bench-programs setup demo test \
-	test-full bench lint format clean help $(INSTALL_TARGETS)
+	test-full storm bench lint format clean help $(INSTALL_TARGETS)
 
 all: module user
 
@@ -66,6 +66,11 @@ test test-full:
 	@$(MAKE) $(JOBS) user test-programs
 	@tests/run $(if $(filter test-full,$@),--full) $(TESTS)
 
+storm:
+	@scripts/install-packages build guest test
+	@$(MAKE) $(JOBS) user test-programs
+	@tests/guest/storms/run
+
 bench:
 	@scripts/install-packages build guest test
 	@$(MAKE) $(JOBS) user bench-programs
@@ -92,6 +97,7 @@ help:
 	@echo 'make fuzz            run the fuzzers for FUZZ_TIME, by default 20m'
 	@echo 'make coverage        measure how much of the transport the simulator runs'
 	@echo 'make mutants         check that the simulator notices planted bugs'
+	@echo 'make storm           run storms and fuzzers on the debug kernel; takes STORM_TIME=20m'
 	@echo 'make bench           measure skiff, rxe and siw side by side'
 	@echo 'make lint            check style and warnings; CHECKS="..." picks checks'
 	@echo 'make format          run clang-format over all C'

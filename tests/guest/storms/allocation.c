@@ -1,0 +1,348 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+/* Fails each allocation of an operation in turn. It must then fail whole, or work all the same. */
+#include <fcntl.h>
+#include <sched.h>
+#include <stdio.h>
+
+#include <rdma/rdma_netlink.h>
+
+#include "storm.h"
+
+#define FAULTS "/sys/kernel/debug/"
+/* The first ones are skiff's own. The core then makes thousands, most of them for sysfs. */
+#define LINK_ALLOCATIONS_IN_TURN 60
+#define SPARE "spare"
+
+/* @attempt calls arm() and disarm() around one step, undoes it and says whether it worked. */
+struct operation {
+	const char *name;
+	bool (*attempt)(void);
+};
+
+static int control;
+static unsigned int doomed;
+static bool struck;
+
+static void arm(void)
+{
+	char text[16];
+
+	CHECK(pwrite(control, text, sprintf(text, "%u", doomed), 0) > 0);
+}
+
+static bool disarm(bool worked)
+{
+	char left[16] = "";
+
+	CHECK(pread(control, left, sizeof(left) - 1, 0) > 0);
+	CHECK(pwrite(control, "0", 1, 0) > 0);
+	struck = doomed && !atoi(left);
+	return worked;
+}
+
+#define ARMED(step) (arm(), disarm(!!(step)))
+
+static void open_control(void)
+{
+	static const char *const settings[] = {
+		FAULTS "failslab/ignore-gfp-wait",
+		FAULTS "failslab/verbose",
+		FAULTS "fail_page_alloc/ignore-gfp-wait",
+		FAULTS "fail_page_alloc/ignore-gfp-highmem",
+		FAULTS "fail_page_alloc/min-order",
+		FAULTS "fail_page_alloc/verbose",
+	};
+
+	control = open("/proc/thread-self/fail-nth", O_RDWR | O_CLOEXEC);
+	if (control < 0)
+		fail("this kernel cannot inject faults; the debug kernel can");
+	for (int i = 0; i < COUNT_OF(settings); i++)
+		CHECK(try_write_file(settings[i], "0"));
+}
+
+static bool open_context(void)
+{
+	struct ibv_context *context;
+
+	if (!ARMED(context = ibv_open_device(near.device)))
+		return false;
+	CHECK_OK(ibv_close_device(context));
+	return true;
+}
+
+static bool make_pd(void)
+{
+	struct ibv_pd *pd;
+
+	if (!ARMED(pd = ibv_alloc_pd(near.context)))
+		return false;
+	CHECK_OK(ibv_dealloc_pd(pd));
+	return true;
+}
+
+static bool make_window(void)
+{
+	struct ibv_mw *mw;
+
+	if (!ARMED(mw = ibv_alloc_mw(near.pd, IBV_MW_TYPE_2)))
+		return false;
+	CHECK_OK(ibv_dealloc_mw(mw));
+	return true;
+}
+
+static bool make_ah(void)
+{
+	struct ibv_ah_attr path = path_to(&near, &far.gid);
+	struct ibv_ah *ah;
+
+	if (!ARMED(ah = ibv_create_ah(near.pd, &path)))
+		return false;
+	CHECK_OK(ibv_destroy_ah(ah));
+	return true;
+}
+
+static bool make_mr(void)
+{
+	static char bytes[20 * KIB];
+	struct ibv_mr *mr;
+
+	if (!ARMED(mr = ibv_reg_mr(near.pd, bytes, sizeof(bytes), FULL_ACCESS)))
+		return false;
+	CHECK_OK(ibv_dereg_mr(mr));
+	return true;
+}
+
+static bool move_mr(void)
+{
+	static char bytes[20 * KIB];
+	struct ibv_mr *mr = MUST(ibv_reg_mr(near.pd, bytes, 1, FULL_ACCESS));
+	bool worked = ARMED(!ibv_rereg_mr(mr, IBV_REREG_MR_CHANGE_TRANSLATION, NULL, bytes,
+					  sizeof(bytes), 0));
+
+	CHECK_OK(ibv_dereg_mr(mr));
+	return worked;
+}
+
+/* Its ring has several pages. */
+static bool make_cq(void)
+{
+	return ARMED(try_create_cq(&near, 128, NULL, 0));
+}
+
+static void destroy_srq(void *srq)
+{
+	CHECK_OK(ibv_destroy_srq(srq));
+}
+
+static struct ibv_srq *try_create_srq(void)
+{
+	struct ibv_srq *srq =
+		ibv_create_srq(near.pd, &(struct ibv_srq_init_attr){ .attr = { 4, 1 } });
+
+	return srq ? own(srq, NULL, destroy_srq) : NULL;
+}
+
+static bool make_srq(void)
+{
+	return ARMED(try_create_srq());
+}
+
+static struct setup small(enum ibv_qp_type type)
+{
+	struct setup setup = defaults(type);
+
+	setup.cap = (struct ibv_qp_cap){ 2, 2, 1, 1, 0 };
+	setup.send_cq = new_cq(&near, 4, NULL);
+	setup.recv_cq = setup.send_cq;
+	return setup;
+}
+
+static bool make_qp(void)
+{
+	struct setup setup = small(IBV_QPT_RC);
+
+	return ARMED(try_create_qp(&near, &setup));
+}
+
+static struct end *looped(struct setup setup)
+{
+	struct end *end = new_end(&near, setup);
+
+	return join(end, end);
+}
+
+/* Whether or not a change has worked, the QP must still carry a message. */
+static bool still_carries(struct end *end, bool worked)
+{
+	struct request one = sized(end, IBV_WR_SEND, 8);
+	struct ibv_wc wc;
+
+	prepare(end, &one, 1);
+	post(end, &one, 1);
+	for (int i = 0; i < 2; i++) {
+		WAIT_UNTIL(poll_cq(end->setup.send_cq, 1, &wc));
+		CHECK_EQUAL(wc.status, IBV_WC_SUCCESS);
+	}
+	model_effect(&one);
+	check_memory(one.remote);
+	return worked;
+}
+
+static bool connect_qp(void)
+{
+	struct end *end = new_end(&near, small(IBV_QPT_RC));
+	struct ibv_qp_attr attr;
+	bool worked;
+	int mask;
+
+	introduce(end, end);
+	move_to(end, IBV_QPS_INIT);
+	mask = transition(end, IBV_QPS_RTR, &attr);
+	worked = ARMED(!ibv_modify_qp(end->qp, &attr, mask));
+	if (!worked)
+		move_to(end, IBV_QPS_RTR);
+	move_to(end, IBV_QPS_RTS);
+	return still_carries(end, worked);
+}
+
+static bool resize_cq(void)
+{
+	struct end *end = looped(small(IBV_QPT_RC));
+
+	return still_carries(end, ARMED(!ibv_resize_cq(end->setup.send_cq, 32)));
+}
+
+static bool resize_srq(void)
+{
+	struct ibv_srq_attr attr = { .max_wr = 16 };
+	struct setup setup = small(IBV_QPT_RC);
+	struct end *end;
+
+	setup.srq = MUST(try_create_srq());
+	end = looped(setup);
+	return still_carries(end, ARMED(!ibv_modify_srq(setup.srq, &attr, IBV_SRQ_MAX_WR)));
+}
+
+static bool attach_to_group(void)
+{
+	union ibv_gid group = { .raw = { 0xff, 0x0e, [15] = 1 } };
+	struct end *end = new_end(&near, small(IBV_QPT_UD));
+
+	if (!ARMED(!ibv_attach_mcast(end->qp, &group, 0)))
+		return false;
+	CHECK_OK(ibv_detach_mcast(end->qp, &group, 0));
+	return true;
+}
+
+static int armed_request(int protocol, const struct message *message)
+{
+	int socket = netlink_open(protocol), error;
+
+	arm();
+	error = netlink_send(socket, message);
+	disarm(true);
+	error = error ?: netlink_verdict(socket);
+	close(socket);
+	return error;
+}
+
+static bool start_engine_thread(void)
+{
+	struct message message;
+	int error;
+
+	settings_request(&message, true, true);
+	error = armed_request(NETLINK_GENERIC, &message);
+	configure(true, false);
+	return !error;
+}
+
+static bool add_link(void)
+{
+	struct message message;
+	int error;
+
+	message_start(&message, RDMA_NL_GET_TYPE(RDMA_NL_NLDEV, RDMA_NLDEV_CMD_NEWLINK));
+	message_put_string(&message, RDMA_NLDEV_ATTR_DEV_NAME, SPARE);
+	message_put_string(&message, RDMA_NLDEV_ATTR_LINK_TYPE, "skiff");
+	message_put_string(&message, RDMA_NLDEV_ATTR_NDEV_NAME, "lo");
+	error = armed_request(NETLINK_RDMA, &message);
+	/* With ENOBUFS, it may be only the answer that was lost. */
+	if (error != ENOBUFS)
+		CHECK_EQUAL(device_exists(SPARE), !error);
+	if (device_exists(SPARE))
+		shell("rdma link del " SPARE);
+	return !error;
+}
+
+static bool attempt(const struct operation *operation, unsigned int which)
+{
+	void *mark = allocate(1);
+	bool worked;
+
+	step("failing allocation %u of %s", which, operation->name);
+	doomed = which;
+	worked = operation->attempt();
+	CHECK(worked || struck);
+	release_down_to(mark);
+	return worked;
+}
+
+/* Past @in_turn, it takes growing random strides. Returns how many allocations it failed. */
+static unsigned int fail_each(const struct operation *operation, unsigned int in_turn)
+{
+	unsigned int count = 0, refusals = 0;
+
+	/* A fault that reads the program's file must not be among those that fail. */
+	attempt(operation, 0);
+	for (unsigned int which = 1;; which += 1 + (which < in_turn ? 0 : dice(2 * which))) {
+		refusals += !attempt(operation, which);
+		if (!struck)
+			break;
+		count++;
+	}
+	CHECK(refusals);
+	return count;
+}
+
+unsigned int fail_objects_round(unsigned int number)
+{
+	static const struct operation operations[] = {
+		{ "a context", open_context },
+		{ "a PD", make_pd },
+		{ "a window", make_window },
+		{ "an AH", make_ah },
+		{ "an MR", make_mr },
+		{ "re-registration", move_mr },
+		{ "a CQ", make_cq },
+		{ "an SRQ", make_srq },
+		{ "a QP", make_qp },
+		{ "connecting", connect_qp },
+		{ "attaching", attach_to_group },
+		{ "an engine thread", start_engine_thread },
+		{ "resizing an SRQ", resize_srq },
+		{ "resizing a CQ", resize_cq },
+	};
+	unsigned int count = 0;
+
+	open_control();
+	for (int i = 0; i < COUNT_OF(operations); i++)
+		count += fail_each(&operations[i], UINT32_MAX);
+	close(control);
+	return count;
+}
+
+/* In a new namespace, so that the device has to open the port. */
+unsigned int fail_link_round(unsigned int number)
+{
+	static const struct operation operation = { "link add", add_link };
+	unsigned int count;
+
+	open_control();
+	CHECK_OK(unshare(CLONE_NEWNET));
+	shell("ip link set lo up");
+	count = fail_each(&operation, LINK_ALLOCATIONS_IN_TURN);
+	enter_namespace("");
+	close(control);
+	return count;
+}

@@ -1,0 +1,333 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+/*
+ * Plays a provider that has gone wrong, on a uverbs file of its own. Each move would mostly work,
+ * on objects that earlier moves have made, if it were not then spoilt.
+ */
+#include <fcntl.h>
+#include <limits.h>
+#include <stdio.h>
+#include <sys/ioctl.h>
+#include <sys/mman.h>
+
+#include "command.h"
+
+#define INPUTS 600
+#define REMEMBERED 4
+#define REGION_BYTES (64 * KIB)
+#define LARGEST_MAPPING (4 * MIB)
+
+enum kind {
+	PD,
+	MR,
+	MW,
+	CQ,
+	SRQ,
+	QP,
+	AH,
+	KINDS
+};
+
+/* What it believes of its context, which a spoilt command makes untrue. */
+static struct {
+	int file, kick_file;
+	uint32_t handles[KINDS][REMEMBERED];
+	unsigned int made[KINDS];
+	/* Of the newest QP. */
+	uint32_t qpn, doorbell, type, state;
+	struct skiff_ring_layout unmapped;
+	unsigned int accepted;
+} session;
+
+static union {
+	uint32_t handle;
+	struct ib_uverbs_create_qp_resp qp;
+	uint8_t bytes[RESPONSE_BYTES];
+} response;
+
+static uint8_t region[REGION_BYTES];
+
+static bool issue(uint32_t number, const void *request, size_t size, size_t response_size)
+{
+	struct command command = { number, request, size, response_size };
+	bool accepted = !send_command(session.file, &command, &response);
+
+	session.accepted += accepted;
+	return accepted;
+}
+
+#define SIZE(name) sizeof(struct ib_uverbs_##name)
+#define TELL(NUMBER, name, ...) \
+	issue(IB_USER_VERBS_CMD_##NUMBER, &(struct ib_uverbs_##name){ __VA_ARGS__ }, SIZE(name), 0)
+#define ASK(NUMBER, name, ...)                                                                   \
+	issue(IB_USER_VERBS_CMD_##NUMBER, &(struct ib_uverbs_##name){ __VA_ARGS__ }, SIZE(name), \
+	      SIZE(name##_resp))
+
+static bool remember(enum kind kind, bool made)
+{
+	if (made)
+		session.handles[kind][session.made[kind]++ % REMEMBERED] = response.handle;
+	return made;
+}
+
+static uint32_t newest(enum kind kind)
+{
+	return session.handles[kind][(session.made[kind] - 1) % REMEMBERED];
+}
+
+static uint32_t any(enum kind kind)
+{
+	return one_in(2) ? newest(kind) : ANY_OF(session.handles[kind]);
+}
+
+static void note_ring(size_t core_size)
+{
+	memcpy(&session.unmapped, response.bytes + core_size, sizeof(session.unmapped));
+}
+
+static uint32_t any_access(void)
+{
+	return IBV_ACCESS_LOCAL_WRITE | dice(64);
+}
+
+static void make_pd(void)
+{
+	remember(PD, ASK(ALLOC_PD, alloc_pd));
+}
+
+static void make_mr(void)
+{
+	uint64_t start = (uintptr_t)region + dice(REGION_BYTES / 2);
+
+	remember(MR, ASK(REG_MR, reg_mr, .start = start, .length = any_size(REGION_BYTES / 2),
+			 .hca_va = start, .pd_handle = any(PD), .access_flags = any_access()));
+}
+
+static void change_mr(void)
+{
+	ASK(REREG_MR, rereg_mr, .mr_handle = any(MR), .flags = dice(8), .start = (uintptr_t)region,
+	    .length = any_size(REGION_BYTES), .hca_va = (uintptr_t)region, .pd_handle = any(PD),
+	    .access_flags = any_access());
+}
+
+static void make_window(void)
+{
+	remember(MW, ASK(ALLOC_MW, alloc_mw, .pd_handle = any(PD), .mw_type = 1 + dice(2)));
+}
+
+static void make_cq(void)
+{
+	if (remember(CQ, ASK(CREATE_CQ, create_cq, .cqe = any_size(256), .comp_channel = -1)))
+		note_ring(SIZE(create_cq_resp));
+}
+
+static void change_cq(void)
+{
+	ASK(RESIZE_CQ, resize_cq, .cq_handle = any(CQ), .cqe = any_size(256));
+}
+
+static void make_srq(void)
+{
+	if (remember(SRQ, ASK(CREATE_SRQ, create_srq, .pd_handle = any(PD), .max_wr = any_size(64),
+			      .max_sge = dice(4))))
+		note_ring(SIZE(create_srq_resp));
+}
+
+static void change_srq(void)
+{
+	TELL(MODIFY_SRQ, modify_srq, .srq_handle = any(SRQ), .attr_mask = dice(4),
+	     .max_wr = any_size(64), .srq_limit = dice(4));
+}
+
+static void make_qp(void)
+{
+	uint8_t type = IBV_QPT_RC + dice(3);
+	struct skiff_create_qp_resp driver;
+
+	if (!remember(QP, ASK(CREATE_QP, create_qp, .pd_handle = any(PD), .send_cq_handle = any(CQ),
+			      .recv_cq_handle = any(CQ), .srq_handle = any(SRQ),
+			      .max_send_wr = dice(16), .max_recv_wr = dice(16),
+			      .max_send_sge = dice(4), .max_recv_sge = dice(4),
+			      .max_inline_data = dice(128), .qp_type = type, .is_srq = one_in(4))))
+		return;
+	memcpy(&driver, response.bytes + SIZE(create_qp_resp), sizeof(driver));
+	session.unmapped = driver.send;
+	session.doorbell = driver.doorbell;
+	session.qpn = response.qp.qpn;
+	session.type = type;
+	session.state = IBV_QPS_RESET;
+}
+
+/* Mostly takes the newest QP one state up, on its way to a connection with itself. */
+static void change_qp(void)
+{
+	struct end end = { &near, &(struct ibv_qp){ .qp_num = session.qpn }, defaults(session.type),
+			   &end };
+	uint8_t state = session.state < IBV_QPS_RTS && !one_in(8) ? session.state + 1 : dice(7);
+	struct ib_uverbs_qp_dest path = { .sgid_index = near.gid_index,
+					  .is_global = 1,
+					  .port_num = PORT };
+	struct ibv_qp_attr attr;
+	int mask = transition(&end, state, &attr);
+
+	memcpy(path.dgid, &near.gid, sizeof(path.dgid));
+	if (one_in(8))
+		mask ^= BIT(dice(22));
+	if (TELL(MODIFY_QP, modify_qp, .dest = path, .qp_handle = newest(QP), .attr_mask = mask,
+		 .qp_state = state, .port_num = PORT, .path_mtu = 1 + dice(5),
+		 .dest_qp_num = session.qpn, .qp_access_flags = REMOTE_ACCESS,
+		 .max_rd_atomic = dice(8), .max_dest_rd_atomic = dice(8), .min_rnr_timer = dice(32),
+		 .timeout = dice(32), .retry_cnt = dice(8), .rnr_retry = dice(8)))
+		session.state = state;
+}
+
+static void make_ah(void)
+{
+	struct ib_uverbs_ah_attr path = { .grh.sgid_index = near.gid_index,
+					  .is_global = 1,
+					  .port_num = PORT };
+
+	memcpy(path.grh.dgid, &near.gid, sizeof(path.grh.dgid));
+	remember(AH, ASK(CREATE_AH, create_ah, .pd_handle = any(PD), .attr = path));
+}
+
+static void change_membership(void)
+{
+	struct ib_uverbs_attach_mcast request = { { 0xff, 0x0e, [15] = dice(2) }, any(QP) };
+	static const uint8_t ipv4_group[] = { [10] = 0xff, 0xff, 239, 1, 2, 3 };
+
+	if (one_in(2))
+		memcpy(request.gid, ipv4_group, sizeof(ipv4_group));
+	issue(one_in(2) ? IB_USER_VERBS_CMD_ATTACH_MCAST : IB_USER_VERBS_CMD_DETACH_MCAST, &request,
+	      sizeof(request), 0);
+}
+
+static void query_any(void)
+{
+	if (one_in(2))
+		ASK(QUERY_QP, query_qp, .qp_handle = any(QP), .attr_mask = random_bits());
+	else if (one_in(2))
+		ASK(QUERY_SRQ, query_srq, .srq_handle = any(SRQ));
+	else if (one_in(2))
+		ASK(QUERY_PORT, query_port, .port_num = PORT);
+	else
+		ASK(QUERY_DEVICE, query_device);
+}
+
+static void destroy_any(void)
+{
+	enum kind kind = dice(KINDS);
+	uint32_t handle = any(kind);
+
+	if (kind == PD)
+		TELL(DEALLOC_PD, dealloc_pd, handle);
+	else if (kind == MR)
+		TELL(DEREG_MR, dereg_mr, handle);
+	else if (kind == MW)
+		TELL(DEALLOC_MW, dealloc_mw, handle);
+	else if (kind == CQ)
+		ASK(DESTROY_CQ, destroy_cq, .cq_handle = handle);
+	else if (kind == SRQ)
+		ASK(DESTROY_SRQ, destroy_srq, .srq_handle = handle);
+	else if (kind == QP)
+		ASK(DESTROY_QP, destroy_qp, .qp_handle = handle);
+	else
+		TELL(DESTROY_AH, destroy_ah, handle);
+}
+
+/* A ring that it gets to map is left with entries, or an index, that make no sense. */
+static void map_ring(void)
+{
+	struct skiff_ring_layout ring = session.unmapped;
+	struct skiff_ring_header *header;
+	int protection = one_in(8) ? dice(8) : PROT_READ | PROT_WRITE;
+	size_t size;
+
+	if (one_in(2))
+		mutate(&ring, offsetof(struct skiff_ring_layout, offset));
+	size = ring.mmap_size % LARGEST_MAPPING;
+	header = mmap(NULL, size, protection, one_in(8) ? MAP_PRIVATE : MAP_SHARED,
+		      one_in(16) ? session.kick_file : session.file, ring.mmap_offset);
+	if (header == MAP_FAILED)
+		return;
+	session.accepted++;
+	if (protection & PROT_WRITE) {
+		header->client_index = dice(4);
+		mutate(header, 512);
+	}
+	CHECK_OK(munmap(header, size));
+}
+
+/* Requests keep skiff's type, as the file layer has some of its own. */
+static void kick_any(void)
+{
+	unsigned long request = SKIFF_KICK_QP + dice(4), argument = 0;
+
+	if (request <= SKIFF_KICK_BURST)
+		argument = session.doorbell;
+	if (one_in(3))
+		mutate(&argument, sizeof(argument));
+	if (one_in(8))
+		request ^= random_bits() & ~0xff00UL;
+	if (!ioctl(session.kick_file, request, argument))
+		session.accepted++;
+	else
+		CHECK(errno == EINVAL || errno == ENOTTY);
+}
+
+static void replace_kick_file(void)
+{
+	int file;
+
+	if (open_kick_file(session.file, &file))
+		return;
+	if (session.kick_file >= 0)
+		CHECK_OK(close(session.kick_file));
+	session.kick_file = file;
+}
+
+static void call_method(void)
+{
+	session.accepted += !call_any_method(session.file);
+}
+
+static void open_session(void)
+{
+	struct skiff_alloc_context_resp driver;
+	char path[PATH_MAX];
+
+	snprintf(path, sizeof(path), "/dev/infiniband/%s", near.device->dev_name);
+	session.kick_file = -1;
+	session.file = open(path, O_RDWR | O_CLOEXEC);
+	CHECK(session.file >= 0);
+	/* A spoilt request may leave a context without saying so, and then refuse all others. */
+	while (session.kick_file < 0) {
+		ASK(GET_CONTEXT, get_context);
+		replace_kick_file();
+	}
+	memcpy(&driver, response.bytes + SIZE(get_context_resp), sizeof(driver));
+	session.unmapped.mmap_offset = driver.doorbell_mmap_offset;
+	session.unmapped.mmap_size = driver.doorbell_mmap_size;
+}
+
+static void play_session(void)
+{
+	static void (*const moves[])(void) = {
+		make_pd,   make_mr,    change_mr, make_window, make_cq,		  change_cq,
+		make_srq,  change_srq, make_qp,	  change_qp,   change_qp,	  change_qp,
+		change_qp, make_ah,    query_any, destroy_any, change_membership, destroy_any,
+		map_ring,  map_ring,   kick_any,  kick_any,    replace_kick_file, call_method,
+	};
+
+	open_session();
+	for (int i = 0; i < INPUTS; i++)
+		ANY_OF(moves)();
+	/* A fuzzer that is always refused, or never, is testing little. */
+	CHECK_RANGE(session.accepted, INPUTS / 20, INPUTS - INPUTS / 20);
+}
+
+/* In a child, because a spoilt command may open a file and never say which. */
+unsigned int fuzz_commands_round(unsigned int number)
+{
+	in_child(play_session);
+	return INPUTS;
+}
