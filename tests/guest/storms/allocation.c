@@ -9,8 +9,8 @@
 #include "storm.h"
 
 #define FAULTS "/sys/kernel/debug/"
-/* The first ones are skiff's own. The core then makes thousands, most of them for sysfs. */
-#define LINK_ALLOCATIONS_IN_TURN 60
+/* About what the core makes for a device, most of them for sysfs. */
+#define CORE_ALLOCATIONS 8000
 #define SPARE "spare"
 
 /* @attempt calls arm() and disarm() around one step, undoes it and says whether it worked. */
@@ -257,16 +257,30 @@ static bool start_engine_thread(void)
 	return !error;
 }
 
-static bool add_link(void)
+static int request_link(const char *name)
 {
 	struct message message;
-	int error;
 
 	message_start(&message, RDMA_NL_GET_TYPE(RDMA_NL_NLDEV, RDMA_NLDEV_CMD_NEWLINK));
-	message_put_string(&message, RDMA_NLDEV_ATTR_DEV_NAME, SPARE);
+	message_put_string(&message, RDMA_NLDEV_ATTR_DEV_NAME, name);
 	message_put_string(&message, RDMA_NLDEV_ATTR_LINK_TYPE, "skiff");
 	message_put_string(&message, RDMA_NLDEV_ATTR_NDEV_NAME, "lo");
-	error = armed_request(NETLINK_RDMA, &message);
+	return armed_request(NETLINK_RDMA, &message);
+}
+
+/* The core refuses a name that is taken when skiff has done its part, and before its own. */
+static bool prepare_link(void)
+{
+	int error = request_link(places[0].device);
+
+	CHECK(error);
+	return error == ENFILE;
+}
+
+static bool add_link(void)
+{
+	int error = request_link(SPARE);
+
 	/* With ENOBUFS, it may be only the answer that was lost. */
 	if (error != ENOBUFS)
 		CHECK_EQUAL(device_exists(SPARE), !error);
@@ -288,14 +302,14 @@ static bool attempt(const struct operation *operation, unsigned int which)
 	return worked;
 }
 
-/* Past @in_turn, it takes growing random strides. Returns how many allocations it failed. */
-static unsigned int fail_each(const struct operation *operation, unsigned int in_turn)
+/* Returns how many allocations it failed. */
+static unsigned int fail_each(const struct operation *operation)
 {
 	unsigned int count = 0, refusals = 0;
 
 	/* A fault that reads the program's file must not be among those that fail. */
 	attempt(operation, 0);
-	for (unsigned int which = 1;; which += 1 + (which < in_turn ? 0 : dice(2 * which))) {
+	for (unsigned int which = 1;; which++) {
 		refusals += !attempt(operation, which);
 		if (!struck)
 			break;
@@ -327,7 +341,7 @@ unsigned int fail_objects_round(unsigned int number)
 
 	open_control();
 	for (int i = 0; i < COUNT_OF(operations); i++)
-		count += fail_each(&operations[i], UINT32_MAX);
+		count += fail_each(&operations[i]);
 	close(control);
 	return count;
 }
@@ -335,13 +349,17 @@ unsigned int fail_objects_round(unsigned int number)
 /* In a new namespace, so that the device has to open the port. */
 unsigned int fail_link_round(unsigned int number)
 {
-	static const struct operation operation = { "link add", add_link };
+	static const struct operation start = { "the start of link add", prepare_link };
+	static const struct operation whole = { "link add", add_link };
 	unsigned int count;
 
 	open_control();
 	CHECK_OK(unshare(CLONE_NEWNET));
 	shell("ip link set lo up");
-	count = fail_each(&operation, LINK_ALLOCATIONS_IN_TURN);
+	count = fail_each(&start);
+	/* Each of the rest takes many seconds to reach, so a round tries one. */
+	attempt(&whole, count + any_size(CORE_ALLOCATIONS));
+	count += struck;
 	enter_namespace("");
 	close(control);
 	return count;
