@@ -134,9 +134,9 @@ static void withstand(struct packet (*next)(const struct flood *), const char *n
 	move_to(deaf, IBV_QPS_RESET);
 	witness = call_witness();
 	send_trains(&flood, next, WARMING_TRAINS);
-	held = kernel_bytes();
+	held = kernel_memory();
 	send_trains(&flood, next, TRAINS);
-	held = kernel_bytes() - held;
+	held = kernel_memory() - held;
 	exchange(bystander, IBV_WR_SEND, 8);
 	dismiss_witness(witness);
 

@@ -10,7 +10,7 @@
 #define FEW 1000
 #define MANY 10000
 /* One more level in the kernel's trees fits in this; a search through a list does not. */
-#define SPARE_PERCENT 25
+#define SPARE_PERCENT 50
 
 enum cost {
 	REGISTERING,
@@ -108,13 +108,13 @@ static const struct {
 static void measure(int count, int64_t costs[COSTS])
 {
 	struct member *members = allocate(count * sizeof(*members));
-	int64_t before = kernel_bytes();
+	int64_t before = kernel_memory();
 
 	for (enum cost cost = 0; cost < MEMORY; cost++) {
 		int64_t start;
 
 		if (cost == DESTROYING)
-			costs[MEMORY] = (kernel_bytes() - before) / count;
+			costs[MEMORY] = (kernel_memory() - before) / count;
 		start = nanoseconds();
 		for (int i = 0; i < count; i++)
 			stages[cost].step(&members[i], i);

@@ -72,7 +72,7 @@ int64_t nanoseconds(void);
 struct witness *call_witness(void);
 /* Fails if it was ever kept waiting for long, so the guest must count instructions. */
 void dismiss_witness(struct witness *witness);
-int64_t kernel_bytes(void);
+int64_t kernel_memory(void);
 
 /* Traffic: traffic.c */
 

@@ -66,7 +66,7 @@ static int64_t sum_of(const char *path, const char *key)
 	return sum;
 }
 
-int64_t kernel_bytes(void)
+int64_t kernel_memory(void)
 {
 	static const char *const keys[] = { "MemFree:", "AnonPages:", "Cached:" };
 	int64_t others;
