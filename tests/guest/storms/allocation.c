@@ -64,7 +64,8 @@ static bool open_context(void)
 {
 	struct ibv_context *context;
 
-	if (!ARMED(context = ibv_open_device(near.device)))
+	ARMED(context = ibv_open_device(near.device));
+	if (!context)
 		return false;
 	CHECK_OK(ibv_close_device(context));
 	return true;
@@ -74,7 +75,8 @@ static bool make_pd(void)
 {
 	struct ibv_pd *pd;
 
-	if (!ARMED(pd = ibv_alloc_pd(near.context)))
+	ARMED(pd = ibv_alloc_pd(near.context));
+	if (!pd)
 		return false;
 	CHECK_OK(ibv_dealloc_pd(pd));
 	return true;
@@ -84,7 +86,8 @@ static bool make_window(void)
 {
 	struct ibv_mw *mw;
 
-	if (!ARMED(mw = ibv_alloc_mw(near.pd, IBV_MW_TYPE_2)))
+	ARMED(mw = ibv_alloc_mw(near.pd, IBV_MW_TYPE_2));
+	if (!mw)
 		return false;
 	CHECK_OK(ibv_dealloc_mw(mw));
 	return true;
@@ -95,7 +98,8 @@ static bool make_ah(void)
 	struct ibv_ah_attr path = path_to(&near, &far.gid);
 	struct ibv_ah *ah;
 
-	if (!ARMED(ah = ibv_create_ah(near.pd, &path)))
+	ARMED(ah = ibv_create_ah(near.pd, &path));
+	if (!ah)
 		return false;
 	CHECK_OK(ibv_destroy_ah(ah));
 	return true;
@@ -106,7 +110,8 @@ static bool make_mr(void)
 	static char bytes[20 * KIB];
 	struct ibv_mr *mr;
 
-	if (!ARMED(mr = ibv_reg_mr(near.pd, bytes, sizeof(bytes), FULL_ACCESS)))
+	ARMED(mr = ibv_reg_mr(near.pd, bytes, sizeof(bytes), FULL_ACCESS));
+	if (!mr)
 		return false;
 	CHECK_OK(ibv_dereg_mr(mr));
 	return true;

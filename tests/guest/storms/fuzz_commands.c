@@ -116,7 +116,10 @@ static void make_window(void)
 
 static void make_cq(void)
 {
-	if (remember(CQ, ASK(CREATE_CQ, create_cq, .cqe = any_size(256), .comp_channel = -1)))
+	bool accepted =
+		remember(CQ, ASK(CREATE_CQ, create_cq, .cqe = any_size(256), .comp_channel = -1));
+
+	if (accepted)
 		note_ring(SIZE(create_cq_resp));
 }
 
@@ -127,8 +130,10 @@ static void change_cq(void)
 
 static void make_srq(void)
 {
-	if (remember(SRQ, ASK(CREATE_SRQ, create_srq, .pd_handle = any(PD), .max_wr = any_size(64),
-			      .max_sge = dice(4))))
+	bool accepted = remember(SRQ, ASK(CREATE_SRQ, create_srq, .pd_handle = any(PD),
+					  .max_wr = any_size(64), .max_sge = dice(4)));
+
+	if (accepted)
 		note_ring(SIZE(create_srq_resp));
 }
 
@@ -142,12 +147,14 @@ static void make_qp(void)
 {
 	uint8_t type = IBV_QPT_RC + dice(3);
 	struct skiff_create_qp_resp driver;
+	bool accepted = remember(QP, ASK(CREATE_QP, create_qp, .pd_handle = any(PD),
+					 .send_cq_handle = any(CQ), .recv_cq_handle = any(CQ),
+					 .srq_handle = any(SRQ), .max_send_wr = dice(16),
+					 .max_recv_wr = dice(16), .max_send_sge = dice(4),
+					 .max_recv_sge = dice(4), .max_inline_data = dice(128),
+					 .qp_type = type, .is_srq = one_in(4)));
 
-	if (!remember(QP, ASK(CREATE_QP, create_qp, .pd_handle = any(PD), .send_cq_handle = any(CQ),
-			      .recv_cq_handle = any(CQ), .srq_handle = any(SRQ),
-			      .max_send_wr = dice(16), .max_recv_wr = dice(16),
-			      .max_send_sge = dice(4), .max_recv_sge = dice(4),
-			      .max_inline_data = dice(128), .qp_type = type, .is_srq = one_in(4))))
+	if (!accepted)
 		return;
 	memcpy(&driver, response.bytes + SIZE(create_qp_resp), sizeof(driver));
 	session.unmapped = driver.send;
@@ -168,15 +175,19 @@ static void change_qp(void)
 					  .port_num = PORT };
 	struct ibv_qp_attr attr;
 	int mask = transition(&end, state, &attr);
+	bool accepted;
 
 	memcpy(path.dgid, &near.gid, sizeof(path.dgid));
 	if (one_in(8))
 		mask ^= BIT(dice(22));
-	if (TELL(MODIFY_QP, modify_qp, .dest = path, .qp_handle = newest(QP), .attr_mask = mask,
-		 .qp_state = state, .port_num = PORT, .path_mtu = 1 + dice(5),
-		 .dest_qp_num = session.qpn, .qp_access_flags = REMOTE_ACCESS,
-		 .max_rd_atomic = dice(8), .max_dest_rd_atomic = dice(8), .min_rnr_timer = dice(32),
-		 .timeout = dice(32), .retry_cnt = dice(8), .rnr_retry = dice(8)))
+	accepted = TELL(MODIFY_QP, modify_qp, .dest = path, .qp_handle = newest(QP),
+			.attr_mask = mask, .qp_state = state, .port_num = PORT,
+			.path_mtu = 1 + dice(5), .dest_qp_num = session.qpn,
+			.qp_access_flags = REMOTE_ACCESS, .max_rd_atomic = dice(8),
+			.max_dest_rd_atomic = dice(8), .min_rnr_timer = dice(32),
+			.timeout = dice(32), .retry_cnt = dice(8), .rnr_retry = dice(8));
+
+	if (accepted)
 		session.state = state;
 }
 

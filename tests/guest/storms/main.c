@@ -41,12 +41,14 @@ static const struct storm storms[] = {
 
 static const char *const labels[LANES] = { "direct: ", "wire: ", "", "" };
 
-static struct {
+struct board {
 	/* Held for each bout; for writing, by one that runs alone. */
 	pthread_rwlock_t turn;
 	atomic_bool failed;
 	struct tally tallies[LANES][COUNT_OF(storms)];
-} * shared;
+};
+
+static struct board *shared;
 
 static bool chosen[COUNT_OF(storms)];
 static uint64_t first_seed, rounds_asked;

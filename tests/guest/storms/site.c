@@ -38,7 +38,7 @@ void site_name(enum lane chosen)
 		sprintf(place->mac, "02:00:00:00:%02x:%02x", host, i);
 	}
 	if (lane == WIRE_LANE)
-		strcpy(places[1].namespace, names[lane]);
+		sprintf(places[1].namespace, "%s", names[lane]);
 }
 
 void site_enclose(void)
@@ -46,8 +46,8 @@ void site_enclose(void)
 	if (*places[1].namespace)
 		return;
 	site_remove();
-	strcpy(places[0].namespace, "enclosed");
-	strcpy(places[1].namespace, "enclosed");
+	sprintf(places[0].namespace, "%s", "enclosed");
+	sprintf(places[1].namespace, "%s", "enclosed");
 }
 
 static bool exists(const char *folder, const char *name)

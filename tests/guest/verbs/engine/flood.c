@@ -26,14 +26,14 @@ enum {
 	READ_REQUEST = 12
 };
 
-struct packet {
+struct [[gnu::packed]] packet {
 	uint8_t opcode, flags;
 	uint16_t pkey;
 	uint32_t qpn, psn;
 	uint64_t address;
 	uint32_t rkey, length;
 	uint32_t icrc;
-} __attribute__((packed));
+};
 
 struct flood {
 	struct end *target;
