@@ -26,11 +26,11 @@ enum {
 	READ_REQUEST = 12
 };
 
-struct [[gnu::packed]] packet {
+struct packet {
 	uint8_t opcode, flags;
 	uint16_t pkey;
 	uint32_t qpn, psn;
-	uint64_t address;
+	uint32_t address[2];
 	uint32_t rkey, length;
 	uint32_t icrc;
 };
@@ -77,12 +77,13 @@ static uint32_t crc_of_headers(void)
 static struct packet sealed(const struct flood *flood, uint8_t opcode, uint32_t psn,
 			    uint32_t length)
 {
+	uint64_t address = address_of(flood->memory);
 	struct packet packet = {
 		.opcode = opcode,
 		.pkey = 0xffff,
 		.qpn = htobe32(0xff000000 | flood->target->qp->qp_num),
 		.psn = htobe32(BIT(31) | (psn & 0xffffff)),
-		.address = htobe64(address_of(flood->memory)),
+		.address = { htobe32(address >> 32), htobe32(address) },
 		.rkey = htobe32(flood->memory.buffer->mr->rkey),
 		.length = htobe32(length),
 	};
