@@ -15,6 +15,7 @@
 #include "transport/repair.h"
 
 #define REPAIR_GROWTH 4
+#define CAUTIOUS_PROBES 6
 /* No ACKs pace the first packets after going back, and a queue may have no room for more. */
 #define RESTART_WINDOW 16
 
@@ -133,6 +134,9 @@ static void judge_repair(struct skiff_transport *transport)
 	u64 elapsed = skiff_host_time(transport) - repair->sent_at;
 
 	repair->timed = false;
+	/* The direct carrier answers within the turn, before the time has been noted. */
+	if (repair->restart_probe)
+		return;
 	repair->late = repair->next_psn == repair->start_psn ||
 		       elapsed < recovery->round_trip.least_ns / 4 * 3;
 	if (!repair->late)
@@ -202,7 +206,7 @@ void skiff_repair_sent(struct skiff_transport *transport, u64 now)
 /*
  * A READ that is repeated is executed again, and what has followed it may have taken its key away.
  * That fails rxe's QP, as does an empty WRITE in between. Without a sign of loss it is not worth
- * the risk: the answer to the newest request shows a gap as well.
+ * the risk at first: the answer to the newest request shows a gap too, unless a NAK was lost.
  */
 static void aim_at_newest(struct skiff_transport *transport)
 {
@@ -235,6 +239,7 @@ void skiff_repair_probe(struct skiff_transport *transport)
 	skiff_count(transport->counters, SKIFF_SENT_PROBES, 1);
 	resend_oldest(transport, max_t(u8, state, SKIFF_REPAIR_PROBING), 1);
 	if (!skiff_congestion_seen(transport) &&
+	    transport->recovery->repair.probes <= CAUTIOUS_PROBES &&
 	    find_request(transport, transport->requester.acked_psn)->op == SKIFF_OP_READ)
 		aim_at_newest(transport);
 }

@@ -353,6 +353,33 @@ static void a_read_is_not_repeated_on_suspicion(void)
 	check_all_succeeded(scene.qp, 2);
 }
 
+static void a_read_is_repeated_if_its_nak_is_lost(void)
+{
+	struct scene scene = begin();
+
+	plan.lose_requests = 1;
+	plan.lose_responses = 1;
+	scene_post(&scene, SKIFF_WR_READ, 8);
+	scene_post(&scene, SKIFF_WR_WRITE, 8);
+	run_until_idle();
+	check_all_succeeded(scene.qp, 2);
+}
+
+static void a_direct_repair_is_no_round_trip(void)
+{
+	struct scene scene = begin();
+
+	run_until(world.now + 100 * PATIENCE);
+	plan.lose_requests = 1;
+	scene_post(&scene, SKIFF_WR_WRITE, 8);
+	run_until(world.now + ROUND_TRIP);
+	world.link.direct = 100;
+	scene_post(&scene, SKIFF_WR_WRITE, 8);
+	run_until_idle();
+	check_all_succeeded(scene.qp, 2);
+	check(scene.qp->transport.recovery->round_trip.mean_ns < 2 * ROUND_TRIP);
+}
+
 static void a_lost_read_is_probed_for(void)
 {
 	struct scene scene = begin();
@@ -385,6 +412,8 @@ const struct test repair_tests[] = {
 	TEST(a_run_of_duplicates_is_acknowledged_as_it_comes, 3),
 	TEST(early_reads_wait_for_room, 3),
 	TEST(a_read_is_not_repeated_on_suspicion, 3),
+	TEST(a_read_is_repeated_if_its_nak_is_lost, 3),
+	TEST(a_direct_repair_is_no_round_trip, 3),
 	TEST(a_lost_read_is_probed_for, 3),
 	{},
 };
