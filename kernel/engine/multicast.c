@@ -7,7 +7,11 @@ static DEFINE_HASHTABLE(memberships, 10);
 
 struct hlist_head *skiff_multicast_bucket(const struct in6_addr *group)
 {
-	return &memberships[hash_32(ipv6_addr_hash(group), HASH_BITS(memberships))];
+	/* Keyed, because any user can choose groups. */
+	static u32 key;
+
+	net_get_random_once(&key, sizeof(key));
+	return &memberships[__ipv6_addr_jhash(group, key) % HASH_SIZE(memberships)];
 }
 
 /* Gives a copy to each member that listens on the netdev that the datagram came in on. */
@@ -17,7 +21,7 @@ void skiff_multicast_deliver(struct skiff_cpu *cpu, const struct skiff_path *pat
 	const struct skiff_membership *member;
 
 	hlist_for_each_entry_rcu(member, skiff_multicast_bucket(&path->destination), node) {
-		const struct skiff_address *local = skiff_group_listener(&member->group, path);
+		const struct skiff_address *local = skiff_mcast_listener(member->group, path);
 
 		if (!local)
 			continue;

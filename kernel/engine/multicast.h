@@ -4,12 +4,12 @@
 #define SKIFF_ENGINE_MULTICAST_H
 
 #include "engine/engine.h"
-#include "net/group.h"
+#include "net/mcast.h"
 
 /* Fixed while it is in the table, which is changed under RTNL and read in a hold. */
 struct skiff_membership {
 	struct hlist_node node;
-	struct skiff_group group;
+	struct skiff_mcast *group; /* shared with the device's other members in its namespace */
 	struct skiff_qp *qp;
 	unsigned int attachments; /* under RTNL: the core counts each, and detaches each */
 };

@@ -293,6 +293,9 @@ struct skiff_address *skiff_address_of_peer(const struct skiff_address *local,
 
 	if (!peer)
 		return peer_in_group(local, gid);
+	/* An address that has left lo keeps its GID, and may be another host's by now. */
+	if ((peer->netdev->flags & IFF_LOOPBACK) && peer->netdev != local->netdev)
+		return NULL;
 	/* Each VRF is a network of its own. */
 	if (l3mdev_master_ifindex_rcu(peer->netdev) != l3mdev_master_ifindex_rcu(local->netdev))
 		return NULL;

@@ -25,6 +25,8 @@ struct skiff_nic {
 
 	struct hlist_head addresses; /* changed under the address lock, read in a hold */
 
+	unsigned int joins; /* under RTNL: multicast groups, once for each netdev */
+
 	/* Under the address lock; @group is also read in a hold. */
 	u32 group; /* 0 for none */
 	u64 group_net_cookie; /* the netdev's namespace when it joined: no other is let in */

@@ -26,6 +26,7 @@
 #define SKIFF_MAX_GROUPS 8192
 #define SKIFF_MAX_GROUP_QPS 64
 #define SKIFF_MAX_MEMBERSHIPS 65536
+#define SKIFF_MAX_JOINS 65536 /* groups times the netdevs that they are joined on */
 #define SKIFF_MAX_GIDS 256
 
 #endif

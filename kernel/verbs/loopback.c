@@ -26,10 +26,18 @@ static void rescan_devices(struct work_struct *work)
 /* A scan takes RTNL, and addresses are announced under it or in softirq. */
 static DECLARE_WORK(rescan_work, rescan_devices);
 
-void skiff_loopback_rescan(const struct net_device *netdev)
+void skiff_loopback_rescan(struct net_device *netdev)
 {
-	if (netdev->type == ARPHRD_LOOPBACK)
+	struct ib_device *device;
+
+	if (netdev->type != ARPHRD_LOOPBACK)
+		return;
+	/* A scan is dear, and any user can have a namespace with a lo of its own. */
+	device = ib_device_get_by_netdev(netdev, SKIFF_RDMA_DRIVER);
+	if (device) {
 		schedule_work(&rescan_work);
+		ib_device_put(device);
+	}
 }
 
 static int ipv4_event(struct notifier_block *block, unsigned long event, void *info)

@@ -6,6 +6,6 @@
 
 int skiff_loopback_init(void);
 void skiff_loopback_exit(void);
-void skiff_loopback_rescan(const struct net_device *netdev);
+void skiff_loopback_rescan(struct net_device *netdev);
 
 #endif

@@ -8,7 +8,7 @@
 #include <rdma/rdma_netlink.h>
 
 #include "engine/poller.h"
-#include "net/group.h"
+#include "net/mcast.h"
 #include "net/socket.h"
 #include "transport/packet.h"
 #include "verbs/loopback.h"
@@ -126,7 +126,7 @@ static int netdev_event(struct notifier_block *block, unsigned long event, void 
 		follow_netdev(netdev);
 		fallthrough;
 	case NETDEV_REGISTER:
-		skiff_groups_follow_netdev(netdev);
+		skiff_mcast_follow_netdev(netdev);
 	}
 	return NOTIFY_DONE;
 }

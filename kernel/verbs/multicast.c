@@ -18,7 +18,7 @@ static unsigned int count_members(const struct skiff_qp *qp, const struct in6_ad
 	*own = NULL;
 	hlist_for_each_entry(member, skiff_multicast_bucket(group), node) {
 		if (member->qp->ib.device != qp->ib.device ||
-		    !ipv6_addr_equal(&member->group.gid, group))
+		    !ipv6_addr_equal(&member->group->gid, group))
 			continue;
 		count++;
 		if (member->qp == qp)
@@ -27,33 +27,49 @@ static unsigned int count_members(const struct skiff_qp *qp, const struct in6_ad
 	return count;
 }
 
-/* @first is whether no other QP of the device is in the group. */
-static int take_quotas(struct skiff_device *device, bool first)
+static struct skiff_mcast *get_group(struct skiff_device *device, const struct in6_addr *gid,
+				     const struct net *caller)
 {
-	int err = skiff_quota_take(device, SKIFF_QUOTA_MEMBERSHIP);
+	u64 net_cookie = skiff_mcast_namespace(&device->nic, caller);
+	const struct skiff_membership *member;
+	struct skiff_mcast *group;
+	int err;
 
-	if (err || !first)
-		return err;
+	hlist_for_each_entry(member, skiff_multicast_bucket(gid), node) {
+		group = member->group;
+		if (group->nic == &device->nic && group->net_cookie == net_cookie &&
+		    ipv6_addr_equal(&group->gid, gid)) {
+			group->members++;
+			return group;
+		}
+	}
+
 	err = skiff_quota_take(device, SKIFF_QUOTA_GROUP);
 	if (err)
-		skiff_quota_give_back(device, SKIFF_QUOTA_MEMBERSHIP);
-	return err;
+		return ERR_PTR(err);
+	group = skiff_mcast_join(&device->nic, net_cookie, gid);
+	if (IS_ERR(group))
+		skiff_quota_give_back(device, SKIFF_QUOTA_GROUP);
+	else
+		group->members = 1;
+	return group;
 }
 
-static void give_back_quotas(struct skiff_device *device, bool last)
+static void put_group(struct skiff_device *device, struct skiff_mcast *group)
 {
-	skiff_quota_give_back(device, SKIFF_QUOTA_MEMBERSHIP);
-	if (last)
-		skiff_quota_give_back(device, SKIFF_QUOTA_GROUP);
+	if (--group->members)
+		return;
+	skiff_mcast_leave(group);
+	skiff_quota_give_back(device, SKIFF_QUOTA_GROUP);
 }
 
 /* Returns 1 if the QP was a member already. */
-static int add_member(struct skiff_membership *member)
+static int add_member(struct skiff_membership *member, const struct in6_addr *gid)
 {
 	struct skiff_device *device = skiff_qp_device(member->qp);
 	const struct net *caller = member->qp->ib.uobject ? current->nsproxy->net_ns : NULL;
 	struct skiff_membership *own;
-	unsigned int count = count_members(member->qp, &member->group.gid, &own);
+	unsigned int count = count_members(member->qp, gid, &own);
 	int err;
 
 	if (own) {
@@ -62,31 +78,33 @@ static int add_member(struct skiff_membership *member)
 	}
 	if (count == SKIFF_MAX_GROUP_QPS)
 		return -ENOMEM;
-	err = take_quotas(device, !count);
+	err = skiff_quota_take(device, SKIFF_QUOTA_MEMBERSHIP);
 	if (err)
 		return err;
-	err = skiff_group_join(&member->group, &device->nic, caller);
-	if (err)
-		give_back_quotas(device, !count);
-	else
-		hlist_add_head_rcu(&member->node, skiff_multicast_bucket(&member->group.gid));
-	return err;
+	member->group = get_group(device, gid, caller);
+	if (IS_ERR(member->group)) {
+		skiff_quota_give_back(device, SKIFF_QUOTA_MEMBERSHIP);
+		return PTR_ERR(member->group);
+	}
+	hlist_add_head_rcu(&member->node, skiff_multicast_bucket(gid));
+	return 0;
 }
 
 /* The core has checked the QP's type and the GID. */
 static int attach_mcast(struct ib_qp *ib, union ib_gid *gid, u16 lid)
 {
 	struct skiff_membership *member = kzalloc(sizeof(*member), GFP_KERNEL_ACCOUNT);
+	struct in6_addr group;
 	int err;
 
 	if (!member)
 		return -ENOMEM;
-	memcpy(&member->group.gid, gid, sizeof(member->group.gid));
+	memcpy(&group, gid, sizeof(group));
 	member->qp = to_skiff_qp(ib);
 	member->attachments = 1;
 
 	rtnl_lock();
-	err = add_member(member);
+	err = add_member(member, &group);
 	rtnl_unlock();
 	if (err)
 		kfree(member);
@@ -98,17 +116,16 @@ static int detach_mcast(struct ib_qp *ib, union ib_gid *gid, u16 lid)
 	struct skiff_device *device = to_skiff_device(ib->device);
 	struct skiff_membership *member;
 	struct in6_addr group;
-	unsigned int count;
 	bool leaves;
 
 	memcpy(&group, gid, sizeof(group));
 	rtnl_lock();
-	count = count_members(to_skiff_qp(ib), &group, &member);
+	count_members(to_skiff_qp(ib), &group, &member);
 	leaves = member && !--member->attachments;
 	if (leaves) {
 		hlist_del_rcu(&member->node);
-		skiff_group_leave(&member->group);
-		give_back_quotas(device, count == 1);
+		put_group(device, member->group);
+		skiff_quota_give_back(device, SKIFF_QUOTA_MEMBERSHIP);
 	}
 	rtnl_unlock();
 

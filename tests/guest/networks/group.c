@@ -5,6 +5,8 @@
 
 #include "support.h"
 
+#define MAX_JOINS 65536
+
 /* Stays in the group until STOP_FILE appears, and then says how many datagrams came. */
 static void count(void)
 {
@@ -46,6 +48,40 @@ static void send_one(void)
 	expect_sent(end, &send);
 }
 
-static const struct test_case cases[] = { CASE(count, CLASSIC), CASE(send_one, CLASSIC) };
+static union ibv_gid numbered_group(int number)
+{
+	union ibv_gid group = group_gid();
+
+	group.raw[14] = number >> 8;
+	group.raw[15] = number;
+	return group;
+}
+
+/* The device has NETDEVS netdevs. A second member of a group joins none of them again. */
+static void run_out_of_joins(void)
+{
+	struct end *ends[] = { new_end(&far, defaults(IBV_QPT_UD)),
+			       new_end(&far, defaults(IBV_QPT_UD)) };
+	int most = MAX_JOINS / atoi(setting("NETDEVS"));
+	union ibv_gid group, spare = numbered_group(most);
+
+	for (int i = 0; i < 2 * most; i++) {
+		group = numbered_group(i % most);
+		CHECK_OK(ibv_attach_mcast(ends[i / most]->qp, &group, 0));
+	}
+	CHECK_EQUAL(ibv_attach_mcast(ends[0]->qp, &spare, 0), ENOMEM);
+	for (int i = 2 * most; i--;) {
+		group = numbered_group(i % most);
+		CHECK_OK(ibv_detach_mcast(ends[i / most]->qp, &group, 0));
+	}
+	CHECK_OK(ibv_attach_mcast(ends[0]->qp, &spare, 0));
+	CHECK_OK(ibv_detach_mcast(ends[0]->qp, &spare, 0));
+}
+
+static const struct test_case cases[] = {
+	CASE(count, CLASSIC),
+	CASE(send_one, CLASSIC),
+	CASE(run_out_of_joins, CLASSIC),
+};
 
 TOPIC(group, cases)

@@ -5,7 +5,8 @@
 #include <net/addrconf.h>
 
 #include "mem/hold.h"
-#include "net/group.h"
+#include "net/mcast.h"
+#include "transport/limits.h"
 
 /* Under RTNL. It goes when its netdev is unregistered, and so needs no count on it. */
 struct join {
@@ -16,7 +17,7 @@ struct join {
 static LIST_HEAD(groups); /* under RTNL */
 
 /* A small MTU takes IP off a netdev, and its memberships with it. */
-static bool has_family(const struct skiff_group *group, const struct net_device *netdev)
+static bool has_family(const struct skiff_mcast *group, const struct net_device *netdev)
 {
 	if (ipv6_addr_v4mapped(&group->gid))
 		return __in_dev_get_rtnl(netdev);
@@ -28,13 +29,13 @@ static bool is_at_or_above(const struct skiff_nic *nic, struct net_device *netde
 	return netdev == nic->netdev || netdev_has_upper_dev(nic->netdev, netdev);
 }
 
-static bool can_join(const struct skiff_group *group, const struct net_device *netdev)
+static bool can_join(const struct skiff_mcast *group, const struct net_device *netdev)
 {
 	return netdev->reg_state == NETREG_REGISTERED &&
 	       dev_net(netdev)->net_cookie == group->net_cookie && has_family(group, netdev);
 }
 
-static bool has_joined(const struct skiff_group *group, const struct net_device *netdev)
+static bool has_joined(const struct skiff_mcast *group, const struct net_device *netdev)
 {
 	const struct join *join;
 
@@ -46,12 +47,15 @@ static bool has_joined(const struct skiff_group *group, const struct net_device 
 
 static int join_on(struct net_device *netdev, struct netdev_nested_priv *walk)
 {
-	struct skiff_group *group = walk->data;
+	struct skiff_mcast *group = walk->data;
 	struct join *join;
 	int err = 0;
 
 	if (!can_join(group, netdev) || has_joined(group, netdev))
 		return 0;
+	/* IP's own record of it is charged to nobody, and a container can add netdevs at will. */
+	if (group->nic->joins == SKIFF_MAX_JOINS)
+		return -ENOMEM;
 	join = kmalloc(sizeof(*join), GFP_KERNEL_ACCOUNT);
 	if (!join)
 		return -ENOMEM;
@@ -66,10 +70,11 @@ static int join_on(struct net_device *netdev, struct netdev_nested_priv *walk)
 	}
 	join->netdev = netdev;
 	list_add(&join->node, &group->joins);
+	group->nic->joins++;
 	return 0;
 }
 
-static int join_everywhere(struct skiff_group *group)
+static int join_everywhere(struct skiff_mcast *group)
 {
 	struct netdev_nested_priv walk = { .data = group };
 	struct net_device *netdev = group->nic->netdev;
@@ -78,7 +83,7 @@ static int join_everywhere(struct skiff_group *group)
 	return join_on(netdev, &walk) ?: netdev_walk_all_upper_dev_rcu(netdev, join_on, &walk);
 }
 
-static void leave(const struct skiff_group *group, struct join *join)
+static void leave(const struct skiff_mcast *group, struct join *join)
 {
 	if (has_family(group, join->netdev)) {
 		if (ipv6_addr_v4mapped(&group->gid))
@@ -86,6 +91,7 @@ static void leave(const struct skiff_group *group, struct join *join)
 		else if (IS_REACHABLE(CONFIG_IPV6))
 			ipv6_dev_mc_dec(join->netdev, &group->gid);
 	}
+	group->nic->joins--;
 	list_del(&join->node);
 	kfree(join);
 }
@@ -102,29 +108,41 @@ static bool has_address_in(const struct skiff_nic *nic, const struct net *net)
 	return found;
 }
 
-/* Joins @group->gid in the namespace of @caller, or failing a GID there, in that of the device. */
-int skiff_group_join(struct skiff_group *group, const struct skiff_nic *nic,
-		     const struct net *caller)
+/* That of @caller, or failing a GID there, that of the device. */
+u64 skiff_mcast_namespace(const struct skiff_nic *nic, const struct net *caller)
 {
-	int err;
-
 	ASSERT_RTNL();
 	if (!caller || !has_address_in(nic, caller))
 		caller = dev_net(nic->netdev);
+	return caller->net_cookie;
+}
+
+struct skiff_mcast *skiff_mcast_join(struct skiff_nic *nic, u64 net_cookie,
+				     const struct in6_addr *gid)
+{
+	struct skiff_mcast *group = kzalloc(sizeof(*group), GFP_KERNEL_ACCOUNT);
+	int err;
+
+	ASSERT_RTNL();
+	if (!group)
+		return ERR_PTR(-ENOMEM);
+	group->gid = *gid;
 	group->nic = nic;
-	group->net_cookie = caller->net_cookie;
+	group->net_cookie = net_cookie;
 	INIT_LIST_HEAD(&group->joins);
 	list_add(&group->node, &groups);
 
 	err = join_everywhere(group);
 	if (!err && list_empty(&group->joins))
 		err = -EAFNOSUPPORT;
-	if (err)
-		skiff_group_leave(group);
-	return err;
+	if (!err)
+		return group;
+	skiff_mcast_leave(group);
+	return ERR_PTR(err);
 }
 
-void skiff_group_leave(struct skiff_group *group)
+/* A hold that has found the group may go on using it. */
+void skiff_mcast_leave(struct skiff_mcast *group)
 {
 	struct join *join, *next;
 
@@ -132,16 +150,18 @@ void skiff_group_leave(struct skiff_group *group)
 	list_for_each_entry_safe(join, next, &group->joins, node)
 		leave(group, join);
 	list_del(&group->node);
+	kfree_rcu(group, rcu);
 }
 
 /* IP's own notifiers are older than ours, so they have seen the same event by now. */
-void skiff_groups_follow_netdev(struct net_device *netdev)
+void skiff_mcast_follow_netdev(struct net_device *netdev)
 {
-	struct skiff_group *group;
+	struct skiff_mcast *group;
 	struct join *join, *next;
 
 	ASSERT_RTNL();
 	list_for_each_entry(group, &groups, node) {
+		cond_resched();
 		if (!has_joined(group, netdev) && !is_at_or_above(group->nic, netdev))
 			continue;
 		list_for_each_entry_safe(join, next, &group->joins, node)
@@ -178,7 +198,7 @@ static int rank(const struct skiff_address *address, const struct skiff_path *pa
  * The address at which the group hears a datagram that came by @path, if it does. A netdev and its
  * macvlans each get a copy of one frame, so only one of them listens.
  */
-const struct skiff_address *skiff_group_listener(const struct skiff_group *group,
+const struct skiff_address *skiff_mcast_listener(const struct skiff_mcast *group,
 						 const struct skiff_path *path)
 {
 	const struct skiff_address *arrival, *address, *best = NULL;
