@@ -82,6 +82,7 @@ static inline struct ib_device *skiff_place_device(struct ib_device *device, str
 #define IB_ACCESS_FLUSH_GLOBAL BIT(8)
 #define IB_ACCESS_FLUSH_PERSISTENT BIT(9)
 #define IB_DEVICE_FLUSH_GLOBAL 0
+#define IB_DEVICE_FLUSH_PERSISTENT 0
 #define IB_DEVICE_ATOMIC_WRITE BIT_ULL(40)
 #endif
 

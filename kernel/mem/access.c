@@ -105,14 +105,14 @@ bool skiff_open_remote(const struct skiff_scope *scope, u32 key, u64 iova, u32 e
 	return open_revocable(scope, region, key, iova, extent, length, access, cursor, in_use);
 }
 
-/* For an operation on a whole region that touches none of its bytes. */
-bool skiff_key_allows(const struct skiff_scope *scope, u32 key, u32 access)
+/* For an operation on a whole region. Copies out the grant, and opens none of its bytes. */
+bool skiff_key_allows(const struct skiff_scope *scope, u32 key, u32 access,
+		      struct skiff_grant *grant)
 {
 	struct skiff_region *region = skiff_region_find(scope, key);
-	struct skiff_grant grant;
 
 	if (!region)
 		return false;
-	read_grant(region, &grant);
-	return skiff_grant_allows(&grant, key, access);
+	read_grant(region, grant);
+	return skiff_grant_allows(grant, key, access);
 }

@@ -94,6 +94,7 @@ static inline void skiff_close_remote(struct skiff_region **in_use)
 	*in_use = NULL;
 }
 
-bool skiff_key_allows(const struct skiff_scope *scope, u32 key, u32 access);
+bool skiff_key_allows(const struct skiff_scope *scope, u32 key, u32 access,
+		      struct skiff_grant *grant);
 
 #endif

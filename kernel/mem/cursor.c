@@ -1,4 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+#include <linux/libnvdimm.h>
+
 #include "mem/cursor.h"
 
 void skiff_cursor_refill(struct skiff_cursor *cursor)
@@ -60,4 +62,17 @@ void skiff_cursor_read(struct skiff_cursor *from, void *to, u32 length)
 
 	skiff_cursor_init(&target, to, length);
 	skiff_cursor_copy(&target, from, length);
+}
+
+/* Writes persistent memory back from the caches. When this returns, it survives a power failure. */
+void skiff_cursor_persist(struct skiff_cursor *cursor, u32 length)
+{
+	while (length) {
+		u32 step = min(length, skiff_cursor_run(cursor));
+
+		arch_wb_cache_pmem(skiff_cursor_take(cursor, step), step);
+		length -= step;
+	}
+	/* It waits only for this CPU's write-backs, so it cannot be left to a later hold. */
+	pmem_wmb();
 }

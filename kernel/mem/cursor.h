@@ -62,6 +62,7 @@ void skiff_cursor_skip(struct skiff_cursor *cursor, u32 length);
 void skiff_cursor_copy(struct skiff_cursor *to, struct skiff_cursor *from, u32 length);
 void skiff_cursor_write(struct skiff_cursor *to, const void *from, u32 length);
 void skiff_cursor_read(struct skiff_cursor *from, void *to, u32 length);
+void skiff_cursor_persist(struct skiff_cursor *cursor, u32 length);
 
 /*
  * Programs spin on the end of a buffer to see a message arrive, and memcpy() promises no order. So

@@ -58,6 +58,9 @@ bool skiff_key_register(const struct skiff_scope *scope, const struct skiff_gran
 
 	if (!region || region->kind != SKIFF_REGION_FAST)
 		return false;
+	/* Nobody has checked that its pages are persistent memory. */
+	if (grant->access & IB_ACCESS_FLUSH_PERSISTENT)
+		return false;
 
 	spin_lock(&region->change_lock);
 	whole.blocks = region->grant.blocks;

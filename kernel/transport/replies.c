@@ -29,9 +29,12 @@ static u8 check_read(struct skiff_transport *transport, const struct skiff_span 
 	return check_range(transport, span, IB_ACCESS_REMOTE_READ);
 }
 
-static u8 execute_flush(struct skiff_transport *transport, const struct skiff_span *span)
+/* Leaves in @reply what must be written back before it is sent. */
+static u8 execute_flush(struct skiff_transport *transport, const struct skiff_span *span,
+			struct skiff_reply *reply)
 {
 	u32 placement = span->flush & ~SKIFF_FLUSH_WHOLE_REGION, access = 0;
+	struct skiff_grant grant;
 
 	if (!placement || (placement & ~(SKIFF_FLUSH_GLOBAL | SKIFF_FLUSH_PERSISTENT)))
 		return SKIFF_NAK_INVALID_REQUEST;
@@ -42,10 +45,32 @@ static u8 execute_flush(struct skiff_transport *transport, const struct skiff_sp
 
 	/* Earlier writes are visible to every CPU before the response leaves. */
 	smp_mb();
-	if (span->flush & SKIFF_FLUSH_WHOLE_REGION)
-		return skiff_key_allows(&transport->scope, span->rkey, access) ? 0 :
-										 SKIFF_NAK_ACCESS;
-	return check_range(transport, span, access);
+	if (span->flush & SKIFF_FLUSH_WHOLE_REGION) {
+		if (!skiff_key_allows(&transport->scope, span->rkey, access, &grant))
+			return SKIFF_NAK_ACCESS;
+		reply->iova = grant.iova;
+	} else {
+		if (!span->extent)
+			return 0;
+		if (check_range(transport, span, access))
+			return SKIFF_NAK_ACCESS;
+		reply->iova = span->iova;
+		reply->length = span->extent;
+	}
+	reply->rkey = span->rkey;
+	reply->flush = placement & SKIFF_FLUSH_PERSISTENT ? span->flush : 0;
+	return 0;
+}
+
+static noinline bool is_writing_back(const struct skiff_responder *responder)
+{
+	for (u32 index = responder->reply_next; index != responder->reply_tail; index++) {
+		const struct skiff_reply *reply = reply_at(responder, index);
+
+		if (reply->op == SKIFF_OP_FLUSH && reply->flush)
+			return true;
+	}
+	return false;
 }
 
 static u64 operate(atomic64_t *word, struct skiff_span *span)
@@ -73,6 +98,9 @@ static u8 execute_atomic(struct skiff_transport *transport, struct skiff_span *s
 	if (!(transport->responder.access & access) || span->iova % sizeof(u64) ||
 	    (write && (span->length != sizeof(u64) || span->extent != sizeof(u64))))
 		return SKIFF_NAK_INVALID_REQUEST;
+	/* It commits what was flushed before it, and so must not reach the memory first. */
+	if (write && is_writing_back(&transport->responder))
+		return SKIFF_NAK_SEQUENCE;
 	if (!skiff_open_remote(&transport->scope, span->rkey, span->iova, sizeof(u64), sizeof(u64),
 			       access, &target, &in_use))
 		return SKIFF_NAK_ACCESS;
@@ -113,12 +141,52 @@ static void aim(struct skiff_reply *reply, const struct skiff_span *span)
 {
 	reply->psn = span->psn;
 	reply->due = true;
-	reply->first = true;
 	if (span->op == SKIFF_OP_READ) {
+		reply->first = true;
 		reply->iova = span->iova;
 		reply->rkey = span->rkey;
 		reply->length = span->extent;
 	}
+}
+
+static noinline void refuse(struct skiff_transport *transport, u8 nak)
+{
+	if (nak != SKIFF_NAK_SEQUENCE) {
+		skiff_responder_reject(transport, nak);
+		return;
+	}
+	/* This leaves after the replies that are due, and the request then comes again. */
+	transport->responder.syndrome = nak;
+	transport->responder.gap = SKIFF_GAP_REPORTED;
+}
+
+static __always_inline void keep(struct skiff_responder *responder, const struct skiff_reply *reply)
+{
+	/* The reply that makes way may have been asked for again, by a stale duplicate. */
+	if (responder->reply_tail - responder->reply_next > responder->reply_mask)
+		responder->reply_next++;
+	*reply_at(responder, responder->reply_tail++) = *reply;
+	if (responder->replies_kept <= responder->reply_mask)
+		responder->replies_kept++;
+
+	responder->psn += reply->packets;
+	responder->msn++;
+	/* The response acknowledges all before it. */
+	responder->syndrome = 0;
+}
+
+static noinline void accept_flush(struct skiff_transport *transport, const struct skiff_span *span)
+{
+	struct skiff_responder *responder = &transport->responder;
+	struct skiff_reply reply = { .first_psn = responder->psn, .packets = 1, .op = span->op };
+	u8 nak = execute_flush(transport, span, &reply);
+
+	if (nak) {
+		refuse(transport, nak);
+		return;
+	}
+	aim(&reply, span);
+	keep(responder, &reply);
 }
 
 void skiff_reply_accept(struct skiff_transport *transport, struct skiff_span *span)
@@ -127,36 +195,29 @@ void skiff_reply_accept(struct skiff_transport *transport, struct skiff_span *sp
 	struct skiff_reply reply = { .first_psn = responder->psn, .packets = 1, .op = span->op };
 	u8 nak;
 
-	if (!skiff_reply_has_room(responder))
+	if (!skiff_reply_has_room(responder)) {
 		nak = SKIFF_NAK_INVALID_REQUEST;
-	else if (span->op == SKIFF_OP_READ)
+	} else if (span->op == SKIFF_OP_READ) {
 		nak = check_read(transport, span);
-	else if (span->op == SKIFF_OP_FLUSH)
-		nak = execute_flush(transport, span);
-	else
+	} else if (span->op != SKIFF_OP_FLUSH) {
 		nak = execute_atomic(transport, span, &reply.original);
+	} else {
+		accept_flush(transport, span);
+		return;
+	}
 	if (nak) {
-		skiff_responder_reject(transport, nak);
+		refuse(transport, nak);
 		return;
 	}
 
 	if (span->op == SKIFF_OP_READ)
 		reply.packets = skiff_packets(transport, span->extent);
+	reply.first = true;
 	aim(&reply, span);
-	/* The reply that makes way may have been asked for again, by a stale duplicate. */
-	if (responder->reply_tail - responder->reply_next > responder->reply_mask)
-		responder->reply_next++;
-	*reply_at(responder, responder->reply_tail++) = reply;
-	if (responder->replies_kept <= responder->reply_mask)
-		responder->replies_kept++;
-
-	responder->psn += reply.packets;
-	responder->msn++;
-	/* The response acknowledges all before it. */
-	responder->syndrome = 0;
+	keep(responder, &reply);
 }
 
-/* A READ is done again, from wherever it asks. The others only repeat their answer. */
+/* A READ is done again, from wherever it asks. The others only repeat, or await, their answer. */
 void skiff_reply_repeat(struct skiff_transport *transport, const struct skiff_span *span)
 {
 	struct skiff_responder *responder = &transport->responder;
@@ -211,6 +272,57 @@ static bool cut_read_response(struct skiff_transport *transport, struct skiff_re
 	return true;
 }
 
+/* Returns how many bytes it wrote back, or -EACCES if the key no longer allows it. */
+static int write_back_span(struct skiff_transport *transport, struct skiff_reply *reply)
+{
+	const struct skiff_scope *scope = &transport->scope;
+	struct skiff_region *in_use = NULL;
+	struct skiff_cursor cursor;
+	struct skiff_grant grant;
+	u64 left = reply->length;
+	u32 length;
+
+	/* A region's length need not fit in the reply. */
+	if (reply->flush & SKIFF_FLUSH_WHOLE_REGION) {
+		if (!skiff_key_allows(scope, reply->rkey, IB_ACCESS_FLUSH_PERSISTENT, &grant))
+			return -EACCES;
+		left = grant.iova + grant.length - reply->iova;
+	}
+	length = min_t(u64, left, SKIFF_SPAN_BYTES);
+	if (!skiff_open_remote(scope, reply->rkey, reply->iova, length, length,
+			       IB_ACCESS_FLUSH_PERSISTENT, &cursor, &in_use))
+		return -EACCES;
+	skiff_cursor_persist(&cursor, length);
+	skiff_close_remote(&in_use);
+
+	reply->iova += length;
+	reply->length = left - length;
+	if (length == left)
+		reply->flush = 0;
+	return length;
+}
+
+/* Returns whether the FLUSH is done. If not, the budget has run out or the QP has failed. */
+static noinline bool write_back(struct skiff_transport *transport, struct skiff_turn *turn,
+				struct skiff_reply *reply)
+{
+	while (reply->flush && turn->reply_budget > 0) {
+		int length = write_back_span(transport, reply);
+
+		if (length < 0) {
+			skiff_responder_fail(transport, reply->psn, SKIFF_NAK_ACCESS,
+					     IB_WC_SUCCESS);
+			transport->responder.reply_next = transport->responder.reply_tail;
+			return false;
+		}
+		turn->reply_budget -= length;
+		/* The direct carrier renews that for each request, until this one runs out. */
+		if (turn->request_budget > 0)
+			turn->request_budget -= length;
+	}
+	return !reply->flush;
+}
+
 static noinline bool next_response(struct skiff_transport *transport, struct skiff_turn *turn,
 				   struct skiff_span *span)
 {
@@ -230,8 +342,10 @@ static noinline bool next_response(struct skiff_transport *transport, struct ski
 		if (skiff_op_is_atomic(reply->op)) {
 			span->op = SKIFF_OP_ATOMIC_ACK;
 			span->original = reply->original;
-		} else if (reply->op == SKIFF_OP_READ &&
-			   !cut_read_response(transport, reply, span)) {
+		} else if (reply->op != SKIFF_OP_READ) {
+			if (reply->op == SKIFF_OP_FLUSH && !write_back(transport, turn, reply))
+				break;
+		} else if (!cut_read_response(transport, reply, span)) {
 			if (reply->answered)
 				continue;
 			responder->reply_next = responder->reply_tail;

@@ -102,7 +102,10 @@ struct skiff_reply {
 	u32 rkey;
 	u8 op;
 	bool due;
-	bool first;
+	union {
+		bool first; /* of a READ */
+		u8 flush; /* of a FLUSH: its type, while it has memory to write back */
+	};
 	bool answered; /* in full, at least once */
 	union {
 		u64 iova;

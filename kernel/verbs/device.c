@@ -70,7 +70,8 @@ static int query_device(struct ib_device *device, struct ib_device_attr *attr,
 				    IB_DEVICE_RC_RNR_NAK_GEN | IB_DEVICE_CURR_QP_STATE_MOD |
 				    IB_DEVICE_SRQ_RESIZE | IB_DEVICE_MEM_MGT_EXTENSIONS |
 				    IB_DEVICE_MEM_WINDOW | IB_DEVICE_MEM_WINDOW_TYPE_2B |
-				    IB_DEVICE_ATOMIC_WRITE | IB_DEVICE_FLUSH_GLOBAL,
+				    IB_DEVICE_ATOMIC_WRITE | IB_DEVICE_FLUSH_GLOBAL |
+				    IB_DEVICE_FLUSH_PERSISTENT,
 		.kernel_cap_flags = IBK_ALLOW_USER_UNREG,
 		/* They are the CPU's atomics, but UCX up to 1.15 knows only this value. */
 		.atomic_cap = IB_ATOMIC_HCA,

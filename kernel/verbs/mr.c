@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 /* Memory regions: a process's pinned pages, a kernel client's DMA key, and fast registration. */
 
+#include <linux/ioport.h>
 #include <rdma/ib_umem.h>
 #include <rdma/iter.h>
 
@@ -10,7 +11,7 @@
 #define USER_ACCESS                                                                        \
 	(IB_ACCESS_LOCAL_WRITE | IB_ACCESS_REMOTE_WRITE | IB_ACCESS_REMOTE_READ |          \
 	 IB_ACCESS_REMOTE_ATOMIC | IB_ACCESS_MW_BIND | IB_ZERO_BASED | IB_ACCESS_HUGETLB | \
-	 IB_ACCESS_FLUSH_GLOBAL | IB_ACCESS_OPTIONAL)
+	 IB_ACCESS_FLUSH_GLOBAL | IB_ACCESS_FLUSH_PERSISTENT | IB_ACCESS_OPTIONAL)
 
 /* Gives the region a key. It is otherwise complete. */
 int skiff_region_publish(struct skiff_device *device, struct skiff_region *region)
@@ -74,13 +75,48 @@ static struct ib_mr *finish_mr(struct ib_pd *pd, struct skiff_mr *mr, int err)
 /* Only a kernel client has this PD, so no process can use the key. */
 static struct ib_mr *get_dma_mr(struct ib_pd *pd, int access)
 {
-	struct skiff_mr *mr = new_mr(pd, SKIFF_REGION_DMA);
+	struct skiff_mr *mr;
 
+	if (access & IB_ACCESS_FLUSH_PERSISTENT)
+		return ERR_PTR(-EINVAL);
+	mr = new_mr(pd, SKIFF_REGION_DMA);
 	if (!mr)
 		return ERR_PTR(-ENOMEM);
 	mr->region.grant =
 		(struct skiff_grant){ .access = access, .length = U64_MAX, .valid = true };
 	return finish_mr(pd, mr, 0);
+}
+
+static bool run_lies_in(struct scatterlist *run, unsigned long resource)
+{
+	return region_intersects(sg_phys(run), run->length, IORESOURCE_MEM, resource) ==
+	       REGION_INTERSECTS;
+}
+
+static bool run_is_persistent(struct scatterlist *run)
+{
+	/* An NVDIMM that was given to the page allocator is ordinary memory. */
+	return is_zone_device_page(sg_page(run)) &&
+	       (run_lies_in(run, IORES_DESC_PERSISTENT_MEMORY) ||
+		run_lies_in(run, IORES_DESC_PERSISTENT_MEMORY_LEGACY));
+}
+
+/* A key may promise persistence only if all of its pages can keep the promise. */
+static int check_persistence(struct ib_umem *umem, int access)
+{
+	struct scatterlist *run;
+	unsigned int i;
+
+	if (!(access & IB_ACCESS_FLUSH_PERSISTENT))
+		return 0;
+	if (!IS_ENABLED(CONFIG_ARCH_HAS_PMEM_API))
+		return -EOPNOTSUPP;
+	for_each_sgtable_sg(&umem->sgt_append.sgt, run, i) {
+		if (!run_is_persistent(run))
+			return -EINVAL;
+		cond_resched();
+	}
+	return 0;
 }
 
 /* Fills in the pages and the grant, all but its key. */
@@ -91,6 +127,7 @@ static int pin(struct ib_device *device, struct skiff_mr *mr, u64 start, u64 len
 	unsigned long block_size;
 	struct ib_umem *umem;
 	u8 **block;
+	int err;
 
 	if (access & ~USER_ACCESS)
 		return -EOPNOTSUPP;
@@ -100,6 +137,9 @@ static int pin(struct ib_device *device, struct skiff_mr *mr, u64 start, u64 len
 	if (IS_ERR(umem))
 		return PTR_ERR(umem);
 	mr->umem = umem;
+	err = check_persistence(umem, access);
+	if (err)
+		return err;
 
 	/* Huge pages make few, large blocks. With no DMA device, they have kernel addresses. */
 	block_size = ib_umem_find_best_pgsz(umem, SKIFF_BLOCK_SIZES, iova);
@@ -141,7 +181,7 @@ static struct ib_mr *reg_user_mr(struct ib_pd *pd, u64 start, u64 length, u64 io
 static int prepare_change(struct skiff_mr *mr, struct skiff_mr *next, int flags, u64 start,
 			  u64 length, u64 iova, int access)
 {
-	const struct ib_umem *umem = mr->umem;
+	struct ib_umem *umem = mr->umem;
 
 	if (!(flags & IB_MR_REREG_ACCESS))
 		access = mr->region.grant.access;
@@ -155,7 +195,7 @@ static int prepare_change(struct skiff_mr *mr, struct skiff_mr *next, int flags,
 	next->region.grant = mr->region.grant;
 	next->region.grant.access = access;
 	next->region.grant.iova = access & IB_ZERO_BASED ? 0 : umem->iova;
-	return 0;
+	return check_persistence(umem, access);
 }
 
 /* The key stays, and does not work while the MR changes. A failure leaves the MR as it was. */

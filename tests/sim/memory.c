@@ -187,6 +187,20 @@ void memory_deregister(u32 key)
 	memory_write(grant, 0, bytes, grant->length);
 }
 
+/* Only a test that has set the hook has persistent memory. */
+void arch_wb_cache_pmem(void *addr, size_t size)
+{
+	check(world.write_back);
+	world.write_back(addr, size);
+	world.unfenced += size;
+}
+
+void pmem_wmb(void)
+{
+	world.persisted += world.unfenced;
+	world.unfenced = 0;
+}
+
 static bool all_guard(const u8 *bytes, size_t length)
 {
 	return !length || (*bytes == GUARD && !memcmp(bytes, bytes + 1, length - 1));

@@ -105,6 +105,9 @@ struct world {
 	int budget;
 	u32 no_memory; /* the chance that an early packet is not kept; rxe keeps none */
 	u64 borrowed;
+	void (*write_back)(u8 *bytes, size_t length); /* sees what leaves the caches */
+	u64 unfenced; /* bytes written back since the last pmem_wmb() */
+	u64 persisted; /* and before it */
 	struct link link;
 	u32 packets[SKIFF_OPS]; /* given to the link */
 	struct skiff_counters counters;
@@ -189,6 +192,6 @@ struct test {
 
 /* Each ends with an empty entry. */
 extern const struct test workload_tests[], error_tests[], recovery_tests[], hostile_tests[];
-extern const struct test repair_tests[], congestion_tests[];
+extern const struct test repair_tests[], congestion_tests[], flush_tests[];
 
 #endif

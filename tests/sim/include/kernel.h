@@ -80,6 +80,10 @@ typedef __s32 s32;
 #define spin_lock write_seqlock
 #define spin_unlock write_sequnlock
 
+/* memory.c keeps the record. */
+void arch_wb_cache_pmem(void *addr, size_t size);
+void pmem_wmb(void);
+
 /* A table has these, but only code that is not built here uses them. */
 struct mutex {
 };

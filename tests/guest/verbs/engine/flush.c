@@ -1,6 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 /* FLUSH, through the ring, as libibverbs before 45 cannot post it. */
+#include <fcntl.h>
+#include <sys/mman.h>
 #include <sys/utsname.h>
+#include <unistd.h>
 
 #include "support.h"
 
@@ -10,6 +13,11 @@
 #define DEVICE_FLUSH_PERSISTENT (1ULL << 39)
 #define WC_FLUSH 8
 #define REGION_BYTES 5000
+#define DAX_DEVICE "/dev/dax0.0"
+#define DAX_ALIGNMENT (2 * MIB)
+#define DAX_BYTES (4 * MIB)
+#define DAX_AREA_BYTES (DAX_BYTES + 2 * DAX_ALIGNMENT)
+#define PERSISTENT_ACCESS (FULL_ACCESS | ACCESS_FLUSH_PERSISTENT)
 
 enum placement {
 	GLOBAL = 1,
@@ -94,7 +102,7 @@ static void works_where_the_kernel_has_it(void)
 
 	CHECK_OK(ibv_query_device_ex(far.context, NULL, &attr));
 	CHECK_EQUAL(!!(attr.device_cap_flags_ex & DEVICE_FLUSH_GLOBAL), kernel_has_flush());
-	CHECK(!(attr.device_cap_flags_ex & DEVICE_FLUSH_PERSISTENT));
+	CHECK_EQUAL(!!(attr.device_cap_flags_ex & DEVICE_FLUSH_PERSISTENT), kernel_has_flush());
 	expect_access_refused(ACCESS_FLUSH_PERSISTENT);
 	if (kernel_has_flush())
 		check_allowed_region(pair(IBV_QPT_RC));
@@ -121,3 +129,121 @@ static const struct test_case cases[] = {
 };
 
 TOPIC(flush, cases)
+
+static void unmap_area(void *area)
+{
+	CHECK_OK(munmap(area, DAX_AREA_BYTES));
+}
+
+/* It is not registered, and has ordinary memory on both sides. */
+static struct slice map_persistent_memory(void)
+{
+	int protection = PROT_READ | PROT_WRITE, file = open(DAX_DEVICE, O_RDWR);
+	struct buffer *buffer = allocate(sizeof(*buffer));
+	uint8_t *area;
+
+	CHECK(file >= 0);
+	area = mmap(NULL, DAX_AREA_BYTES, protection, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+	CHECK(area != MAP_FAILED);
+	own(area, NULL, unmap_area);
+	buffer->bytes = area + DAX_ALIGNMENT - (uintptr_t)area % DAX_ALIGNMENT;
+	buffer->model = allocate(DAX_BYTES);
+	buffer->length = DAX_BYTES;
+	CHECK(mmap(buffer->bytes, DAX_BYTES, protection, MAP_SHARED | MAP_FIXED, file, 0) ==
+	      buffer->bytes);
+	CHECK_OK(close(file));
+	return (struct slice){ buffer, 0, DAX_BYTES };
+}
+
+static struct slice persistent_memory(int access)
+{
+	struct slice whole = map_persistent_memory();
+
+	return register_at(whole, far.pd, access, (uintptr_t)bytes_of(whole));
+}
+
+static void ranges_and_regions(void)
+{
+	struct end *end = pair(IBV_QPT_RC);
+	struct slice region = persistent_memory(PERSISTENT_ACCESS | ACCESS_FLUSH_GLOBAL);
+	struct slice target = part(region, DAX_ALIGNMENT - 77, REGION_BYTES);
+	struct request write = request(end, IBV_WR_RDMA_WRITE, memory(&near, REGION_BYTES), target);
+	struct forgery past_end = flush_of(region, PERSISTENT, RANGE);
+
+	write.wr.send_flags = 0;
+	post(end, &write, 1);
+	expect_flushed(end, flush_of(target, PERSISTENT, RANGE));
+	model_effect(&write);
+	expect_flushed(end, flush_of(region, PERSISTENT | GLOBAL, RANGE));
+	expect_flushed(end, flush_of(target, PERSISTENT, WHOLE_REGION));
+	check_memory(target);
+
+	past_end.wqe.remote.addr++;
+	expect_refusal(end, past_end, IBV_WC_REM_ACCESS_ERR);
+}
+
+/* The FLUSH takes many turns, so the ATOMIC WRITE usually has to come twice. */
+static void commit_follows_flush(void)
+{
+	struct end *end = pair(IBV_QPT_RC);
+	struct slice region = persistent_memory(PERSISTENT_ACCESS);
+	struct request write =
+		request(end, IBV_WR_RDMA_WRITE, memory(&near, 8), part(region, 0, 8));
+	struct forgery flush = flush_of(region, PERSISTENT, WHOLE_REGION);
+	struct forgery commit = entry_for(&write);
+
+	commit.wqe.opcode = SKIFF_WR_ATOMIC_WRITE;
+	post_entry(end, &flush);
+	post_entry(end, &commit);
+	expect_send(end, flush.wqe.wr_id, IBV_WC_SUCCESS);
+	expect_send(end, commit.wqe.wr_id, IBV_WC_SUCCESS);
+	model_effect(&write);
+	check_memory(write.remote);
+}
+
+static void expect_not_persistent(uint8_t *bytes, size_t length)
+{
+	CHECK_REFUSED(ibv_reg_mr_iova2(far.pd, bytes, length, (uintptr_t)bytes, PERSISTENT_ACCESS),
+		      EINVAL);
+}
+
+static void every_page_counts(void)
+{
+	uint8_t *bytes = bytes_of(persistent_memory(PERSISTENT_ACCESS));
+
+	expect_not_persistent(bytes - 1, DAX_BYTES);
+	expect_not_persistent(bytes + 1, DAX_BYTES);
+	expect_not_persistent(bytes + DAX_BYTES, 8);
+}
+
+static int change_access(struct slice region, int access)
+{
+	return ibv_rereg_mr(region.buffer->mr, IBV_REREG_MR_CHANGE_ACCESS, NULL, NULL, 0, access);
+}
+
+static void reregistration(void)
+{
+	struct end *end = pair(IBV_QPT_RC);
+	struct slice region = persistent_memory(FULL_ACCESS), plain = memory(&far, REGION_BYTES);
+
+	expect_refusal(end, flush_of(region, PERSISTENT, RANGE), IBV_WC_REM_ACCESS_ERR);
+	CHECK_OK(change_access(region, PERSISTENT_ACCESS));
+	expect_flushed(end, flush_of(region, PERSISTENT, RANGE));
+
+	CHECK_EQUAL(ibv_rereg_mr(region.buffer->mr, IBV_REREG_MR_CHANGE_TRANSLATION, NULL,
+				 bytes_of(plain), plain.length, 0),
+		    IBV_REREG_MR_ERR_CMD);
+	expect_flushed(end, flush_of(region, PERSISTENT, RANGE));
+
+	CHECK_EQUAL(change_access(plain, PERSISTENT_ACCESS), IBV_REREG_MR_ERR_CMD);
+	expect_refusal(end, flush_of(plain, PERSISTENT, RANGE), IBV_WC_REM_ACCESS_ERR);
+}
+
+static const struct test_case persistence_cases[] = {
+	CASE(ranges_and_regions, CLASSIC),
+	CASE(commit_follows_flush, CLASSIC),
+	CASE(every_page_counts, CLASSIC),
+	CASE(reregistration, CLASSIC),
+};
+
+TOPIC(persistence, persistence_cases)
