@@ -8,7 +8,7 @@
 
 #define MIN_WINDOW 1
 #define PACKETS_GAINED_PER_TRIP 2
-/* Packets acknowledged for each one gained. A tiny window may be one of a crowd in a short queue. */
+/* Packets acknowledged for each one gained. A tiny window may be one of many in a queue. */
 #define MIN_STEP 4
 
 #define MAX_ROUND_TRIP_NS (1U << 29)
