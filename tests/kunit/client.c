@@ -73,7 +73,7 @@ struct client *skiff_client_open(struct kunit *test, bool direct)
 	err = dev_open(lo, NULL);
 	rtnl_unlock();
 	KUNIT_ASSERT_EQ(test, err, 0);
-	KUNIT_ASSERT_EQ(test, skiff_device_add("skiff_kunit", lo, direct), 0);
+	KUNIT_ASSERT_EQ(test, skiff_device_add("skiff_kunit", lo, dev_net(lo), direct), 0);
 	client->device = ib_device_get_by_netdev(lo, SKIFF_RDMA_DRIVER);
 	KUNIT_ASSERT_NOT_NULL(test, client->device);
 	KUNIT_ASSERT_EQ(test, kunit_add_action_or_reset(test, close_client, client), 0);
