@@ -170,6 +170,21 @@ static void seed_lone_packets(u8 service)
 	}
 }
 
+/* Packets that are like the one before take a short cut, which has its own check. */
+static void seed_damaged_middle(void)
+{
+	struct packet_step *packet;
+
+	begin(0, SETUP_SEVERED);
+	add_recv(1);
+	add_packet(SEND_FIRST, MTU, 0, 0)->options = PACKET_WAITS;
+	packet = add_packet(SEND_FIRST + 1, 0, 0, 0);
+	packet->options = PACKET_FULL | PACKET_WAITS;
+	packet->repeats = 4;
+	add_packet(SEND_FIRST + 2, 5, 0, 0)->train.bad_icrcs = 1 << 3;
+	end();
+}
+
 /* The opcodes of a message's middle and end follow that of its start. */
 static void seed_train(u8 service, u8 first, u8 middles, u16 fragment)
 {
@@ -251,6 +266,7 @@ static void seed_packets(void)
 	script->setup.budget = 1;
 	add_packet(READ, 0, LARGE_REGION_BYTES, 0);
 	end();
+	seed_damaged_middle();
 }
 
 int main(int argc, char **argv)
