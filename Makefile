@@ -10,11 +10,17 @@ DESTDIR ?=
 PREFIX ?= /usr/local
 BINDIR ?= $(PREFIX)/bin
 LIBDIR ?= $(PREFIX)/lib
+INCLUDEDIR ?= $(PREFIX)/include
 DATADIR ?= $(PREFIX)/share
 
 CFLAGS ?= -O2 -g
 override CFLAGS += -Wall -Wextra
-override CPPFLAGS += -Iinclude/uapi -D_GNU_SOURCE -MMD
+override CPPFLAGS += -Iinclude/uapi -Iuser/include -D_GNU_SOURCE -MMD
+
+# $(call install_template,SOURCE,TARGET) fills in @VERSION@ and the folders' names.
+install_template = sed $(foreach name,VERSION BINDIR LIBDIR INCLUDEDIR DATADIR, \
+	-e 's|@$(name)@|$(subst &,\&,$($(name)))|g') $(1) | install -D -m 644 /dev/stdin "$(DESTDIR)$(2)"
+refresh_libraries = $(if $(DESTDIR),,PATH="$$PATH:/sbin" ldconfig)
 
 USER_TARGETS :=
 INSTALL_TARGETS :=
