@@ -14,19 +14,13 @@
 #include "verbs/netlink.h"
 #include "verbs/settings.h"
 
-#define explain(info, type, reason, value)                            \
-	do {                                                          \
-		skiff_set_err_msg((info)->extack, reason, value);     \
-		NL_SET_BAD_ATTR((info)->extack, (info)->attrs[type]); \
-	} while (0)
-
 #define HOST_SETTINGS (SKIFF_SET_CPUS | SKIFF_SET_IDLE | SKIFF_SET_GROUP)
 
 static struct genl_family family;
 
 /* Finding devices */
 
-static struct skiff_device *get_next_visible(const struct net *net, unsigned long *index)
+struct skiff_device *skiff_genl_get_next_device(const struct net *net, unsigned long *index)
 {
 	struct skiff_device *dev;
 
@@ -55,7 +49,7 @@ static bool matches(struct skiff_device *dev, struct nlattr *index, struct nlatt
 }
 
 /* A hidden device gets the same answer as a missing one. */
-static struct skiff_device *get_requested(struct genl_info *info)
+struct skiff_device *skiff_genl_get_device(struct genl_info *info)
 {
 	struct nlattr *index = info->attrs[SKIFF_ATTR_DEVICE_INDEX];
 	struct nlattr *name = info->attrs[SKIFF_ATTR_DEVICE_NAME];
@@ -66,7 +60,7 @@ static struct skiff_device *get_requested(struct genl_info *info)
 		GENL_SET_ERR_MSG(info, "a device's name or index is needed");
 		return ERR_PTR(-EINVAL);
 	}
-	for (; (dev = get_next_visible(genl_info_net(info), &next)); next++) {
+	for (; (dev = skiff_genl_get_next_device(genl_info_net(info), &next)); next++) {
 		if (matches(dev, index, name))
 			return dev;
 		ib_device_put(&dev->ib);
@@ -79,7 +73,15 @@ static struct skiff_device *get_requested(struct genl_info *info)
 
 /* Replies */
 
-static int put_identity(struct sk_buff *skb, struct skiff_device *dev)
+/* Begins a message in answer to @request. Returns NULL if there is no room. */
+void *skiff_genl_begin(struct sk_buff *skb, struct sk_buff *request_skb,
+		       const struct nlmsghdr *request, int flags)
+{
+	return genlmsg_put(skb, NETLINK_CB(request_skb).portid, request->nlmsg_seq, &family, flags,
+			   ((struct genlmsghdr *)nlmsg_data(request))->cmd);
+}
+
+int skiff_genl_put_device(struct sk_buff *skb, struct skiff_device *dev)
 {
 	char name[IB_DEVICE_NAME_MAX];
 
@@ -105,7 +107,7 @@ static int put_netdev(struct sk_buff *skb, struct skiff_device *dev, const struc
 	return err;
 }
 
-static int put_cpus(struct sk_buff *skb, const struct cpumask *cpus)
+int skiff_genl_put_cpus(struct sk_buff *skb, const struct cpumask *cpus)
 {
 	struct nlattr *attr;
 
@@ -129,7 +131,8 @@ static int put_settings(struct sk_buff *skb, struct skiff_device *dev)
 	    nla_put_u32(skb, SKIFF_ATTR_TRAINS, settings.trains) ||
 	    nla_put_u8(skb, SKIFF_ATTR_ECN, settings.ecn) ||
 	    nla_put_u32(skb, SKIFF_ATTR_GROUP, settings.group) ||
-	    nla_put_u32(skb, SKIFF_ATTR_IDLE_US, settings.idle_us) || put_cpus(skb, cpus))
+	    nla_put_u32(skb, SKIFF_ATTR_IDLE_US, settings.idle_us) ||
+	    skiff_genl_put_cpus(skb, cpus))
 		err = -EMSGSIZE;
 	free_cpumask_var(cpus);
 	return err;
@@ -168,28 +171,22 @@ static int put_reply(struct sk_buff *skb, struct skiff_device *dev, struct sk_bu
 		     const struct nlmsghdr *request, int flags)
 {
 	u8 command = ((struct genlmsghdr *)nlmsg_data(request))->cmd;
-	void *header;
+	void *header = skiff_genl_begin(skb, request_skb, request, flags);
 	int err;
 
-	header = genlmsg_put(skb, NETLINK_CB(request_skb).portid, request->nlmsg_seq, &family,
-			     flags, command);
 	if (!header)
 		return -EMSGSIZE;
-	err = put_identity(skb, dev);
+	err = skiff_genl_put_device(skb, dev);
 	if (!err && command == SKIFF_CMD_DEVICE_GET)
 		err = put_netdev(skb, dev, sock_net(request_skb->sk)) ?: put_settings(skb, dev);
 	if (!err && command == SKIFF_CMD_STATS_GET)
 		err = put_counters(skb, dev);
-	if (err)
-		genlmsg_cancel(skb, header);
-	else
-		genlmsg_end(skb, header);
-	return err;
+	return skiff_genl_end(skb, header, err);
 }
 
 static int get_one(struct sk_buff *skb, struct genl_info *info)
 {
-	struct skiff_device *dev = get_requested(info);
+	struct skiff_device *dev = skiff_genl_get_device(info);
 	struct sk_buff *reply;
 	int err;
 
@@ -223,7 +220,7 @@ static int dump(struct sk_buff *skb, struct netlink_callback *cb)
 	struct skiff_device *dev;
 	int err = 0;
 
-	for (; (dev = get_next_visible(sock_net(cb->skb->sk), &index)); index++) {
+	for (; (dev = skiff_genl_get_next_device(sock_net(cb->skb->sk), &index)); index++) {
 		err = put_reply(skb, dev, cb->skb, cb->nlh, NLM_F_MULTI);
 		ib_device_put(&dev->ib);
 		if (err)
@@ -263,18 +260,12 @@ static bool administers(struct sk_buff *skb, struct net_device *netdev)
 	return allowed;
 }
 
-static int check_privilege(struct sk_buff *skb, struct genl_info *info, struct skiff_device *dev,
-			   unsigned int which)
+/* The caller must have CAP_NET_ADMIN over the netdev's namespace. */
+int skiff_genl_check_admin(struct sk_buff *skb, struct genl_info *info, struct skiff_device *dev)
 {
-	struct net_device *netdev;
+	struct net_device *netdev = skiff_device_get_netdev(dev);
 	bool allowed;
 
-	/* These spend the host's CPUs, outside any container's limits, or pass its firewalls. */
-	if (which & HOST_SETTINGS && !netlink_capable(skb, CAP_NET_ADMIN)) {
-		GENL_SET_ERR_MSG(info, "cpus, idle and group need CAP_NET_ADMIN on the host");
-		return -EPERM;
-	}
-	netdev = skiff_device_get_netdev(dev);
 	if (!netdev) {
 		GENL_SET_ERR_MSG(info, "the device has lost its netdev");
 		return -ENODEV;
@@ -288,7 +279,18 @@ static int check_privilege(struct sk_buff *skb, struct genl_info *info, struct s
 	return 0;
 }
 
-static int parse_cpus(struct genl_info *info, struct cpumask *cpus)
+static int check_privilege(struct sk_buff *skb, struct genl_info *info, struct skiff_device *dev,
+			   unsigned int which)
+{
+	/* These spend the host's CPUs, outside any container's limits, or pass its firewalls. */
+	if (which & HOST_SETTINGS && !netlink_capable(skb, CAP_NET_ADMIN)) {
+		GENL_SET_ERR_MSG(info, "cpus, idle and group need CAP_NET_ADMIN on the host");
+		return -EPERM;
+	}
+	return skiff_genl_check_admin(skb, info, dev);
+}
+
+int skiff_genl_parse_cpus(struct genl_info *info, struct cpumask *cpus)
 {
 	const struct nlattr *attr = info->attrs[SKIFF_ATTR_CPUS];
 	const u32 *words = nla_data(attr);
@@ -302,7 +304,7 @@ static int parse_cpus(struct genl_info *info, struct cpumask *cpus)
 		if (!(words[cpu / 32] & BIT(cpu % 32)))
 			continue;
 		if (cpu >= nr_cpu_ids || !cpu_online(cpu)) {
-			explain(info, SKIFF_ATTR_CPUS, "CPU is not online", cpu);
+			skiff_genl_explain(info, SKIFF_ATTR_CPUS, "CPU is not online", cpu);
 			return -EINVAL;
 		}
 		cpumask_set_cpu(cpu, cpus);
@@ -324,20 +326,20 @@ static int parse_settings(struct genl_info *info, struct skiff_settings *setting
 	u32 idle = attrs[SKIFF_ATTR_IDLE_US] ? nla_get_u32(attrs[SKIFF_ATTR_IDLE_US]) : 0;
 
 	if (direct > 1) {
-		explain(info, SKIFF_ATTR_DIRECT, "direct is neither 0 nor 1", direct);
+		skiff_genl_explain(info, SKIFF_ATTR_DIRECT, "direct is neither 0 nor 1", direct);
 		return -ERANGE;
 	}
 	if (ecn > 1) {
-		explain(info, SKIFF_ATTR_ECN, "ecn is neither 0 nor 1", ecn);
+		skiff_genl_explain(info, SKIFF_ATTR_ECN, "ecn is neither 0 nor 1", ecn);
 		return -ERANGE;
 	}
 	if (trains > SKIFF_TRAINS_SOFTWARE) {
-		explain(info, SKIFF_ATTR_TRAINS, "trains has no such mode", trains);
+		skiff_genl_explain(info, SKIFF_ATTR_TRAINS, "trains has no such mode", trains);
 		return -ERANGE;
 	}
 	if (idle > SKIFF_IDLE_MAX_US) {
-		explain(info, SKIFF_ATTR_IDLE_US,
-			"idle is above " __stringify(SKIFF_IDLE_MAX_US) " us", idle);
+		skiff_genl_explain(info, SKIFF_ATTR_IDLE_US,
+				   "idle is above " __stringify(SKIFF_IDLE_MAX_US) " us", idle);
 		return -ERANGE;
 	}
 	*settings = (struct skiff_settings){
@@ -348,7 +350,7 @@ static int parse_settings(struct genl_info *info, struct skiff_settings *setting
 	};
 	if (attrs[SKIFF_ATTR_GROUP])
 		settings->group = nla_get_u32(attrs[SKIFF_ATTR_GROUP]);
-	return attrs[SKIFF_ATTR_CPUS] ? parse_cpus(info, cpus) : 0;
+	return attrs[SKIFF_ATTR_CPUS] ? skiff_genl_parse_cpus(info, cpus) : 0;
 }
 
 static int apply(struct genl_info *info, struct skiff_device *dev, unsigned int which)
@@ -376,7 +378,7 @@ static int set(struct sk_buff *skb, struct genl_info *info)
 		GENL_SET_ERR_MSG(info, "a setting is needed");
 		return -EINVAL;
 	}
-	dev = get_requested(info);
+	dev = skiff_genl_get_device(info);
 	if (IS_ERR(dev))
 		return PTR_ERR(dev);
 	err = check_privilege(skb, info, dev, which) ?: apply(info, dev, which);
@@ -387,13 +389,11 @@ static int set(struct sk_buff *skb, struct genl_info *info)
 /* The family */
 
 static const struct nla_policy get_policy[] = {
-	[SKIFF_ATTR_DEVICE_INDEX] = { .type = NLA_U32 },
-	[SKIFF_ATTR_DEVICE_NAME] = { .type = NLA_NUL_STRING, .len = IB_DEVICE_NAME_MAX - 1 },
+	SKIFF_DEVICE_POLICY,
 };
 
 static const struct nla_policy set_policy[] = {
-	[SKIFF_ATTR_DEVICE_INDEX] = { .type = NLA_U32 },
-	[SKIFF_ATTR_DEVICE_NAME] = { .type = NLA_NUL_STRING, .len = IB_DEVICE_NAME_MAX - 1 },
+	SKIFF_DEVICE_POLICY,
 	[SKIFF_ATTR_DIRECT] = { .type = NLA_U8 },
 	[SKIFF_ATTR_TRAINS] = { .type = NLA_U32 },
 	[SKIFF_ATTR_IDLE_US] = { .type = NLA_U32 },
@@ -402,30 +402,14 @@ static const struct nla_policy set_policy[] = {
 	[SKIFF_ATTR_ECN] = { .type = NLA_U8 },
 };
 
+#define COMMAND(name, rules) \
+	.cmd = SKIFF_CMD_##name, .policy = rules, .maxattr = ARRAY_SIZE(rules) - 1
+
+/* Commands check privileges themselves: the namespace that counts is mostly the netdev's. */
 static const struct genl_ops operations[] = {
-	{
-		.cmd = SKIFF_CMD_DEVICE_GET,
-		.doit = get_one,
-		.start = start_dump,
-		.dumpit = dump,
-		.policy = get_policy,
-		.maxattr = ARRAY_SIZE(get_policy) - 1,
-	},
-	{
-		/* No permission flag fits: the namespace that counts is the netdev's. */
-		.cmd = SKIFF_CMD_DEVICE_SET,
-		.doit = set,
-		.policy = set_policy,
-		.maxattr = ARRAY_SIZE(set_policy) - 1,
-	},
-	{
-		.cmd = SKIFF_CMD_STATS_GET,
-		.doit = get_one,
-		.start = start_dump,
-		.dumpit = dump,
-		.policy = get_policy,
-		.maxattr = ARRAY_SIZE(get_policy) - 1,
-	},
+	{ COMMAND(DEVICE_GET, get_policy), .doit = get_one, .start = start_dump, .dumpit = dump },
+	{ COMMAND(DEVICE_SET, set_policy), .doit = set },
+	{ COMMAND(STATS_GET, get_policy), .doit = get_one, .start = start_dump, .dumpit = dump },
 };
 
 static struct genl_family family __ro_after_init = {

@@ -5,10 +5,7 @@
 
 #include "skiffctl.h"
 
-static const char usage[] =
-	"Usage: skiffctl [--json] [show [DEVICE]]\n"
-	"       skiffctl [--json] stats [DEVICE] [--watch]\n"
-	"       skiffctl set DEVICE KEY VALUE [KEY VALUE]...\n"
+static const char details[] =
 	"\n"
 	"Settings:\n"
 	"  direct on|off           reach local peers by one copy, without packets\n"
@@ -28,15 +25,18 @@ static const struct command {
 	void (*run)(const struct arguments *arguments);
 	int most_words;
 	bool can_watch;
+	const char *usage;
 } commands[] = {
-	{ "show", show, 1, false },
-	{ "set", set, INT_MAX, false },
-	{ "stats", stats, 1, true },
+	{ "show", show, 1, false, "[--json] [show [DEVICE]]" },
+	{ "stats", stats, 1, true, "[--json] stats [DEVICE] [--watch]" },
+	{ "set", set, INT_MAX, false, "set DEVICE KEY VALUE [KEY VALUE]..." },
 };
 
 static _Noreturn void help(void)
 {
-	fputs(usage, stdout);
+	for (size_t i = 0; i < ARRAY_SIZE(commands); i++)
+		printf("%-6s skiffctl %s\n", i ? "" : "Usage:", commands[i].usage);
+	fputs(details, stdout);
 	flush_output();
 	exit(EXIT_SUCCESS);
 }
@@ -85,7 +85,7 @@ static const struct command *take_command(struct arguments *arguments)
 			return &commands[i];
 	if (!strcasecmp(name, "help"))
 		help();
-	fail(EXIT_USAGE, "unknown command '%s'; use show, set or stats", name);
+	fail(EXIT_USAGE, "unknown command '%s'; see skiffctl --help", name);
 }
 
 int main(int argc, char **argv)
@@ -94,8 +94,8 @@ int main(int argc, char **argv)
 	const struct command *command = take_command(&arguments);
 
 	if (arguments.count > command->most_words)
-		fail(EXIT_USAGE, "unexpected '%s': %s takes one device at most",
-		     arguments.words[command->most_words], command->name);
+		fail(EXIT_USAGE, "unexpected '%s'; use skiffctl %s",
+		     arguments.words[command->most_words], command->usage);
 	if (arguments.watch && !command->can_watch)
 		fail(EXIT_USAGE, "--watch works only with stats");
 	command->run(&arguments);

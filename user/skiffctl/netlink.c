@@ -50,6 +50,12 @@ static void connect_once(void)
 	setsockopt(nl_socket_get_fd(connection), SOL_NETLINK, NETLINK_CAP_ACK, &on, sizeof(on));
 }
 
+bool module_is_loaded(void)
+{
+	connect_once();
+	return genl_ctrl_resolve(connection, SKIFF_GENL_NAME) >= 0;
+}
+
 /* Asked for each request: under --watch the module may be reloaded, and get another number. */
 static int find_family(void)
 {
@@ -65,18 +71,30 @@ void put_attribute(struct nl_msg *request, int type, const void *data, size_t le
 	must(nla_put(request, type, length, data));
 }
 
-/* Without a device, the request is a dump. Nothing is asked of the kernel yet. */
-struct nl_msg *new_request(enum skiff_command command, const char *device)
+/* @flags is 0 or NLM_F_DUMP. Nothing is asked of the kernel yet. */
+struct nl_msg *new_message(enum skiff_command command, int flags)
 {
 	struct nl_msg *request = must_have(nlmsg_alloc());
 
-	must_have(genlmsg_put(request, NL_AUTO_PORT, NL_AUTO_SEQ, 0, 0, device ? 0 : NLM_F_DUMP,
-			      command, SKIFF_GENL_VERSION));
-	if (!device)
-		return request;
+	must_have(genlmsg_put(request, NL_AUTO_PORT, NL_AUTO_SEQ, 0, 0, flags, command,
+			      SKIFF_GENL_VERSION));
+	return request;
+}
+
+void put_device(struct nl_msg *request, const char *device)
+{
 	if (strlen(device) > DEVICE_NAME_MAX)
 		fail(EXIT_USAGE, "'%s' is too long for a device's name", device);
 	put_attribute(request, SKIFF_ATTR_DEVICE_NAME, device, strlen(device) + 1);
+}
+
+/* Without a device, the request is a dump. */
+struct nl_msg *new_request(enum skiff_command command, const char *device)
+{
+	struct nl_msg *request = new_message(command, device ? 0 : NLM_F_DUMP);
+
+	if (device)
+		put_device(request, device);
 	return request;
 }
 
@@ -88,10 +106,10 @@ static int on_reply(struct nl_msg *message, void *context)
 	if (!replies)
 		return NL_OK;
 	must(genlmsg_parse(nlmsg_hdr(message), 0, reply.attrs, SKIFF_ATTR_MAX, reply_policy));
-	if (!reply.attrs[SKIFF_ATTR_DEVICE_INDEX] || !reply.attrs[SKIFF_ATTR_DEVICE_NAME])
-		must(-NLE_MISSING_ATTR);
-	reply.index = nla_get_u32(reply.attrs[SKIFF_ATTR_DEVICE_INDEX]);
-	reply.name = nla_get_string(reply.attrs[SKIFF_ATTR_DEVICE_NAME]);
+	if (reply.attrs[SKIFF_ATTR_DEVICE_INDEX] && reply.attrs[SKIFF_ATTR_DEVICE_NAME]) {
+		reply.index = nla_get_u32(reply.attrs[SKIFF_ATTR_DEVICE_INDEX]);
+		reply.name = nla_get_string(reply.attrs[SKIFF_ATTR_DEVICE_NAME]);
+	}
 	nlmsg_get(message);
 	replies->devices =
 		must_have(reallocarray(replies->devices, replies->count + 1, sizeof(reply)));

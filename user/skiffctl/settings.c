@@ -1,49 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 /* The settings: how each is typed and how it is printed. */
-#include <ctype.h>
-
 #include "skiffctl.h"
 
 #define CPU_LIMIT 16384
-#define SPACES " \t\n"
 #define DIGITS "0123456789"
-
-static const char *skip_spaces(const char *text)
-{
-	return text + strspn(text, SPACES);
-}
-
-/* Whether the text is the word, whatever its case and the spaces around it. */
-static bool is_word(const char *text, const char *word)
-{
-	text = skip_spaces(text);
-	return !strncasecmp(text, word, strlen(word)) && !*skip_spaces(text + strlen(word));
-}
-
-static bool is_on(const char *text)
-{
-	return is_word(text, "on") || is_word(text, "yes") || is_word(text, "true") ||
-	       is_word(text, "1");
-}
-
-static bool is_off(const char *text)
-{
-	return is_word(text, "off") || is_word(text, "no") || is_word(text, "false") ||
-	       is_word(text, "0");
-}
-
-/* Takes decimal digits and the spaces around them. A huge number becomes UINT64_MAX. */
-static bool take_number(const char **text, uint64_t *number)
-{
-	const char *start = skip_spaces(*text);
-	char *end;
-
-	if (!isdigit((unsigned char)*start))
-		return false;
-	*number = strtoull(start, &end, 10);
-	*text = skip_spaces(end);
-	return true;
-}
 
 static const char *parse_switch(struct nl_msg *request, int attribute, const char *text)
 {

@@ -37,7 +37,7 @@ void print_json_string(const char *text);
 
 /* netlink.c. A failure of anything but the request itself ends the program. */
 
-/* What the kernel said about one device. The pointers lead into the message. */
+/* What the kernel said in one message, into which the pointers lead. It may name no device. */
 struct reply {
 	struct nl_msg *message;
 	struct nlattr *attrs[SKIFF_ATTR_MAX + 1];
@@ -50,11 +50,23 @@ struct replies {
 	size_t count;
 };
 
+bool module_is_loaded(void);
+struct nl_msg *new_message(enum skiff_command command, int flags);
+void put_device(struct nl_msg *request, const char *device);
 struct nl_msg *new_request(enum skiff_command command, const char *device);
 void put_attribute(struct nl_msg *request, int type, const void *data, size_t length);
 const char *send_request(struct nl_msg *request, struct replies *replies);
 struct replies query(enum skiff_command command, const char *device);
 void free_replies(struct replies *replies);
+
+/* words.c: what people type. Case and surrounding spaces never matter. */
+
+const char *skip_spaces(const char *text);
+bool is_word(const char *text, const char *word);
+bool is_on(const char *text);
+bool is_off(const char *text);
+bool take_number(const char **text, uint64_t *number);
+bool read_integer(const char *text, uint64_t *number);
 
 /* settings.c */
 

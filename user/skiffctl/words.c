@@ -1,0 +1,58 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+/* Words and numbers, as people type them. */
+#include <ctype.h>
+#include <errno.h>
+
+#include "skiffctl.h"
+
+#define SPACES " \t\n"
+
+const char *skip_spaces(const char *text)
+{
+	return text + strspn(text, SPACES);
+}
+
+/* Whether the text is the word, whatever its case and the spaces around it. */
+bool is_word(const char *text, const char *word)
+{
+	text = skip_spaces(text);
+	return !strncasecmp(text, word, strlen(word)) && !*skip_spaces(text + strlen(word));
+}
+
+bool is_on(const char *text)
+{
+	return is_word(text, "on") || is_word(text, "yes") || is_word(text, "true") ||
+	       is_word(text, "1");
+}
+
+bool is_off(const char *text)
+{
+	return is_word(text, "off") || is_word(text, "no") || is_word(text, "false") ||
+	       is_word(text, "0");
+}
+
+/* Takes decimal digits and the spaces around them. A huge number becomes UINT64_MAX. */
+bool take_number(const char **text, uint64_t *number)
+{
+	const char *start = skip_spaces(*text);
+	char *end;
+
+	if (!isdigit((unsigned char)*start))
+		return false;
+	*number = strtoull(start, &end, 10);
+	*text = skip_spaces(end);
+	return true;
+}
+
+/* Whether the whole text is a number that fits: decimal, or hexadecimal after 0x. */
+bool read_integer(const char *text, uint64_t *number)
+{
+	char *end;
+
+	text = skip_spaces(text);
+	if (!isdigit((unsigned char)*text))
+		return false;
+	errno = 0;
+	*number = strtoull(text, &end, strncasecmp(text, "0x", 2) ? 10 : 16);
+	return !errno && !*skip_spaces(end);
+}
