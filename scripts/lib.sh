@@ -45,3 +45,9 @@ unpack_packages() {
 		rm "$archive"
 	done
 }
+
+# The address at which this host's apt finds Debian; nothing on another distribution.
+debian_mirror() {
+	# shellcheck disable=SC2016 # apt expands this
+	{ apt-get indextargets --format '$(REPO_URI)' 'Label: Debian' 2>/dev/null || true; } | sed -n 1p
+}
