@@ -14,7 +14,8 @@ static void drop(const struct skiff_arrival *arrival, const struct skiff_span *s
 		 const struct skiff_span *end, enum skiff_counter reason)
 {
 	for (; span < end; span++)
-		skiff_count(arrival->local->nic->counters, reason, span->packets);
+		skiff_count_drop(arrival->local->nic->counters, span->dest_qpn, reason,
+				 span->packets);
 }
 
 static void receive_requests(struct skiff_cpu *cpu, const struct skiff_arrival *arrival,

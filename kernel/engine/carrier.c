@@ -41,7 +41,8 @@ static noinline void send_to_nobody(struct skiff_cpu *cpu, struct skiff_qp *qp,
 
 	while (skiff_requester_next(&qp->transport, &cpu->turn, &cpu->request)) {
 		skiff_count_direct(route->local, route->peer, cpu->request.packets);
-		skiff_count(route->peer->nic->counters, drop, cpu->request.packets);
+		skiff_count_drop(route->peer->nic->counters, qp->transport.dest_qpn, drop,
+				 cpu->request.packets);
 	}
 }
 
@@ -90,7 +91,7 @@ static noinline void send_by_wire(struct skiff_cpu *cpu, struct skiff_qp *qp)
 		if (route->local)
 			skiff_train_add(&cpu->train, route, &qp->path, span);
 		else
-			skiff_count(qp->transport.counters, SKIFF_DROP_NO_ROUTE, span->packets);
+			skiff_drop(&qp->transport, SKIFF_DROP_NO_ROUTE, span->packets);
 	}
 	skiff_train_end(&cpu->train);
 }

@@ -51,7 +51,7 @@ static void send_direct(struct skiff_cpu *cpu, struct skiff_qp *qp, const struct
 	if (peer)
 		skiff_receive_datagram(cpu, peer, address, &qp->path, span);
 	else
-		skiff_count(address->nic->counters, SKIFF_DROP_NO_QP, 1);
+		skiff_count_drop(address->nic->counters, span->dest_qpn, SKIFF_DROP_NO_QP, 1);
 }
 
 static enum ib_wc_status send_datagram(struct skiff_cpu *cpu, struct skiff_qp *qp,
@@ -81,7 +81,7 @@ static enum ib_wc_status send_datagram(struct skiff_cpu *cpu, struct skiff_qp *q
 	else if (route->local)
 		skiff_train_add(&cpu->train, route, &qp->path, span);
 	else
-		skiff_count(device->nic.counters, SKIFF_DROP_NO_ROUTE, 1);
+		skiff_drop(&qp->transport, SKIFF_DROP_NO_ROUTE, 1);
 	return IB_WC_SUCCESS;
 }
 

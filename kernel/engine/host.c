@@ -14,9 +14,9 @@ static struct skiff_qp *qp_of(struct skiff_transport *transport)
 static void push(struct skiff_qp *qp, struct ib_cq *cq, const struct skiff_completion *completion,
 		 bool solicited)
 {
-	if (!skiff_cq_push(to_skiff_cq(cq), completion, &qp->ib, solicited) &&
-	    skiff_transport_fail(&qp->transport))
-		skiff_host_event(&qp->transport, IB_EVENT_QP_FATAL);
+	trace_skiff_completion(qp->transport.counters, completion);
+	if (!skiff_cq_push(to_skiff_cq(cq), completion, &qp->ib, solicited))
+		skiff_transport_abort(&qp->transport, SKIFF_CAUSE_CQ_OVERRUN);
 }
 
 void skiff_host_complete_send(struct skiff_transport *transport,

@@ -40,8 +40,7 @@ static bool fetch(struct skiff_qp *qp)
 	if (!posted)
 		return false;
 	if (posted > skiff_ring_depth(&qp->send_ring) - (requester->tail - requester->head)) {
-		if (skiff_transport_fail(transport))
-			skiff_host_event(transport, IB_EVENT_QP_FATAL);
+		skiff_transport_abort(transport, SKIFF_CAUSE_SEND_RING);
 		return false;
 	}
 	for (; posted && requester->tail - requester->next < FETCH_BATCH; posted--)
@@ -96,7 +95,7 @@ void skiff_send_replies(struct skiff_cpu *cpu, struct skiff_qp *qp)
 		if (route->local)
 			skiff_train_add(&cpu->train, route, &qp->path, span);
 		else
-			skiff_count(qp->transport.counters, SKIFF_DROP_NO_ROUTE, span->packets);
+			skiff_drop(&qp->transport, SKIFF_DROP_NO_ROUTE, span->packets);
 	}
 }
 

@@ -16,7 +16,7 @@ static bool open_grant(const struct skiff_grant *grant, u32 key, u64 iova, u32 e
 	return true;
 }
 
-static void read_grant(struct skiff_region *region, struct skiff_grant *grant)
+void skiff_region_read_grant(struct skiff_region *region, struct skiff_grant *grant)
 {
 	unsigned int sequence;
 
@@ -38,7 +38,7 @@ static bool open_lkey(const struct skiff_scope *scope, u32 key, u64 iova, u32 le
 	region = skiff_region_find(scope, key);
 	if (!region || region->kind != SKIFF_REGION_FAST)
 		return false;
-	read_grant(region, &grant);
+	skiff_region_read_grant(region, &grant);
 	return open_grant(&grant, key, iova, length, length, access, range);
 }
 
@@ -80,7 +80,7 @@ static noinline bool open_revocable(const struct skiff_scope *scope, struct skif
 	atomic_inc(&region->remote_users);
 	/* Either skiff_region_revoke() sees this user, or this user sees the key revoked. */
 	smp_mb__after_atomic();
-	read_grant(region, &grant);
+	skiff_region_read_grant(region, &grant);
 	if ((region->kind != SKIFF_REGION_WINDOW_2 || grant.qpn == scope->qpn) &&
 	    open_grant(&grant, key, iova, extent, length, access, &cursor->range))
 		return true;
@@ -113,6 +113,6 @@ bool skiff_key_allows(const struct skiff_scope *scope, u32 key, u32 access,
 
 	if (!region)
 		return false;
-	read_grant(region, grant);
+	skiff_region_read_grant(region, grant);
 	return skiff_grant_allows(grant, key, access);
 }

@@ -94,6 +94,7 @@ static inline void skiff_close_remote(struct skiff_region **in_use)
 	*in_use = NULL;
 }
 
+void skiff_region_read_grant(struct skiff_region *region, struct skiff_grant *grant);
 bool skiff_key_allows(const struct skiff_scope *scope, u32 key, u32 access,
 		      struct skiff_grant *grant);
 

@@ -7,6 +7,7 @@
 #include "crc/crc.h"
 #include "mem/hold.h"
 #include "net/receive.h"
+#include "transport/drop.h"
 #include "transport/icrc.h"
 #include "transport/packet.h"
 
@@ -185,7 +186,7 @@ static noinline bool matches_other_id(struct receiver *receiver, const struct pa
 static void drop(const struct receiver *receiver, enum skiff_counter reason)
 {
 	if (receiver->arrival.local)
-		skiff_count(receiver->arrival.local->nic->counters, reason, 1);
+		skiff_count_drop(receiver->arrival.local->nic->counters, 0, reason, 1);
 }
 
 static void deliver(struct receiver *receiver)

@@ -5,6 +5,7 @@
 #include <linux/unaligned.h>
 
 #include "net/train.h"
+#include "transport/drop.h"
 #include "transport/packet.h"
 
 /* What UDP segmentation and GRO take, and what a 16-bit IP length leaves, inside tunnels too. */
@@ -138,7 +139,7 @@ void skiff_train_add(struct skiff_train *train, struct skiff_route *route,
 	if (!train->route)
 		begin(train, route, path);
 	if (!train->dst) {
-		skiff_count(counters, SKIFF_DROP_NO_ROUTE, span->packets);
+		skiff_count_drop(counters, 0, SKIFF_DROP_NO_ROUTE, span->packets);
 		return;
 	}
 

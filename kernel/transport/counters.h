@@ -29,6 +29,20 @@ enum skiff_counter {
 	SKIFF_WINDOW_CUTS,
 	SKIFF_SENT_CNPS,
 	SKIFF_RCVD_CNPS,
+	SKIFF_REQ_LENGTH_ERR,
+	SKIFF_REQ_OPERATION_ERR,
+	SKIFF_REQ_LKEY_ERR,
+	SKIFF_REQ_KEY_CHANGE_ERR,
+	SKIFF_REQ_BAD_RESPONSE_ERR,
+	SKIFF_REQ_REMOTE_INVALID_ERR,
+	SKIFF_REQ_REMOTE_ACCESS_ERR,
+	SKIFF_REQ_REMOTE_OPERATION_ERR,
+	SKIFF_RESP_INVALID_ERR,
+	SKIFF_RESP_ACCESS_ERR,
+	SKIFF_RESP_LENGTH_ERR,
+	SKIFF_RESP_RECV_ERR,
+	SKIFF_BAD_RING_ERR,
+	SKIFF_CQ_OVERRUN_ERR,
 	SKIFF_DROP_BAD_ICRC,
 	SKIFF_DROP_MALFORMED,
 	SKIFF_DROP_NO_QP,
@@ -46,7 +60,10 @@ enum skiff_counter {
 /* Per CPU. */
 struct skiff_counters {
 	u64 value[SKIFF_COUNTERS];
+	const char *device_name; /* fixed; for tracepoints */
 };
+
+const char *skiff_counter_name(unsigned int counter);
 
 static inline void skiff_count(struct skiff_counters __percpu *counters, enum skiff_counter which,
 			       u32 amount)

@@ -72,6 +72,8 @@ u32 skiff_lockstep(struct skiff_transport *transport, struct skiff_transport *pe
 							   request->length, &span->payload))
 			break;
 		turn->request_budget -= SKIFF_SPAN_COST + request->length;
+		trace_skiff_span(peer->counters, peer->scope.qpn, request->op, requester->next_psn,
+				 1, request->length, 0);
 		requester->next++;
 		requester->high_psn = ++requester->next_psn;
 		if (!deliver(peer, turn, request, span)) {

@@ -41,15 +41,18 @@ static noinline void lack_recv(struct skiff_transport *transport, int err)
 {
 	struct skiff_responder *responder = &transport->responder;
 
-	if (err != -EAGAIN) {
+	if (err == -EINVAL) {
 		skiff_responder_fail(transport, responder->psn, SKIFF_NAK_OPERATION,
-				     err == -EINVAL ? IB_WC_LOC_QP_OP_ERR : IB_WC_SUCCESS);
+				     IB_WC_LOC_QP_OP_ERR, SKIFF_CAUSE_RECV_MALFORMED);
+	} else if (err != -EAGAIN) {
+		skiff_responder_fail(transport, responder->psn, SKIFF_NAK_OPERATION, IB_WC_SUCCESS,
+				     SKIFF_CAUSE_RECV_RING);
 	} else if (transport->service == SKIFF_RC) {
 		skiff_count(transport->counters, SKIFF_SEND_RNR_ERR, 1);
 		responder->syndrome = SKIFF_RNR_NAK | responder->rnr_timer;
 		responder->gap = SKIFF_GAP_NOT_READY;
 	} else {
-		skiff_count(transport->counters, SKIFF_DROP_NO_RECV, 1);
+		skiff_drop(transport, SKIFF_DROP_NO_RECV, 1);
 		responder->message = SKIFF_OP_NONE;
 	}
 }
@@ -83,8 +86,30 @@ static __always_inline bool open_recv(struct skiff_transport *transport, struct 
 	if (skiff_open_local(&responder->recv_scope, responder->recv->sge, offset, length,
 			     IB_ACCESS_LOCAL_WRITE, &turn->cursor, turn->target))
 		return true;
-	skiff_responder_fail(transport, responder->psn, SKIFF_NAK_OPERATION, IB_WC_LOC_PROT_ERR);
+	skiff_responder_fail(transport, responder->psn, SKIFF_NAK_OPERATION, IB_WC_LOC_PROT_ERR,
+			     skiff_blame_recv(transport));
 	return false;
+}
+
+static noinline void overrun_recv(struct skiff_transport *transport, const struct skiff_span *span)
+{
+	const struct skiff_responder *responder = &transport->responder;
+	struct skiff_failure failure = {
+		.addr = responder->recv_length,
+		.length = responder->placed + span->length,
+		.cause = SKIFF_CAUSE_RECV_TOO_SHORT,
+	};
+
+	skiff_responder_fail(transport, responder->psn, SKIFF_NAK_INVALID_REQUEST,
+			     IB_WC_LOC_LEN_ERR, skiff_blame(transport, failure));
+}
+
+static noinline void fail_invalidation(struct skiff_transport *transport, u32 key)
+{
+	struct skiff_failure failure = { .key = key, .cause = SKIFF_CAUSE_CANNOT_INVALIDATE };
+
+	skiff_responder_fail(transport, transport->responder.psn, SKIFF_NAK_ACCESS,
+			     IB_WC_LOC_ACCESS_ERR, skiff_blame(transport, failure));
 }
 
 void skiff_place_send(struct skiff_transport *transport, struct skiff_turn *turn,
@@ -103,8 +128,7 @@ void skiff_place_send(struct skiff_transport *transport, struct skiff_turn *turn
 		responder->placed = 0;
 	}
 	if (span->length > responder->recv_length - responder->placed) {
-		skiff_responder_fail(transport, responder->psn, SKIFF_NAK_INVALID_REQUEST,
-				     IB_WC_LOC_LEN_ERR);
+		overrun_recv(transport, span);
 		return;
 	}
 	if (!open_recv(transport, turn, responder->placed, span->length))
@@ -114,8 +138,7 @@ void skiff_place_send(struct skiff_transport *transport, struct skiff_turn *turn
 
 	if ((span->flags & SKIFF_INV) &&
 	    !skiff_key_invalidate(&transport->scope, span->invalidate_rkey)) {
-		skiff_responder_fail(transport, responder->psn, SKIFF_NAK_ACCESS,
-				     IB_WC_LOC_ACCESS_ERR);
+		fail_invalidation(transport, span->invalidate_rkey);
 		return;
 	}
 	if (span->flags & SKIFF_LAST) {
@@ -131,15 +154,17 @@ static bool write_bytes(struct skiff_transport *transport, struct skiff_turn *tu
 			struct skiff_span *span, u32 length)
 {
 	struct skiff_responder *responder = &transport->responder;
+	u32 left = responder->write_length - responder->placed;
+	u64 iova = responder->write_iova + responder->placed;
 	struct skiff_region *in_use = NULL;
 
 	if (!responder->write_length)
 		return true;
-	if (!skiff_open_remote(&transport->scope, responder->write_rkey,
-			       responder->write_iova + responder->placed,
-			       responder->write_length - responder->placed, length,
+	if (!skiff_open_remote(&transport->scope, responder->write_rkey, iova, left, length,
 			       IB_ACCESS_REMOTE_WRITE, &turn->cursor, &in_use)) {
-		skiff_responder_reject(transport, SKIFF_NAK_ACCESS);
+		skiff_responder_reject(transport,
+				       skiff_blame_rkey(transport, responder->write_rkey, iova,
+							left, IB_ACCESS_REMOTE_WRITE));
 		return false;
 	}
 	skiff_cursor_copy(&turn->cursor, &span->payload, length);
@@ -190,9 +215,11 @@ static noinline void write_piece(struct skiff_transport *transport, struct skiff
 		responder->placed = 0;
 	}
 	left = responder->write_length - responder->placed;
-	if (!(responder->access & IB_ACCESS_REMOTE_WRITE) || left > SKIFF_MAX_MESSAGE ||
-	    (span->flags & SKIFF_LAST ? span->length != left : span->length >= left))
-		skiff_responder_reject(transport, SKIFF_NAK_INVALID_REQUEST);
+	if (skiff_check_qp_rights(transport, IB_ACCESS_REMOTE_WRITE))
+		skiff_responder_reject(transport, SKIFF_CAUSE_QP_RIGHTS);
+	else if (left > SKIFF_MAX_MESSAGE ||
+		 (span->flags & SKIFF_LAST ? span->length != left : span->length >= left))
+		skiff_responder_reject(transport, SKIFF_CAUSE_BAD_LENGTH);
 	else if (span->flags & SKIFF_IMM ? write_with_imm(transport, turn, span) :
 					   write_bytes(transport, turn, span, span->length))
 		skiff_responder_accept(transport, span);
@@ -237,12 +264,12 @@ void skiff_place_datagram(struct skiff_transport *transport, struct skiff_turn *
 	int err;
 
 	if (span->qkey != transport->qkey) {
-		skiff_count(transport->counters, SKIFF_DROP_BAD_QKEY, 1);
+		skiff_drop(transport, SKIFF_DROP_BAD_QKEY, 1);
 		return;
 	}
 	/* The MAD layer does not replace a receive that failed, so a peer must not fail one. */
 	if (transport->scope.qpn == GSI_QPN && span->length != MAD_BYTES) {
-		skiff_count(transport->counters, SKIFF_DROP_MALFORMED, 1);
+		skiff_drop(transport, SKIFF_DROP_MALFORMED, 1);
 		return;
 	}
 	err = take_recv(transport);
@@ -252,6 +279,7 @@ void skiff_place_datagram(struct skiff_transport *transport, struct skiff_turn *
 	}
 	/* Any host can send a datagram that is too long, so this does not end the QP. */
 	if (completion.byte_len > transport->responder.recv_length) {
+		skiff_drop(transport, SKIFF_RESP_LENGTH_ERR, 1);
 		skiff_abort_recv(transport, IB_WC_LOC_LEN_ERR);
 		return;
 	}

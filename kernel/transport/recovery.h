@@ -1,8 +1,9 @@
 /* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
-/* What a QP knows of its network. The requester's lock guards all of it but @requests. */
+/* What a QP knows of its network. The requester's lock guards it, but where noted. */
 #ifndef SKIFF_TRANSPORT_RECOVERY_H
 #define SKIFF_TRANSPORT_RECOVERY_H
 
+#include "transport/failure.h"
 #include "transport/stash.h"
 
 struct skiff_round_trip {
@@ -55,6 +56,7 @@ struct skiff_recovery {
 	struct skiff_repair repair;
 	struct skiff_stash responses;
 	struct skiff_stash requests; /* under the responder's lock */
+	struct skiff_history history;
 };
 
 #endif

@@ -19,6 +19,11 @@
 /* No ACKs pace the first packets after going back, and a queue may have no room for more. */
 #define RESTART_WINDOW 16
 
+static void note_resend(struct skiff_transport *transport, enum skiff_counter reason)
+{
+	skiff_note_retry(transport, reason, &transport->recovery->history.resends);
+}
+
 static void enter(struct skiff_transport *transport, enum skiff_repair_state state)
 {
 	transport->requester.repair_state = state;
@@ -47,7 +52,7 @@ void skiff_repair_rewind(struct skiff_transport *transport)
 
 static void go_back(struct skiff_transport *transport)
 {
-	skiff_count(transport->counters, SKIFF_COMPLETER_RETRY_ERR, 1);
+	note_resend(transport, SKIFF_COMPLETER_RETRY_ERR);
 	skiff_congestion_cut(transport);
 	transport->requester.window = min_t(u32, transport->requester.window, RESTART_WINDOW);
 	skiff_repair_rewind(transport);
@@ -116,7 +121,7 @@ static void mend(struct skiff_transport *transport)
 
 	packets = early ? skiff_psn_distance(early->span.psn, requester->acked_psn) :
 			  guess_gap(transport);
-	skiff_count(transport->counters, SKIFF_COMPLETER_RETRY_ERR, 1);
+	note_resend(transport, SKIFF_COMPLETER_RETRY_ERR);
 	if (requester->repair_state == SKIFF_REPAIR_MENDING)
 		skiff_congestion_repair_lost(transport);
 	cut = skiff_congestion_cut(transport);
@@ -236,7 +241,7 @@ void skiff_repair_probe(struct skiff_transport *transport)
 	if (state == SKIFF_REPAIR_MENDING)
 		skiff_congestion_repair_lost(transport);
 	transport->recovery->repair.probes++;
-	skiff_count(transport->counters, SKIFF_SENT_PROBES, 1);
+	note_resend(transport, SKIFF_SENT_PROBES);
 	resend_oldest(transport, max_t(u8, state, SKIFF_REPAIR_PROBING), 1);
 	if (!skiff_congestion_seen(transport) &&
 	    transport->recovery->repair.probes <= CAUTIOUS_PROBES &&

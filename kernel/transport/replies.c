@@ -8,36 +8,37 @@ static struct skiff_reply *reply_at(const struct skiff_responder *responder, u32
 	return &responder->replies[index & responder->reply_mask];
 }
 
-/* The check_ and execute_ functions return the NAK that the request deserves, or 0. */
-static u8 check_range(struct skiff_transport *transport, const struct skiff_span *span, u32 access)
+/* The check_ and execute_ functions return why the request is refused, if it is. */
+static enum skiff_cause check_range(struct skiff_transport *transport,
+				    const struct skiff_span *span, u32 access)
 {
 	struct skiff_region *in_use = NULL;
 	struct skiff_cursor unused;
 
 	if (span->extent && !skiff_open_remote(&transport->scope, span->rkey, span->iova,
 					       span->extent, 0, access, &unused, &in_use))
-		return SKIFF_NAK_ACCESS;
+		return skiff_blame_rkey(transport, span->rkey, span->iova, span->extent, access);
 	skiff_close_remote(&in_use);
-	return 0;
+	return SKIFF_CAUSE_NONE;
 }
 
-static u8 check_read(struct skiff_transport *transport, const struct skiff_span *span)
+static enum skiff_cause check_read(struct skiff_transport *transport, const struct skiff_span *span)
 {
-	if (!(transport->responder.access & IB_ACCESS_REMOTE_READ) ||
-	    span->extent > SKIFF_MAX_MESSAGE)
-		return SKIFF_NAK_INVALID_REQUEST;
-	return check_range(transport, span, IB_ACCESS_REMOTE_READ);
+	if (span->extent > SKIFF_MAX_MESSAGE)
+		return SKIFF_CAUSE_BAD_LENGTH;
+	return skiff_check_qp_rights(transport, IB_ACCESS_REMOTE_READ) ?:
+		       check_range(transport, span, IB_ACCESS_REMOTE_READ);
 }
 
 /* Leaves in @reply what must be written back before it is sent. */
-static u8 execute_flush(struct skiff_transport *transport, const struct skiff_span *span,
-			struct skiff_reply *reply)
+static enum skiff_cause execute_flush(struct skiff_transport *transport,
+				      const struct skiff_span *span, struct skiff_reply *reply)
 {
 	u32 placement = span->flush & ~SKIFF_FLUSH_WHOLE_REGION, access = 0;
 	struct skiff_grant grant;
 
 	if (!placement || (placement & ~(SKIFF_FLUSH_GLOBAL | SKIFF_FLUSH_PERSISTENT)))
-		return SKIFF_NAK_INVALID_REQUEST;
+		return SKIFF_CAUSE_BAD_OPERATION;
 	if (placement & SKIFF_FLUSH_GLOBAL)
 		access |= IB_ACCESS_FLUSH_GLOBAL;
 	if (placement & SKIFF_FLUSH_PERSISTENT)
@@ -47,19 +48,19 @@ static u8 execute_flush(struct skiff_transport *transport, const struct skiff_sp
 	smp_mb();
 	if (span->flush & SKIFF_FLUSH_WHOLE_REGION) {
 		if (!skiff_key_allows(&transport->scope, span->rkey, access, &grant))
-			return SKIFF_NAK_ACCESS;
+			return skiff_blame_rkey(transport, span->rkey, span->iova, 0, access);
 		reply->iova = grant.iova;
 	} else {
-		if (!span->extent)
-			return 0;
-		if (check_range(transport, span, access))
-			return SKIFF_NAK_ACCESS;
+		enum skiff_cause cause = check_range(transport, span, access);
+
+		if (cause || !span->extent)
+			return cause;
 		reply->iova = span->iova;
 		reply->length = span->extent;
 	}
 	reply->rkey = span->rkey;
 	reply->flush = placement & SKIFF_FLUSH_PERSISTENT ? span->flush : 0;
-	return 0;
+	return SKIFF_CAUSE_NONE;
 }
 
 static noinline bool is_writing_back(const struct skiff_responder *responder)
@@ -84,34 +85,38 @@ static u64 operate(atomic64_t *word, struct skiff_span *span)
 
 	skiff_cursor_read(&span->payload, &value, sizeof(value));
 	atomic64_set_release(word, value);
-	return 0;
+	return SKIFF_CAUSE_NONE;
 }
 
-static u8 execute_atomic(struct skiff_transport *transport, struct skiff_span *span, u64 *original)
+static enum skiff_cause execute_atomic(struct skiff_transport *transport, struct skiff_span *span,
+				       u64 *original)
 {
 	bool write = span->op == SKIFF_OP_ATOMIC_WRITE;
 	u32 access = write ? IB_ACCESS_REMOTE_WRITE : IB_ACCESS_REMOTE_ATOMIC;
 	struct skiff_region *in_use = NULL;
 	struct skiff_cursor target;
-	u8 nak = 0;
+	enum skiff_cause cause = skiff_check_qp_rights(transport, access);
 
-	if (!(transport->responder.access & access) || span->iova % sizeof(u64) ||
-	    (write && (span->length != sizeof(u64) || span->extent != sizeof(u64))))
-		return SKIFF_NAK_INVALID_REQUEST;
+	if (cause)
+		return cause;
+	if (span->iova % sizeof(u64))
+		return SKIFF_CAUSE_MISALIGNED;
+	if (write && (span->length != sizeof(u64) || span->extent != sizeof(u64)))
+		return SKIFF_CAUSE_BAD_LENGTH;
 	/* It commits what was flushed before it, and so must not reach the memory first. */
 	if (write && is_writing_back(&transport->responder))
-		return SKIFF_NAK_SEQUENCE;
+		return SKIFF_CAUSE_LATER;
 	if (!skiff_open_remote(&transport->scope, span->rkey, span->iova, sizeof(u64), sizeof(u64),
 			       access, &target, &in_use))
-		return SKIFF_NAK_ACCESS;
+		return skiff_blame_rkey(transport, span->rkey, span->iova, sizeof(u64), access);
 
 	/* In a zero-based region an aligned iova need not be an aligned address. */
 	if ((uintptr_t)target.range.addr % sizeof(u64))
-		nak = SKIFF_NAK_INVALID_REQUEST;
+		cause = SKIFF_CAUSE_MISALIGNED;
 	else
 		*original = operate((atomic64_t *)target.range.addr, span);
 	skiff_close_remote(&in_use);
-	return nak;
+	return cause;
 }
 
 bool skiff_reply_has_room(const struct skiff_responder *responder)
@@ -149,17 +154,6 @@ static void aim(struct skiff_reply *reply, const struct skiff_span *span)
 	}
 }
 
-static noinline void refuse(struct skiff_transport *transport, u8 nak)
-{
-	if (nak != SKIFF_NAK_SEQUENCE) {
-		skiff_responder_reject(transport, nak);
-		return;
-	}
-	/* This leaves after the replies that are due, and the request then comes again. */
-	transport->responder.syndrome = nak;
-	transport->responder.gap = SKIFF_GAP_REPORTED;
-}
-
 static __always_inline void keep(struct skiff_responder *responder, const struct skiff_reply *reply)
 {
 	/* The reply that makes way may have been asked for again, by a stale duplicate. */
@@ -179,10 +173,10 @@ static noinline void accept_flush(struct skiff_transport *transport, const struc
 {
 	struct skiff_responder *responder = &transport->responder;
 	struct skiff_reply reply = { .first_psn = responder->psn, .packets = 1, .op = span->op };
-	u8 nak = execute_flush(transport, span, &reply);
+	enum skiff_cause cause = execute_flush(transport, span, &reply);
 
-	if (nak) {
-		refuse(transport, nak);
+	if (cause) {
+		skiff_responder_reject(transport, cause);
 		return;
 	}
 	aim(&reply, span);
@@ -193,20 +187,20 @@ void skiff_reply_accept(struct skiff_transport *transport, struct skiff_span *sp
 {
 	struct skiff_responder *responder = &transport->responder;
 	struct skiff_reply reply = { .first_psn = responder->psn, .packets = 1, .op = span->op };
-	u8 nak;
+	enum skiff_cause cause;
 
 	if (!skiff_reply_has_room(responder)) {
-		nak = SKIFF_NAK_INVALID_REQUEST;
+		cause = SKIFF_CAUSE_TOO_MANY_READS;
 	} else if (span->op == SKIFF_OP_READ) {
-		nak = check_read(transport, span);
+		cause = check_read(transport, span);
 	} else if (span->op != SKIFF_OP_FLUSH) {
-		nak = execute_atomic(transport, span, &reply.original);
+		cause = execute_atomic(transport, span, &reply.original);
 	} else {
 		accept_flush(transport, span);
 		return;
 	}
-	if (nak) {
-		refuse(transport, nak);
+	if (cause) {
+		skiff_responder_reject(transport, cause);
 		return;
 	}
 
@@ -233,7 +227,7 @@ void skiff_reply_repeat(struct skiff_transport *transport, const struct skiff_sp
 		if (reply->op != span->op || packets > reply->packets - skipped)
 			return;
 		if (span->op == SKIFF_OP_READ && !(responder->access & IB_ACCESS_REMOTE_READ)) {
-			skiff_count(transport->counters, SKIFF_DROP_NO_ACCESS, 1);
+			skiff_drop(transport, SKIFF_DROP_NO_ACCESS, 1);
 			return;
 		}
 		aim(reply, span);
@@ -241,6 +235,14 @@ void skiff_reply_repeat(struct skiff_transport *transport, const struct skiff_sp
 			responder->reply_next = index;
 		return;
 	}
+}
+
+/* The key has stopped allowing what was accepted. */
+static void lose_key(struct skiff_transport *transport, const struct skiff_reply *reply, u32 access)
+{
+	skiff_responder_fail(transport, reply->psn, SKIFF_NAK_ACCESS, IB_WC_SUCCESS,
+			     skiff_blame_rkey(transport, reply->rkey, reply->iova, reply->length,
+					      access));
 }
 
 static bool cut_read_response(struct skiff_transport *transport, struct skiff_reply *reply,
@@ -255,10 +257,9 @@ static bool cut_read_response(struct skiff_transport *transport, struct skiff_re
 		reply->due = false;
 		/* The READ may have completed, and its owner was then free to take the key away. */
 		if (reply->answered)
-			skiff_count(transport->counters, SKIFF_DROP_NO_ACCESS, 1);
+			skiff_drop(transport, SKIFF_DROP_NO_ACCESS, 1);
 		else
-			skiff_responder_fail(transport, reply->psn, SKIFF_NAK_ACCESS,
-					     IB_WC_SUCCESS);
+			lose_key(transport, reply, IB_ACCESS_REMOTE_READ);
 		return false;
 	}
 
@@ -310,8 +311,7 @@ static noinline bool write_back(struct skiff_transport *transport, struct skiff_
 		int length = write_back_span(transport, reply);
 
 		if (length < 0) {
-			skiff_responder_fail(transport, reply->psn, SKIFF_NAK_ACCESS,
-					     IB_WC_SUCCESS);
+			lose_key(transport, reply, IB_ACCESS_FLUSH_PERSISTENT);
 			transport->responder.reply_next = transport->responder.reply_tail;
 			return false;
 		}

@@ -193,6 +193,7 @@ void skiff_requester_post(struct skiff_transport *transport, const struct skiff_
 	request->first_psn = requester->tail_psn;
 	if (!admit_simple(transport, request, entry))
 		admit(transport, request, entry);
+	trace_skiff_post(transport->counters, transport->scope.qpn, request);
 }
 
 /* Carries out a local request, and returns whether that worked. */

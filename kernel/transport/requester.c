@@ -77,6 +77,7 @@ void skiff_requester_fail(struct skiff_transport *transport, enum ib_wc_status s
 	struct skiff_requester *requester = &transport->requester;
 	enum ib_qp_state state = skiff_state(transport);
 
+	skiff_blame_request(transport, skiff_request_at(requester, requester->head), status);
 	if (transport->service == SKIFF_RC)
 		skiff_transport_fail(transport);
 	else if (state != IB_QPS_ERR && cmpxchg(&transport->state, state, IB_QPS_SQE) == state)

@@ -39,6 +39,15 @@ void skiff_request_report(struct skiff_transport *transport, const struct skiff_
 bool skiff_request_execute(struct skiff_transport *transport, struct skiff_request *request);
 void skiff_requester_retire(struct skiff_transport *transport);
 
+static inline void skiff_note_retry(struct skiff_transport *transport, enum skiff_counter reason,
+				    u32 *total)
+{
+	++*total;
+	skiff_count(transport->counters, reason, 1);
+	trace_skiff_retry(transport->counters, transport->scope.qpn, reason,
+			  transport->requester.acked_psn);
+}
+
 /* Opens a request's own data. */
 static __always_inline bool skiff_request_open(struct skiff_transport *transport,
 					       struct skiff_turn *turn,

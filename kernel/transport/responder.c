@@ -17,11 +17,12 @@ void skiff_responder_reset(struct skiff_transport *transport)
  * @recv_status is an error, and otherwise from an event.
  */
 void skiff_responder_fail(struct skiff_transport *transport, u32 psn, enum skiff_syndrome nak,
-			  enum ib_wc_status recv_status)
+			  enum ib_wc_status recv_status, enum skiff_cause cause)
 {
 	struct skiff_responder *responder = &transport->responder;
 	bool first = skiff_transport_fail(transport);
 
+	skiff_blame_responder(transport, cause, recv_status);
 	if (transport->service == SKIFF_RC) {
 		responder->failed = true;
 		responder->syndrome = nak;
@@ -38,25 +39,31 @@ void skiff_responder_fail(struct skiff_transport *transport, u32 psn, enum skiff
 		skiff_host_event(transport, IB_EVENT_QP_FATAL);
 }
 
-/* The request that was expected next is at fault. An unreliable QP just forgets its message. */
-void skiff_responder_reject(struct skiff_transport *transport, enum skiff_syndrome nak)
-{
-	struct skiff_responder *responder = &transport->responder;
-
-	if (transport->service == SKIFF_RC) {
-		skiff_responder_fail(transport, responder->psn, nak,
-				     responder->has_recv ? IB_WC_REM_INV_REQ_ERR : IB_WC_SUCCESS);
-		return;
-	}
-	skiff_count(transport->counters,
-		    nak == SKIFF_NAK_ACCESS ? SKIFF_DROP_NO_ACCESS : SKIFF_DROP_MALFORMED, 1);
-	responder->message = SKIFF_OP_NONE;
-}
-
 static void report_gap(struct skiff_responder *responder)
 {
 	responder->syndrome = SKIFF_NAK_SEQUENCE;
 	responder->gap = SKIFF_GAP_REPORTED;
+}
+
+/* The request that was expected next is not executed. An unreliable QP just forgets its message. */
+void skiff_responder_reject(struct skiff_transport *transport, enum skiff_cause cause)
+{
+	struct skiff_responder *responder = &transport->responder;
+	bool key = skiff_cause_is_key(cause);
+
+	if (transport->service != SKIFF_RC) {
+		skiff_drop(transport, key ? SKIFF_DROP_NO_ACCESS : SKIFF_DROP_MALFORMED, 1);
+		responder->message = SKIFF_OP_NONE;
+		transport->recovery->history.responder = (struct skiff_failure){};
+	} else if (cause == SKIFF_CAUSE_LATER) {
+		/* This leaves after the replies that are due, and the request then comes again. */
+		report_gap(responder);
+	} else {
+		skiff_responder_fail(transport, responder->psn,
+				     key ? SKIFF_NAK_ACCESS : SKIFF_NAK_INVALID_REQUEST,
+				     responder->has_recv ? IB_WC_REM_INV_REQ_ERR : IB_WC_SUCCESS,
+				     cause);
+	}
 }
 
 static void keep_early(struct skiff_transport *transport, struct skiff_span *span)
@@ -85,13 +92,15 @@ static void keep_early(struct skiff_transport *transport, struct skiff_span *spa
  */
 static void acknowledge_duplicate(struct skiff_responder *responder, const struct skiff_span *span)
 {
-	u32 end = span->psn + span->packets;
+	u32 end = span->psn + span->packets, reached;
 
-	if (!(span->flags & SKIFF_ACK_REQUEST) || responder->syndrome > SKIFF_ACK_DUPLICATE)
+	if (!(span->flags & SKIFF_ACK_REQUEST) || responder->syndrome == SKIFF_ACK ||
+	    skiff_responder_owes_nak(responder))
 		return;
+	reached = skiff_replies_start(responder);
 	if (skiff_psn_distance(span->psn, responder->resent_psn) &&
-	    skiff_psn_distance(skiff_replies_start(responder), end) > 0)
-		end = skiff_replies_start(responder);
+	    skiff_psn_distance(reached, end) > 0)
+		end = reached;
 	if (!responder->syndrome || skiff_psn_distance(end, responder->answer_psn) > 0)
 		responder->answer_psn = end - 1;
 	responder->syndrome = SKIFF_ACK_DUPLICATE;
@@ -144,9 +153,10 @@ static __always_inline void execute(struct skiff_transport *transport, struct sk
 {
 	enum skiff_op continues = span->flags & SKIFF_FIRST ? SKIFF_OP_NONE : span->op;
 
-	if (unlikely(transport->responder.message != continues ||
-		     !skiff_span_fits_mtu(transport, span)))
-		skiff_responder_reject(transport, SKIFF_NAK_INVALID_REQUEST);
+	if (unlikely(transport->responder.message != continues))
+		skiff_responder_reject(transport, SKIFF_CAUSE_BAD_SEQUENCE);
+	else if (unlikely(!skiff_span_fits_mtu(transport, span)))
+		skiff_responder_reject(transport, SKIFF_CAUSE_BAD_MTU);
 	else if (span->op == SKIFF_OP_WRITE)
 		skiff_place_write(transport, turn, span);
 	else if (span->op == SKIFF_OP_SEND)
@@ -204,7 +214,7 @@ static noinline void resequence(struct skiff_transport *transport, struct skiff_
 		return;
 
 	/* A NAK that has not left yet is no longer true. */
-	if (responder->gap && responder->syndrome > SKIFF_ACK)
+	if (responder->gap && skiff_responder_owes_nak(responder))
 		responder->syndrome = SKIFF_ACK;
 	if (responder->gap)
 		responder->resent_psn = span->psn + span->packets;

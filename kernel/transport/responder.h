@@ -9,8 +9,21 @@
 #define SKIFF_ACK_DUPLICATE 0x1e
 
 void skiff_responder_fail(struct skiff_transport *transport, u32 psn, enum skiff_syndrome nak,
-			  enum ib_wc_status recv_status);
-void skiff_responder_reject(struct skiff_transport *transport, enum skiff_syndrome nak);
+			  enum ib_wc_status recv_status, enum skiff_cause cause);
+void skiff_responder_reject(struct skiff_transport *transport, enum skiff_cause cause);
+
+static inline bool skiff_responder_owes_nak(const struct skiff_responder *responder)
+{
+	return responder->syndrome & SKIFF_SYNDROME_KIND;
+}
+
+static inline enum skiff_cause skiff_check_qp_rights(struct skiff_transport *transport, u32 access)
+{
+	if (likely(transport->responder.access & access))
+		return SKIFF_CAUSE_NONE;
+	return skiff_blame(transport, (struct skiff_failure){ .access = access,
+							      .cause = SKIFF_CAUSE_QP_RIGHTS });
+}
 
 /* The whole of a SEND or WRITE span has been placed. */
 static inline void skiff_responder_accept(struct skiff_transport *transport,

@@ -70,7 +70,7 @@ static void receive_rnr_nak(struct skiff_transport *transport, u8 timer)
 	struct skiff_requester *requester = &transport->requester;
 	u32 delay = rnr_timer_ns(timer);
 
-	skiff_count(transport->counters, SKIFF_RCVD_RNR_ERR, 1);
+	skiff_note_retry(transport, SKIFF_RCVD_RNR_ERR, &transport->recovery->history.rnr_waits);
 	if (!requester->window)
 		return;
 
@@ -80,7 +80,6 @@ static void receive_rnr_nak(struct skiff_transport *transport, u8 timer)
 		if (requester->rnr_retries < RNR_BACKOFF_STEPS)
 			requester->rnr_retries++;
 	} else if (requester->rnr_retries++ >= requester->rnr_retry) {
-		skiff_count(transport->counters, SKIFF_RETRY_RNR_EXCEEDED_ERR, 1);
 		skiff_requester_fail(transport, IB_WC_RNR_RETRY_EXC_ERR);
 		return;
 	}
@@ -249,7 +248,7 @@ void skiff_requester_receive(struct skiff_transport *transport, struct skiff_tur
 	}
 	if (!skiff_before(acked_psn, psn + span->packets) ||
 	    !skiff_before(psn, requester->high_psn) || !skiff_requester_waits(transport)) {
-		skiff_count(transport->counters, SKIFF_DROP_STALE_RESPONSE, span->packets);
+		skiff_drop(transport, SKIFF_DROP_STALE_RESPONSE, span->packets);
 		return;
 	}
 

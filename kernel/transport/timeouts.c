@@ -60,12 +60,12 @@ static void time_out(struct skiff_transport *transport)
 	struct skiff_requester *requester = &transport->requester;
 
 	if (requester->retries++ >= requester->retry_count) {
-		skiff_count(transport->counters, SKIFF_RETRY_EXCEEDED_ERR, 1);
 		skiff_requester_fail(transport, IB_WC_RETRY_EXC_ERR);
 		return;
 	}
 	skiff_count(transport->counters, SKIFF_COMPLETER_RETRY_ERR, 1);
-	skiff_count(transport->counters, SKIFF_ACK_TIMEOUTS, 1);
+	transport->recovery->history.resends++;
+	skiff_note_retry(transport, SKIFF_ACK_TIMEOUTS, &transport->recovery->history.timeouts);
 	skiff_congestion_timed_out(transport);
 	skiff_repair_rewind(transport);
 }

@@ -13,7 +13,7 @@
 #include <rdma/skiff-abi.h>
 
 #include "mem/access.h"
-#include "transport/counters.h"
+#include "transport/drop.h"
 #include "transport/limits.h"
 #include "transport/recovery.h"
 
@@ -184,6 +184,12 @@ static inline bool skiff_state_receives(enum ib_qp_state state)
 	return state >= IB_QPS_RTR && state < IB_QPS_ERR;
 }
 
+static inline void skiff_drop(const struct skiff_transport *transport, enum skiff_counter reason,
+			      u32 packets)
+{
+	skiff_count_drop(transport->counters, transport->scope.qpn, reason, packets);
+}
+
 /* The host provides these. They are called with the lock of at least one half. */
 void skiff_host_complete_send(struct skiff_transport *transport,
 			      const struct skiff_completion *completion);
@@ -270,6 +276,8 @@ static inline bool skiff_span_admit(struct skiff_transport *transport,
 	enum ib_qp_state state = skiff_state(transport);
 	enum skiff_counter drop;
 
+	trace_skiff_span(transport->counters, transport->scope.qpn, span->op, span->psn,
+			 span->packets, span->length, span->syndrome);
 	if (unlikely(span->service != transport->service))
 		drop = SKIFF_DROP_MALFORMED;
 	else if (unlikely((span->pkey ^ transport->pkey) & 0x7fff))
@@ -278,7 +286,7 @@ static inline bool skiff_span_admit(struct skiff_transport *transport,
 		drop = SKIFF_DROP_QP_STATE;
 	else
 		return true;
-	skiff_count(transport->counters, drop, span->packets);
+	skiff_drop(transport, drop, span->packets);
 	return false;
 }
 

@@ -215,6 +215,7 @@ static __be64 choose_guid(const struct net_device *netdev)
 static int init_device(struct skiff_device *device, struct net_device *netdev, bool direct)
 {
 	struct ib_device *ib = &device->ib;
+	int cpu;
 
 	dev_hold(netdev);
 	device->nic.netdev = netdev;
@@ -239,6 +240,8 @@ static int init_device(struct skiff_device *device, struct net_device *netdev, b
 	device->nic.counters = alloc_percpu(struct skiff_counters);
 	if (!device->nic.counters || !zalloc_cpumask_var(&device->cpus, GFP_KERNEL))
 		return -ENOMEM;
+	for_each_possible_cpu(cpu)
+		per_cpu_ptr(device->nic.counters, cpu)->device_name = ib->name;
 	rtnl_lock();
 	skiff_port_follow_netdev(device, false);
 	rtnl_unlock();

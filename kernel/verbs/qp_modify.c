@@ -156,6 +156,7 @@ static void reset(struct skiff_qp *qp, struct change *change)
 		WRITE_ONCE(recv_queue->ring.header->device_index, recv_queue->next);
 	}
 	qp->last_wqe_reported = false;
+	qp->transport.recovery->history = (struct skiff_history){};
 }
 
 static int apply(struct skiff_qp *qp, struct change *change)

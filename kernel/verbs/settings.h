@@ -38,7 +38,6 @@ void skiff_settings_get(struct skiff_device *device, struct skiff_settings *sett
 int skiff_settings_set(struct skiff_device *device, unsigned int which,
 		       const struct skiff_settings *settings, const struct cpumask *cpus);
 
-const char *skiff_counter_name(unsigned int counter);
 u64 skiff_counter_read(struct skiff_device *device, unsigned int counter);
 
 #endif

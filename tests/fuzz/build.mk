@@ -10,7 +10,7 @@ FUZZ_SHARED := $(wildcard kernel/transport/*.c) kernel/engine/ring.c \
 	$(addprefix tests/fuzz/, driver.c queues.c stage.c)
 FUZZ_PACKETS := kernel/net/receive.c $(addprefix tests/fuzz/, arrive.c expect.c packets.c)
 FUZZ_HEADERS := $(addprefix $(FUZZ_BUILD)/include/, $(filter-out linux/types.h, \
-	$(sort $(shell sed -En 's,^.include <((linux|asm|net)/.*)>,\1,p' $(FUZZ_SHARED) \
+	$(sort $(shell sed -En 's,^.include <((linux|asm|net|trace)/.*)>,\1,p' $(FUZZ_SHARED) \
 		$(FUZZ_PACKETS) kernel/transport/*.h kernel/mem/*.h))))
 FUZZ_CPPFLAGS = -I$(FUZZ_BUILD)/include -Itests/fuzz/include -Itests/sim $(SIM_CPPFLAGS)
 FUZZ_CFLAGS = $(SIM_CFLAGS) -Wno-gnu-variable-sized-type-not-at-end -Wno-c2x-extensions

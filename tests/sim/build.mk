@@ -6,7 +6,7 @@ SIM_BUILD := $(BUILD)/obj/sim
 SIM_PRODUCT := $(wildcard kernel/transport/*.c) $(addprefix kernel/mem/, access.c cursor.c region.c)
 SIM_OBJECTS := $(patsubst %.c,$(SIM_BUILD)/%.o,$(SIM_PRODUCT) $(wildcard tests/sim/*.c))
 SIM_HEADERS := $(addprefix $(SIM_BUILD)/include/, $(filter-out linux/types.h, \
-	$(sort $(shell sed -En 's,^.include <((linux|asm)/.*)>,\1,p' $(SIM_PRODUCT) \
+	$(sort $(shell sed -En 's,^.include <((linux|asm|trace)/.*)>,\1,p' $(SIM_PRODUCT) \
 		kernel/transport/*.h kernel/mem/*.h))))
 SIM_CPPFLAGS := -I$(SIM_BUILD)/include -Itests/sim/include -Ikernel \
 	-include tests/sim/include/kernel.h '-D__aligned(bytes)=__attribute__((aligned(bytes)))'

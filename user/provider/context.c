@@ -2,12 +2,9 @@
 /* Opening a device: the doorbell page, the kick fd, and the table of verbs. */
 
 #include <stdio.h>
-#include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <unistd.h>
-#include <rdma/rdma_user_ioctl_cmds.h>
-
-#include "provider.h"
+#include "method.h"
 
 static int query_device(struct ibv_context *context, const struct ibv_query_device_ex_input *input,
 			struct ibv_device_attr_ex *attr, size_t attr_size)
@@ -40,23 +37,13 @@ static void free_context(struct ibv_context *ibv)
 
 static int open_kick_fd(struct skiff_context *context)
 {
-	struct {
-		struct ib_uverbs_ioctl_hdr header;
-		struct ib_uverbs_attr fd;
-	} request = {
-		.header.length = sizeof(request),
-		.header.object_id = SKIFF_OBJECT_KICK,
-		.header.method_id = SKIFF_METHOD_KICK_OPEN,
-		.header.num_attrs = 1,
-		.header.driver_id = SKIFF_DRIVER_ID,
-		.fd.attr_id = SKIFF_ATTR_KICK_OPEN_FD,
-		.fd.flags = UVERBS_ATTR_F_MANDATORY,
-	};
+	struct ib_uverbs_attr fd = skiff_attr_object(SKIFF_ATTR_KICK_OPEN_FD, 0);
+	int err = skiff_call(&context->verbs.context, SKIFF_OBJECT_KICK, SKIFF_METHOD_KICK_OPEN,
+			     &fd, 1);
 
-	if (ioctl(context->verbs.context.cmd_fd, RDMA_VERBS_IOCTL, &request))
-		return errno;
-	context->kick_fd = request.fd.data;
-	return 0;
+	if (!err)
+		context->kick_fd = fd.data;
+	return err;
 }
 
 static int connect_to_device(struct skiff_context *context)

@@ -32,6 +32,11 @@ static const struct verbs_device_ops device_ops = {
 	.uninit_device = free_device,
 };
 
+bool skiffdv_is_supported(struct ibv_device *device)
+{
+	return ((struct verbs_device *)device)->ops == &device_ops;
+}
+
 /* The library has no call for it, but its file is named libibverbs.so.1.LEVEL.MAJOR.MINOR. */
 static int loaded_rdma_core(void)
 {

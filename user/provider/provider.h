@@ -7,6 +7,7 @@
 #include <pthread.h>
 #include <stddef.h>
 #include <stdlib.h>
+#include <infiniband/skiffdv.h>
 #include <rdma/skiff-abi.h>
 
 #include "rdma_core.h"

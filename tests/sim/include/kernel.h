@@ -80,6 +80,12 @@ typedef __s32 s32;
 #define spin_lock write_seqlock
 #define spin_unlock write_sequnlock
 
+#define TP_PROTO(...) __VA_ARGS__
+#define TRACE_EVENT(name, parameters, ...)          \
+	static inline void trace_##name(parameters) \
+	{                                           \
+	}
+
 /* memory.c keeps the record. */
 void arch_wb_cache_pmem(void *addr, size_t size);
 void pmem_wmb(void);
