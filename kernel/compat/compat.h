@@ -72,6 +72,38 @@ static inline struct ib_device *skiff_place_device(struct ib_device *device, str
 #define skiff_create_cq_udata(data) (data)
 #endif
 
+#ifdef HAVE_RESIZE_USER_CQ
+#define skiff_resize_cq_size unsigned int
+#else
+#define skiff_resize_cq_size int
+#define resize_user_cq resize_cq
+#endif
+
+/* A device that allocates no DMA handles is never given one. */
+#ifdef HAVE_DMAH
+#define SKIFF_DMAH_AND(parameter) struct ib_dmah *dmah, parameter
+#else
+#define SKIFF_DMAH_AND(parameter) parameter
+#endif
+
+#ifndef HAVE_UMEM_GET_VA
+#define ib_umem_get_va ib_umem_get
+#endif
+
+/* It goes last in a table of operations, with no comma. */
+#ifdef HAVE_REPORT_PORT_EVENT
+#define SKIFF_INIT_REPORT_PORT_EVENT(function) .report_port_event = function
+#else
+#define SKIFF_INIT_REPORT_PORT_EVENT(function)
+#endif
+
+/* What the UDP tunnel calls take. */
+#ifdef HAVE_TUNNEL_SOCK
+#define skiff_tunnel_sock(socket) ((socket)->sk)
+#else
+#define skiff_tunnel_sock(socket) (socket)
+#endif
+
 /*
  * ATOMIC WRITE needs nothing from the core. FLUSH needs an access flag that this core refuses, so
  * it is not advertised, and no MR allows it.

@@ -6,6 +6,8 @@
 
 #include <linux/hrtimer.h>
 #include <linux/mm.h>
+#include <net/udp_tunnel.h>
+#include <rdma/ib_umem.h>
 #include <rdma/ib_verbs.h>
 
 static __maybe_unused int create(struct ib_cq *cq, const struct ib_cq_init_attr *attr,
@@ -26,6 +28,21 @@ void probe(void)
 #endif
 #ifdef HAVE_CREATE_CQ_BUNDLE
 	const struct ib_device_ops ops __maybe_unused = { .create_cq = create };
+#endif
+#ifdef HAVE_RESIZE_USER_CQ
+	BUILD_BUG_ON(!offsetof(struct ib_device_ops, resize_user_cq));
+#endif
+#ifdef HAVE_DMAH
+	BUILD_BUG_ON(!sizeof(struct ib_dmah));
+#endif
+#ifdef HAVE_UMEM_GET_VA
+	ib_umem_get_va(NULL, 0, 0, 0);
+#endif
+#ifdef HAVE_REPORT_PORT_EVENT
+	BUILD_BUG_ON(!offsetof(struct ib_device_ops, report_port_event));
+#endif
+#ifdef HAVE_TUNNEL_SOCK
+	udp_tunnel_sock_release((struct sock *)NULL);
 #endif
 #ifdef HAVE_FLUSH_AND_ATOMIC_WRITE
 	BUILD_BUG_ON(IB_WC_FLUSH == IB_WC_ATOMIC_WRITE);

@@ -81,17 +81,14 @@ void skiff_route_refresh(struct skiff_route *route, const struct skiff_nic *nic,
 
 static struct dst_entry *look_up_ipv4(struct skiff_route *route, const struct skiff_path *path)
 {
-	struct flowi4 flow = {
-		.flowi4_oif = path->ifindex,
-		.flowi4_tos = path->traffic_class & ~INET_ECN_MASK,
-		.flowi4_proto = IPPROTO_UDP,
-		.saddr = path->source.s6_addr32[3],
-		.daddr = path->destination.s6_addr32[3],
-		.fl4_sport = route->source_port,
-		.fl4_dport = htons(ROCE_V2_UDP_DPORT),
-	};
-	struct rtable *table = ip_route_output_key(route->local->net, &flow);
+	struct rtable *table;
+	struct flowi4 flow;
 
+	flowi4_init_output(&flow, path->ifindex, 0, path->traffic_class & ~INET_ECN_MASK,
+			   RT_SCOPE_UNIVERSE, IPPROTO_UDP, 0, path->destination.s6_addr32[3],
+			   path->source.s6_addr32[3], htons(ROCE_V2_UDP_DPORT), route->source_port,
+			   GLOBAL_ROOT_UID);
+	table = ip_route_output_key(route->local->net, &flow);
 	route->dst_cookie = 0;
 	return IS_ERR(table) ? NULL : &table->dst;
 }

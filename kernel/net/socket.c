@@ -86,12 +86,12 @@ static int open_socket(struct net *net, u8 family, struct socket **result)
 	err = udp_sock_create(net, &port, &socket);
 	if (err)
 		return err;
-	setup_udp_tunnel_sock(net, socket, &tunnel);
+	setup_udp_tunnel_sock(net, skiff_tunnel_sock(socket), &tunnel);
 
 	/* This lets GRO join packets into trains again. */
 	err = socket->ops->setsockopt(socket, SOL_UDP, UDP_GRO, KERNEL_SOCKPTR(&on), sizeof(on));
 	if (err)
-		udp_tunnel_sock_release(socket);
+		udp_tunnel_sock_release(skiff_tunnel_sock(socket));
 	else
 		*result = socket;
 	return err;
@@ -100,9 +100,9 @@ static int open_socket(struct net *net, u8 family, struct socket **result)
 static void close_sockets(struct skiff_sockets *sockets)
 {
 	if (sockets->ipv6)
-		udp_tunnel_sock_release(sockets->ipv6);
+		udp_tunnel_sock_release(skiff_tunnel_sock(sockets->ipv6));
 	if (sockets->ipv4)
-		udp_tunnel_sock_release(sockets->ipv4);
+		udp_tunnel_sock_release(skiff_tunnel_sock(sockets->ipv4));
 	kfree(sockets);
 }
 

@@ -71,7 +71,7 @@ static int switch_ring(struct skiff_cq *cq, const struct skiff_ring *ring,
 	return 0;
 }
 
-static int resize_cq(struct ib_cq *ib, int entries, struct ib_udata *udata)
+static int resize_cq(struct ib_cq *ib, skiff_resize_cq_size entries, struct ib_udata *udata)
 {
 	struct skiff_cq *cq = to_skiff_cq(ib);
 	struct skiff_ring_layout layout;
@@ -196,7 +196,7 @@ const struct ib_device_ops skiff_cq_ops = {
 	.destroy_cq = destroy_cq,
 	.poll_cq = poll_cq,
 	.req_notify_cq = req_notify_cq,
-	.resize_cq = resize_cq,
+	.resize_user_cq = resize_cq,
 
 	INIT_RDMA_OBJ_SIZE(ib_cq, skiff_cq, ib),
 };

@@ -133,7 +133,7 @@ static int pin(struct ib_device *device, struct skiff_mr *mr, u64 start, u64 len
 		return -EOPNOTSUPP;
 	if (length && iova + length - 1 < iova)
 		return -EINVAL;
-	umem = ib_umem_get(device, start, length, access);
+	umem = ib_umem_get_va(device, start, length, access);
 	if (IS_ERR(umem))
 		return PTR_ERR(umem);
 	mr->umem = umem;
@@ -166,7 +166,7 @@ static int pin(struct ib_device *device, struct skiff_mr *mr, u64 start, u64 len
 }
 
 static struct ib_mr *reg_user_mr(struct ib_pd *pd, u64 start, u64 length, u64 iova, int access,
-				 struct ib_udata *udata)
+				 SKIFF_DMAH_AND(struct ib_udata *udata))
 {
 	struct skiff_mr *mr = new_mr(pd, SKIFF_REGION_USER);
 

@@ -33,6 +33,12 @@ void skiff_port_follow_netdev(struct skiff_device *device, bool report)
 	ib_dispatch_event(&event);
 }
 
+/* Without it the core sends events too, and each would arrive twice. */
+static __maybe_unused void report_port_event(struct ib_device *ib, struct net_device *netdev,
+					     unsigned long event)
+{
+}
+
 static int query_port(struct ib_device *ib, u32 port, struct ib_port_attr *attr)
 {
 	struct skiff_device *device = to_skiff_device(ib);
@@ -103,11 +109,11 @@ static int del_gid(const struct ib_gid_attr *attr, void **context)
 	return 0;
 }
 
-const struct ib_device_ops skiff_port_ops = {
-	.add_gid = add_gid,
-	.del_gid = del_gid,
-	.get_link_layer = get_link_layer,
-	.get_port_immutable = get_port_immutable,
-	.query_pkey = query_pkey,
-	.query_port = query_port,
-};
+const struct ib_device_ops skiff_port_ops = { .add_gid = add_gid,
+					      .del_gid = del_gid,
+					      .get_link_layer = get_link_layer,
+					      .get_port_immutable = get_port_immutable,
+					      .query_pkey = query_pkey,
+					      .query_port = query_port,
+
+					      SKIFF_INIT_REPORT_PORT_EVENT(report_port_event) };
