@@ -115,7 +115,7 @@ def make_parser() -> Parser:
         "has the RDMA device skiff0.", allow_abbrev=False)
     add = parser.add_argument
     add("--kernel", default="default", type=str.strip, metavar="NAME",
-        help="6.1, 6.12 (the default), debug, or a kernel release")
+        help="6.1, 6.12 (the default), 7.3, debug, or a kernel release")
     add("--kernel-argument", dest="kernel_arguments", type=kernel_argument, action="append",
         default=[], metavar="TEXT", help="add to the kernel's command line")
     add("--cpus", type=cpu_count, metavar="N", help="number of CPUs (default: 2)")
