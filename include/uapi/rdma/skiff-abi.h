@@ -47,7 +47,8 @@ struct skiff_ring_header {
 	/* Written by the client. */
 	__u32 client_index;
 	__u32 arm; /* completion ring: set by the client, cleared by the device, both atomically */
-	__u32 client_reserved[14];
+	__u32 watch; /* completion ring: likewise, to have its eventfd signalled */
+	__u32 client_reserved[13];
 
 	/* Written by the device. In a completion ring the index moves only at a resize. */
 	__u32 device_index;
@@ -70,6 +71,7 @@ enum skiff_wr_opcode {
 	SKIFF_WR_SEND_WITH_INV = 9,
 	SKIFF_WR_FLUSH = 14,
 	SKIFF_WR_ATOMIC_WRITE = 15,
+	SKIFF_WR_TYPED_ATOMIC = 31,
 	/* 0x20 is kept for kernel clients. */
 };
 
@@ -101,6 +103,15 @@ struct skiff_wqe_remote {
 			__u8 placement;
 			__u8 selectivity;
 		} flush;
+		/* The entry's data are the operands. See skiff_atomic.h. */
+		struct {
+			__aligned_u64 result_addr;
+			__u32 result_lkey;
+			__u8 op;
+			__u8 type;
+			__u8 flags;
+			__u8 reserved;
+		} typed;
 	};
 };
 
@@ -129,6 +140,7 @@ struct skiff_send_wqe {
 	union {
 		__be32 imm_data;
 		__u32 invalidate_rkey;
+		__u32 elements; /* of a typed atomic */
 	};
 	union {
 		struct skiff_wqe_remote remote;
@@ -150,6 +162,22 @@ enum skiff_wc_flags {
 	SKIFF_WC_GRH = 1 << 0,
 	SKIFF_WC_WITH_IMM = 1 << 1,
 	SKIFF_WC_WITH_INV = 1 << 2,
+};
+
+/* The kernel's verbs lack these, so they have the values of libibverbs. */
+enum skiff_wc_tag_values {
+	SKIFF_WC_TAG_SYNC_REQ = 1 << 4,
+	SKIFF_WC_TAG_MATCH = 1 << 5,
+	SKIFF_WC_TAG_DATA_VALID = 1 << 6,
+
+	SKIFF_WC_TAG_ERR = 22,
+	SKIFF_WC_TAG_RNDV_INCOMPLETE = 23,
+
+	SKIFF_WC_TAG_ADD = 130,
+	SKIFF_WC_TAG_DEL = 131,
+	SKIFF_WC_TAG_SYNC = 132,
+	SKIFF_WC_TAG_RECV = 133,
+	SKIFF_WC_NO_TAG = 134,
 };
 
 /* The status and the opcode have the values of the verbs. */
@@ -177,8 +205,12 @@ struct skiff_completion {
 
 struct skiff_cqe {
 	struct skiff_completion completion;
-	__aligned_u64 kernel_qp; /* zero in a mapped ring */
-	__u32 reserved[5];
+	union {
+		__aligned_u64 kernel_qp; /* never in a mapped ring */
+		__aligned_u64 tag; /* this and the next with SKIFF_WC_TAG_MATCH */
+	};
+	__u32 tag_context;
+	__u32 reserved[4];
 	__u32 stamp;
 };
 
@@ -221,8 +253,13 @@ enum skiff_kick_open_attrs {
 	SKIFF_ATTR_KICK_OPEN_FD = 0x1000,
 };
 
+enum skiff_features {
+	/* All that is in skiff_toolkit.h, and typed atomics. */
+	SKIFF_FEATURE_TOOLKIT = 1 << 0,
+};
+
 struct skiff_alloc_context_resp {
-	__aligned_u64 features; /* none yet */
+	__aligned_u64 features;
 	__aligned_u64 doorbell_mmap_offset;
 	__u32 doorbell_mmap_size;
 	__u32 reserved;
