@@ -156,6 +156,8 @@ void skiff_engine_arrive(struct skiff_arrival *arrival)
 		cpu->turn.reply_budget = SKIFF_TURN_BUDGET;
 	if (!arrival->local) {
 		receive_datagrams(cpu, arrival, NULL, span, end);
+	} else if (skiff_nic_is_held_down(arrival->local->nic)) {
+		drop(arrival, span, end, SKIFF_FAULT_PORT_DOWN_PKTS);
 	} else {
 		while (span < end)
 			span = receive_run(cpu, arrival, span, end);

@@ -39,6 +39,8 @@ struct skiff_device {
 	u32 datagram_bytes;
 	bool port_up;
 
+	struct hlist_head fault_rules; /* changed under the lock in inject.c, read in a hold */
+
 	/* Guards the rest, and nests inside the CPU hotplug lock. */
 	struct mutex lock ____cacheline_aligned;
 	struct list_head contexts;
@@ -54,6 +56,7 @@ struct skiff_device {
 
 struct skiff_context {
 	struct ib_ucontext ib;
+	struct skiff_job *job; /* NULL for none */
 	struct skiff_shared memory;
 	struct skiff_doorbell_page *page;
 	struct skiff_table qps; /* by doorbell slot */

@@ -3,6 +3,7 @@
 #ifndef SKIFF_ENGINE_ENGINE_H
 #define SKIFF_ENGINE_ENGINE_H
 
+#include "engine/inject.h"
 #include "engine/qp.h"
 #include "mem/hold.h"
 #include "net/train.h"

@@ -147,6 +147,8 @@ int skiff_host_take_recv(struct skiff_transport *transport, struct skiff_recv_wq
 	struct skiff_qp *qp = qp_of(transport);
 
 	lockdep_assert_held(&qp->responder_lock);
+	if (skiff_inject_rnr(qp))
+		return -EAGAIN;
 	if (qp->ib.srq)
 		return take_shared_recv(qp, recv);
 	return skiff_recv_queue_take(&qp->recv_queue, recv);

@@ -25,6 +25,11 @@ void skiff_multicast_deliver(struct skiff_cpu *cpu, const struct skiff_path *pat
 
 		if (!local)
 			continue;
+		if (skiff_nic_is_held_down(local->nic)) {
+			skiff_count_drop(local->nic->counters, member->qp->ib.qp_num,
+					 SKIFF_FAULT_PORT_DOWN_PKTS, 1);
+			continue;
+		}
 		skiff_count(local->nic->counters, SKIFF_RCVD_PKTS, 1);
 		skiff_receive_datagram(cpu, member->qp, local, path, span);
 	}

@@ -4,6 +4,7 @@
 #include <linux/sched/clock.h>
 
 #include "engine/doorbell.h"
+#include "engine/job.h"
 #include "engine/poller.h"
 #include "mem/hold.h"
 
@@ -11,6 +12,7 @@
 struct skiff_poller {
 	/* Fixed. */
 	struct skiff_device *device;
+	const struct skiff_job *owner; /* the only job that it serves, or NULL */
 	struct task_struct *task;
 	unsigned int cpu;
 
@@ -113,13 +115,19 @@ void skiff_poller_wake(struct skiff_poller *poller)
 	wake_up_process(poller->task);
 }
 
-void skiff_pollers_add_context(struct skiff_device *device, struct skiff_context *context)
+/* A job with CPUs has threads of its own on each device that it has open, and uses no others. */
+static const struct skiff_job *owner_for(const struct skiff_context *context)
+{
+	return context->job && !cpumask_empty(context->job->cpus) ? context->job : NULL;
+}
+
+static void attach(struct skiff_device *device, struct skiff_context *context)
 {
 	struct skiff_poller *poller, *least = NULL;
 
 	lockdep_assert_held(&device->lock);
 	list_for_each_entry(poller, &device->pollers, node)
-		if (!least || poller->load < least->load)
+		if (poller->owner == owner_for(context) && (!least || poller->load < least->load))
 			least = poller;
 	if (!least)
 		return;
@@ -132,7 +140,7 @@ void skiff_pollers_add_context(struct skiff_device *device, struct skiff_context
 	mutex_unlock(&least->lock);
 }
 
-void skiff_pollers_remove_context(struct skiff_context *context)
+static void detach(struct skiff_context *context)
 {
 	struct skiff_poller *poller = context->poller;
 
@@ -149,23 +157,25 @@ void skiff_pollers_remove_context(struct skiff_context *context)
 	skiff_doorbells_serve(context);
 }
 
-static struct skiff_poller *find(struct skiff_device *device, unsigned int cpu)
+static bool exists(struct list_head *list, const struct skiff_job *owner, unsigned int cpu)
 {
 	struct skiff_poller *poller;
 
-	list_for_each_entry(poller, &device->pollers, node)
-		if (poller->cpu == cpu)
-			return poller;
-	return NULL;
+	list_for_each_entry(poller, list, node)
+		if (poller->owner == owner && poller->cpu == cpu)
+			return true;
+	return false;
 }
 
-static int start(struct skiff_device *device, unsigned int cpu, struct list_head *list)
+static int start(struct skiff_device *device, const struct skiff_job *owner, unsigned int cpu,
+		 struct list_head *list)
 {
 	struct skiff_poller *poller = kzalloc_node(sizeof(*poller), GFP_KERNEL, cpu_to_node(cpu));
 
 	if (!poller)
 		return -ENOMEM;
 	poller->device = device;
+	poller->owner = owner;
 	poller->cpu = cpu;
 	mutex_init(&poller->lock);
 	INIT_LIST_HEAD(&poller->contexts);
@@ -200,35 +210,86 @@ static bool is_wanted(unsigned int cpu, const struct cpumask *cpus, int leaving)
 	return cpumask_test_cpu(cpu, cpus) && cpu_online(cpu) && cpu != leaving;
 }
 
-/* Makes the threads match @cpus, and deals the contexts out anew. A failure changes nothing. */
-static int rearrange(struct skiff_device *device, const struct cpumask *cpus, int leaving)
+/* Adds the threads that @owner lacks to @started. A failure stops all that are there. */
+static int start_missing(struct skiff_device *device, const struct skiff_job *owner,
+			 const struct cpumask *cpus, int leaving, struct list_head *started)
 {
-	struct skiff_poller *poller, *next;
-	struct skiff_context *context;
-	LIST_HEAD(started);
-	LIST_HEAD(stopped);
 	unsigned int cpu;
 
 	lockdep_assert_held(&device->lock);
 	for_each_cpu(cpu, cpus) {
 		int err = 0;
 
-		if (is_wanted(cpu, cpus, leaving) && !find(device, cpu))
-			err = start(device, cpu, &started);
+		if (is_wanted(cpu, cpus, leaving) && !exists(&device->pollers, owner, cpu) &&
+		    !exists(started, owner, cpu))
+			err = start(device, owner, cpu, started);
 		if (err) {
-			stop_all(&started);
+			stop_all(started);
 			return err;
 		}
 	}
+	return 0;
+}
+
+int skiff_pollers_add_context(struct skiff_device *device, struct skiff_context *context)
+{
+	const struct skiff_job *owner = owner_for(context);
+	LIST_HEAD(started);
+	int err = owner ? start_missing(device, owner, owner->cpus, -1, &started) : 0;
+
+	if (err)
+		return err;
+	list_splice_tail(&started, &device->pollers);
+	attach(device, context);
+	return 0;
+}
+
+/* A job's threads stop with the last context that it has on the device. */
+void skiff_pollers_remove_context(struct skiff_device *device, struct skiff_context *context)
+{
+	const struct skiff_job *owner = owner_for(context);
+	struct skiff_poller *poller, *next;
+	LIST_HEAD(stopped);
+
+	detach(context);
+	if (!owner)
+		return;
+	list_for_each_entry(poller, &device->pollers, node)
+		if (poller->owner == owner && poller->load)
+			return;
+	list_for_each_entry_safe(poller, next, &device->pollers, node)
+		if (poller->owner == owner)
+			list_move(&poller->node, &stopped);
+	stop_all(&stopped);
+}
+
+/*
+ * Makes the device's threads match @cpus, and the jobs' theirs, and deals the contexts out anew. A
+ * failure changes nothing.
+ */
+static int rearrange(struct skiff_device *device, const struct cpumask *cpus, int leaving)
+{
+	struct skiff_poller *poller, *next;
+	struct skiff_context *context;
+	LIST_HEAD(started);
+	LIST_HEAD(stopped);
+	int err = start_missing(device, NULL, cpus, leaving, &started);
 
 	list_for_each_entry(context, &device->contexts, in_device)
-		skiff_pollers_remove_context(context);
+		if (!err && owner_for(context))
+			err = start_missing(device, context->job, context->job->cpus, leaving,
+					    &started);
+	if (err)
+		return err;
+
+	list_for_each_entry(context, &device->contexts, in_device)
+		detach(context);
 	list_for_each_entry_safe(poller, next, &device->pollers, node)
-		if (!is_wanted(poller->cpu, cpus, leaving))
+		if (!is_wanted(poller->cpu, poller->owner ? poller->owner->cpus : cpus, leaving))
 			list_move(&poller->node, &stopped);
 	list_splice_tail(&started, &device->pollers);
 	list_for_each_entry(context, &device->contexts, in_device)
-		skiff_pollers_add_context(device, context);
+		attach(device, context);
 	stop_all(&stopped);
 	return 0;
 }
@@ -242,13 +303,23 @@ int skiff_pollers_set_cpus(struct skiff_device *device, const struct cpumask *cp
 	return err;
 }
 
+static bool is_reserved(struct skiff_device *device, unsigned int cpu)
+{
+	struct skiff_context *context;
+
+	list_for_each_entry(context, &device->contexts, in_device)
+		if (context->job && cpumask_test_cpu(cpu, context->job->cpus))
+			return true;
+	return cpumask_test_cpu(cpu, device->cpus);
+}
+
 static int follow_hotplug(struct hlist_node *node, unsigned int cpu, int leaving)
 {
 	struct skiff_device *device = hlist_entry(node, struct skiff_device, hotplug);
 	int err = 0;
 
 	mutex_lock(&device->lock);
-	if (cpumask_test_cpu(cpu, device->cpus))
+	if (is_reserved(device, cpu))
 		err = rearrange(device, device->cpus, leaving);
 	mutex_unlock(&device->lock);
 	return err;

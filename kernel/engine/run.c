@@ -43,8 +43,10 @@ static bool fetch(struct skiff_qp *qp)
 		skiff_transport_abort(transport, SKIFF_CAUSE_SEND_RING);
 		return false;
 	}
-	for (; posted && requester->tail - requester->next < FETCH_BATCH; posted--)
+	for (; posted && requester->tail - requester->next < FETCH_BATCH; posted--) {
 		skiff_requester_post(transport, skiff_ring_entry(&qp->send_ring, requester->tail));
+		skiff_inject_failure(qp);
+	}
 	return posted;
 }
 

@@ -22,9 +22,12 @@ struct skiff_nic {
 	bool direct;
 	bool ecn;
 	enum skiff_trains trains;
+	bool impaired; /* it or a QP of it has a packet fault, so all go by wire, one by one */
+	bool held_down; /* by a fault */
 
 	struct hlist_head addresses; /* changed under the address lock, read in a hold */
 
+	u32 delayed_bytes; /* under the lock in impair.c */
 	unsigned int joins; /* under RTNL: multicast groups, once for each netdev */
 
 	/* Under the address lock; @group is also read in a hold. */

@@ -7,6 +7,7 @@
 #include <net/udp.h>
 #include <rdma/ib_verbs.h>
 
+#include "net/impair.h"
 #include "net/train.h"
 
 /* Up to this much is copied into the skb, which frees the pool's page at once. */
@@ -85,7 +86,7 @@ static struct sk_buff *make_skb(struct skiff_train *train)
 	return skb;
 }
 
-static void send_skb(const struct skiff_address *local, struct sk_buff *skb, u32 packets)
+void skiff_output_skb(const struct skiff_address *local, struct sk_buff *skb, u32 packets)
 {
 	int err;
 
@@ -111,7 +112,7 @@ static void send_segments(const struct skiff_address *local, struct sk_buff *skb
 	skb_list_walk_safe(segments, skb, next) {
 		skb_mark_not_on_list(skb);
 		memset(skb->cb, 0, sizeof(skb->cb));
-		send_skb(local, skb, 1);
+		skiff_output_skb(local, skb, 1);
 	}
 }
 
@@ -122,11 +123,13 @@ void skiff_train_output(struct skiff_train *train)
 
 	if (!skb) {
 		skiff_count(local->nic->counters, SKIFF_SEND_ERR, train->packets);
+	} else if (skiff_nic_is_impaired(local->nic) && train->packets == 1) {
+		skiff_impair_output(local, train->path, skb);
 	} else if (train->packets > 1 && train->mode == SKIFF_TRAINS_SOFTWARE) {
 		send_segments(local, skb, train->packets);
 	} else {
 		if (train->packets > 1)
 			skiff_count(local->nic->counters, SKIFF_SENT_TRAINS, 1);
-		send_skb(local, skb, train->packets);
+		skiff_output_skb(local, skb, train->packets);
 	}
 }

@@ -5,6 +5,7 @@
 #include <net/route.h>
 #include <rdma/ib_verbs.h>
 
+#include "net/impair.h"
 #include "net/path.h"
 
 static DEFINE_SPINLOCK(dst_lock);
@@ -46,6 +47,7 @@ void skiff_routes_drop_dsts(struct skiff_address *address)
 	hlist_for_each_entry_safe(route, next, &address->routes, holder)
 		drop_dst(route);
 	spin_unlock_bh(&dst_lock);
+	skiff_impair_forget(address);
 }
 
 void skiff_route_forget(struct skiff_route *route)
@@ -59,7 +61,14 @@ void skiff_route_forget(struct skiff_route *route)
 
 static bool is_up(const struct skiff_address *address)
 {
-	return netif_running(address->netdev) && netif_carrier_ok(address->netdev);
+	return netif_running(address->netdev) && netif_carrier_ok(address->netdev) &&
+	       !READ_ONCE(address->nic->held_down);
+}
+
+/* Only packets can be lost, and that goes for the answers to a peer's requests too. */
+static bool allows_direct(const struct skiff_nic *nic)
+{
+	return READ_ONCE(nic->direct) && !READ_ONCE(nic->impaired);
 }
 
 void skiff_route_refresh(struct skiff_route *route, const struct skiff_nic *nic,
@@ -71,12 +80,12 @@ void skiff_route_refresh(struct skiff_route *route, const struct skiff_nic *nic,
 	local = skiff_address_of_nic(nic, path->net_cookie, path->ifindex, &path->source);
 	if (local && !is_up(local))
 		local = NULL;
-	if (local && READ_ONCE(nic->direct))
+	if (local && allows_direct(nic))
 		peer = skiff_address_of_peer(local, &path->destination);
 
 	route->generation = generation;
 	route->local = local;
-	route->peer = peer && READ_ONCE(peer->nic->direct) && is_up(peer) ? peer : NULL;
+	route->peer = peer && allows_direct(peer->nic) && is_up(peer) ? peer : NULL;
 }
 
 static struct dst_entry *look_up_ipv4(struct skiff_route *route, const struct skiff_path *path)

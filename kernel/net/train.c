@@ -4,6 +4,7 @@
 #include <linux/udp.h>
 #include <linux/unaligned.h>
 
+#include "net/impair.h"
 #include "net/train.h"
 #include "transport/drop.h"
 #include "transport/packet.h"
@@ -34,6 +35,8 @@ static void begin(struct skiff_train *train, struct skiff_route *route,
 	train->path = path;
 	train->dst = skiff_route_dst(route, path);
 	train->mode = READ_ONCE(route->local->nic->trains);
+	if (skiff_nic_is_impaired(route->local->nic))
+		train->mode = SKIFF_TRAINS_OFF;
 	train->id_mask = skiff_path_is_ipv4(path) ? U16_MAX : 0;
 	skiff_crc_open(&train->crc);
 }

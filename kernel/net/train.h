@@ -53,6 +53,7 @@ static inline void skiff_train_end(struct skiff_train *train)
 
 /* output.c */
 unsigned int skiff_train_headers(const struct skiff_train *train, void *headers);
+void skiff_output_skb(const struct skiff_address *local, struct sk_buff *skb, u32 packets);
 void skiff_train_output(struct skiff_train *train);
 
 #endif

@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 /* A process's context, and what it is told when its device is removed. */
 
+#include <linux/cpu.h>
+
 #include "engine/poller.h"
 #include "verbs/verbs.h"
 
@@ -21,13 +23,18 @@ static int join_device(struct skiff_device *device, struct skiff_context *contex
 {
 	int err = -EIO;
 
+	context->job = skiff_job_enter();
+	/* The job's engine threads may have to be started. */
+	cpus_read_lock();
 	mutex_lock(&device->lock);
-	if (!device->removing) {
+	if (!device->removing)
+		err = skiff_pollers_add_context(device, context);
+	if (!err)
 		list_add_tail(&context->in_device, &device->contexts);
-		skiff_pollers_add_context(device, context);
-		err = 0;
-	}
 	mutex_unlock(&device->lock);
+	cpus_read_unlock();
+	if (err)
+		skiff_job_leave(context->job);
 	return err;
 }
 
@@ -61,9 +68,10 @@ static void dealloc_ucontext(struct ib_ucontext *ib)
 	struct skiff_context *context = to_skiff_context(ib);
 
 	mutex_lock(&device->lock);
-	skiff_pollers_remove_context(context);
+	skiff_pollers_remove_context(device, context);
 	list_del(&context->in_device);
 	mutex_unlock(&device->lock);
+	skiff_job_leave(context->job);
 
 	WRITE_ONCE(context->page->dead, 1);
 	skiff_memory_destroy(context, &context->memory);

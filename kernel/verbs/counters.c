@@ -54,6 +54,14 @@ static const struct rdma_stat_desc descriptions[] = {
 	[SKIFF_DROP_NO_ROUTE].name = "drop_no_route",
 	[SKIFF_DROP_NO_ACCESS].name = "drop_no_access",
 	[SKIFF_DROP_STALE_RESPONSE].name = "drop_stale_response",
+	[SKIFF_JOB_LIMIT_ERR].name = "job_limit_err",
+	[SKIFF_FAULT_LOST_PKTS].name = "fault_lost_pkts",
+	[SKIFF_FAULT_CORRUPTED_PKTS].name = "fault_corrupted_pkts",
+	[SKIFF_FAULT_DELAYED_PKTS].name = "fault_delayed_pkts",
+	[SKIFF_FAULT_OVERFLOW_PKTS].name = "fault_overflow_pkts",
+	[SKIFF_FAULT_FAILED_REQUESTS].name = "fault_failed_requests",
+	[SKIFF_FAULT_RNR_NAKS].name = "fault_rnr_naks",
+	[SKIFF_FAULT_PORT_DOWN_PKTS].name = "fault_port_down_pkts",
 };
 
 static_assert(ARRAY_SIZE(descriptions) == SKIFF_COUNTERS);

@@ -19,7 +19,7 @@ static int create_cq(struct ib_cq *ib, const struct ib_cq_init_attr *attr,
 	if (!attr->cqe || attr->cqe > SKIFF_MAX_CQE)
 		return -EINVAL;
 	err = skiff_check_udata(udata, sizeof(response)) ?:
-							   skiff_quota_take(device, SKIFF_QUOTA_CQ);
+		      skiff_object_admit(device, skiff_context_of(udata), SKIFF_QUOTA_CQ);
 	if (err)
 		return err;
 
@@ -34,7 +34,7 @@ static int create_cq(struct ib_cq *ib, const struct ib_cq_init_attr *attr,
 		err = ib_copy_to_udata(udata, &response, sizeof(response));
 	if (err) {
 		skiff_memory_destroy(cq->context, &cq->memory);
-		skiff_quota_give_back(device, SKIFF_QUOTA_CQ);
+		skiff_object_dismiss(device, cq->context, SKIFF_QUOTA_CQ);
 	}
 	return err;
 }
@@ -46,7 +46,7 @@ static int destroy_cq(struct ib_cq *ib, struct ib_udata *udata)
 
 	cancel_work_sync(&cq->work);
 	skiff_memory_destroy(cq->context, &cq->memory);
-	skiff_quota_give_back(to_skiff_device(ib->device), SKIFF_QUOTA_CQ);
+	skiff_object_dismiss(to_skiff_device(ib->device), cq->context, SKIFF_QUOTA_CQ);
 	return 0;
 }
 

@@ -156,6 +156,7 @@ static void dealloc_driver(struct ib_device *ib)
 
 	xa_cmpxchg(&devices, ib->index, device, NULL, 0);
 	skiff_pollers_close(device);
+	skiff_faults_clear(device, 0);
 	xa_destroy(&device->ahs);
 	free_cpumask_var(device->cpus);
 	free_percpu(device->nic.counters);

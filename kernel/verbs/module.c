@@ -141,6 +141,7 @@ static int __init skiff_init(void)
 
 	skiff_packet_init();
 	skiff_icrc_init();
+	skiff_impair_init();
 	err = skiff_crc_init() ?: skiff_engine_init();
 	if (err)
 		return err;
@@ -189,6 +190,8 @@ static void __exit skiff_exit(void)
 	unregister_netdevice_notifier(&netdev_notifier);
 	skiff_removal_exit();
 	skiff_addresses_exit();
+	skiff_impair_exit();
+	skiff_jobs_exit();
 	skiff_pollers_exit();
 	skiff_engine_exit();
 }

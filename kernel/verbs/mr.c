@@ -36,7 +36,7 @@ void skiff_region_withdraw(struct skiff_device *device, struct skiff_region *reg
 
 static void free_pages_of(struct skiff_mr *mr)
 {
-	ib_umem_release(mr->umem);
+	skiff_pages_unpin(mr->context, mr->umem);
 	kvfree(mr->blocks);
 }
 
@@ -55,12 +55,12 @@ static struct ib_mr *finish_mr(struct ib_pd *pd, struct skiff_mr *mr, int err)
 	struct skiff_device *device = to_skiff_device(pd->device);
 
 	if (!err)
-		err = skiff_quota_take(device, SKIFF_QUOTA_MR);
+		err = skiff_object_admit(device, mr->context, SKIFF_QUOTA_MR);
 	if (!err) {
 		mr->region.grant.blocks = mr->blocks;
 		err = skiff_region_publish(device, &mr->region);
 		if (err)
-			skiff_quota_give_back(device, SKIFF_QUOTA_MR);
+			skiff_object_dismiss(device, mr->context, SKIFF_QUOTA_MR);
 	}
 	if (err) {
 		free_pages_of(mr);
@@ -120,8 +120,7 @@ static int check_persistence(struct ib_umem *umem, int access)
 }
 
 /* Fills in the pages and the grant, all but its key. */
-static int pin(struct ib_device *device, struct skiff_mr *mr, u64 start, u64 length, u64 iova,
-	       int access)
+static int pin(struct skiff_mr *mr, u64 start, u64 length, u64 iova, int access)
 {
 	struct ib_block_iter iter;
 	unsigned long block_size;
@@ -133,7 +132,7 @@ static int pin(struct ib_device *device, struct skiff_mr *mr, u64 start, u64 len
 		return -EOPNOTSUPP;
 	if (length && iova + length - 1 < iova)
 		return -EINVAL;
-	umem = ib_umem_get_va(device, start, length, access);
+	umem = skiff_pages_pin(mr->context, start, length, access);
 	if (IS_ERR(umem))
 		return PTR_ERR(umem);
 	mr->umem = umem;
@@ -172,9 +171,9 @@ static struct ib_mr *reg_user_mr(struct ib_pd *pd, u64 start, u64 length, u64 io
 
 	if (!mr)
 		return ERR_PTR(-ENOMEM);
+	mr->context = skiff_context_of(udata);
 	return finish_mr(pd, mr,
-			 skiff_check_udata(udata, 0) ?:
-				 pin(pd->device, mr, start, length, iova, access));
+			 skiff_check_udata(udata, 0) ?: pin(mr, start, length, iova, access));
 }
 
 /* Makes @next what the MR is to become. It has pages of its own only if the old will not do. */
@@ -186,9 +185,9 @@ static int prepare_change(struct skiff_mr *mr, struct skiff_mr *next, int flags,
 	if (!(flags & IB_MR_REREG_ACCESS))
 		access = mr->region.grant.access;
 	if (flags & IB_MR_REREG_TRANS)
-		return pin(mr->ib.device, next, start, length, iova, access);
+		return pin(next, start, length, iova, access);
 	if (ib_access_writable(access) && !umem->writable)
-		return pin(mr->ib.device, next, umem->address, umem->length, umem->iova, access);
+		return pin(next, umem->address, umem->length, umem->iova, access);
 	if (access & ~USER_ACCESS)
 		return -EOPNOTSUPP;
 
@@ -202,7 +201,7 @@ static int prepare_change(struct skiff_mr *mr, struct skiff_mr *next, int flags,
 static struct ib_mr *rereg_user_mr(struct ib_mr *ib, int flags, u64 start, u64 length, u64 iova,
 				   int access, struct ib_pd *pd, struct ib_udata *udata)
 {
-	struct skiff_mr *mr = to_skiff_mr(ib), next = {};
+	struct skiff_mr *mr = to_skiff_mr(ib), next = { .context = mr->context };
 	int err;
 
 	err = skiff_check_udata(udata, 0) ?:
@@ -273,7 +272,7 @@ static int dereg_mr(struct ib_mr *ib, struct ib_udata *udata)
 	if (!skiff_region_refuse_windows(&mr->region))
 		return -EBUSY;
 	skiff_region_withdraw(device, &mr->region);
-	skiff_quota_give_back(device, SKIFF_QUOTA_MR);
+	skiff_object_dismiss(device, mr->context, SKIFF_QUOTA_MR);
 	free_pages_of(mr);
 	kfree(mr);
 	return 0;

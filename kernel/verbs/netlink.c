@@ -12,6 +12,8 @@
 
 #include "engine/device.h"
 #include "verbs/netlink.h"
+#include "verbs/netlink_fault.h"
+#include "verbs/netlink_job.h"
 #include "verbs/settings.h"
 
 #define HOST_SETTINGS (SKIFF_SET_CPUS | SKIFF_SET_IDLE | SKIFF_SET_GROUP)
@@ -209,7 +211,8 @@ static int start_dump(struct netlink_callback *cb)
 		NL_SET_ERR_MSG(cb->extack, "a dump takes no attributes");
 		return -EINVAL;
 	}
-	cb->min_dump_alloc = nlmsg_total_size(genlmsg_total_size(reply_size()));
+	/* The path is that of a job's cgroup. */
+	cb->min_dump_alloc = nlmsg_total_size(genlmsg_total_size(reply_size() + PATH_MAX));
 	return 0;
 }
 
@@ -227,9 +230,7 @@ static int dump(struct sk_buff *skb, struct netlink_callback *cb)
 			break;
 		cb->args[0] = index + 1;
 	}
-	if (err && (err != -EMSGSIZE || !skb->len))
-		return err;
-	return skb->len;
+	return skiff_genl_dump_result(skb, err);
 }
 
 /* Changes */
@@ -410,6 +411,12 @@ static const struct genl_ops operations[] = {
 	{ COMMAND(DEVICE_GET, get_policy), .doit = get_one, .start = start_dump, .dumpit = dump },
 	{ COMMAND(DEVICE_SET, set_policy), .doit = set },
 	{ COMMAND(STATS_GET, get_policy), .doit = get_one, .start = start_dump, .dumpit = dump },
+	{ COMMAND(JOB_ADD, skiff_job_add_policy), .doit = skiff_genl_job_add },
+	{ COMMAND(JOB_DEL, skiff_job_key_policy), .doit = skiff_genl_job_del },
+	{ COMMAND(JOB_GET, get_policy), .start = start_dump, .dumpit = skiff_genl_job_dump },
+	{ COMMAND(FAULT_SET, skiff_fault_set_policy), .doit = skiff_genl_fault_set },
+	{ COMMAND(FAULT_CLEAR, skiff_fault_clear_policy), .doit = skiff_genl_fault_clear },
+	{ COMMAND(FAULT_GET, get_policy), .start = start_dump, .dumpit = skiff_genl_fault_dump },
 };
 
 static struct genl_family family __ro_after_init = {

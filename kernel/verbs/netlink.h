@@ -46,4 +46,10 @@ static inline int skiff_genl_end(struct sk_buff *skb, void *header, int err)
 	return err;
 }
 
+/* What a dump returns after @err has ended a batch: a full one that is not empty goes on. */
+static inline int skiff_genl_dump_result(const struct sk_buff *skb, int err)
+{
+	return err && (err != -EMSGSIZE || !skb->len) ? err : skb->len;
+}
+
 #endif

@@ -14,7 +14,8 @@ static enum ib_mtu active_mtu(const struct net_device *netdev)
 void skiff_port_follow_netdev(struct skiff_device *device, bool report)
 {
 	const struct net_device *netdev = device->nic.netdev;
-	bool up = netif_running(netdev) && netif_carrier_ok(netdev);
+	bool up = netif_running(netdev) && netif_carrier_ok(netdev) &&
+		  !READ_ONCE(device->nic.held_down);
 	struct ib_event event = {
 		.device = &device->ib,
 		.element.port_num = SKIFF_PORT,

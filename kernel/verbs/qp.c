@@ -126,7 +126,7 @@ static void init_transport(struct skiff_qp *qp, enum skiff_service service,
 
 	transport->service = service;
 	transport->mtu_shift = DATAGRAM_MTU_SHIFT;
-	transport->pkey = SKIFF_DEFAULT_PKEY;
+	transport->pkey = skiff_job_pkey(qp->context);
 	transport->counters = device->nic.counters;
 	transport->scope = (struct skiff_scope){
 		.keys = &device->keys,
@@ -159,6 +159,7 @@ static void free_qp(struct skiff_qp *qp)
 	if (qp->doorbell != SKIFF_DOORBELLS)
 		skiff_table_release(&qp->context->qps, skiff_doorbell_slot(qp->doorbell));
 	skiff_qp_stop(qp);
+	skiff_faults_forget(qp);
 
 	if (qp->transport.recovery)
 		skiff_transport_drop_early(&qp->transport);
@@ -167,7 +168,7 @@ static void free_qp(struct skiff_qp *qp)
 	kvfree(qp->transport.requester.queue);
 	kvfree(qp->transport.responder.recv);
 	kvfree(qp->transport.responder.replies);
-	skiff_quota_give_back(device, SKIFF_QUOTA_QP);
+	skiff_object_dismiss(device, qp->context, SKIFF_QUOTA_QP);
 }
 
 static int create_qp(struct ib_qp *ib, struct ib_qp_init_attr *init, struct ib_udata *udata)
@@ -182,7 +183,7 @@ static int create_qp(struct ib_qp *ib, struct ib_qp_init_attr *init, struct ib_u
 		return service;
 	err = check_init_attr(init) ?: skiff_check_udata(udata, sizeof(response));
 	if (!err)
-		err = skiff_quota_take(device, SKIFF_QUOTA_QP);
+		err = skiff_object_admit(device, skiff_context_of(udata), SKIFF_QUOTA_QP);
 	if (err)
 		return err;
 

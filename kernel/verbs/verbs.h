@@ -7,6 +7,7 @@
 #include <rdma/uverbs_ioctl.h>
 
 #include "engine/engine.h"
+#include "verbs/job.h"
 
 #define SKIFF_RDMA_DRIVER ((enum rdma_driver_id)SKIFF_DRIVER_ID)
 
@@ -28,6 +29,7 @@ extern const struct uapi_definition skiff_kick_definitions[];
 struct skiff_mr {
 	struct ib_mr ib;
 	struct skiff_region region;
+	struct skiff_context *context; /* NULL for a kernel client */
 	struct ib_umem *umem;
 	u8 **blocks;
 	u32 block_count;

@@ -5,6 +5,7 @@
 
 /* The build copies fetch() out of kernel/engine/run.c, the rest of which needs a kernel. */
 #define skiff_qp qp
+#define skiff_inject_failure(qp) ((void)0)
 #include "fetch.inc"
 
 static int take_recv(struct qp *qp, struct skiff_recv_wqe *recv)

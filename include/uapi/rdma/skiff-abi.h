@@ -240,9 +240,10 @@ struct skiff_doorbell_page {
 /* Gives every rung bell a turn. */
 #define SKIFF_KICK_ALL _IO(0x1b, 0xe3)
 
-/* The uverbs object behind the kick fd. */
+/* The uverbs objects: the one behind the kick fd, and the context's job. */
 enum skiff_objects {
 	SKIFF_OBJECT_KICK = 0x1000,
+	SKIFF_OBJECT_JOB,
 };
 
 enum skiff_kick_methods {
@@ -251,6 +252,30 @@ enum skiff_kick_methods {
 
 enum skiff_kick_open_attrs {
 	SKIFF_ATTR_KICK_OPEN_FD = 0x1000,
+};
+
+enum skiff_job_methods {
+	/* Fails with ENOENT if the context is in no job. */
+	SKIFF_METHOD_JOB_QUERY = 0x1000,
+};
+
+enum skiff_job_query_attrs {
+	SKIFF_ATTR_JOB_QUERY_RESP = 0x1000,
+};
+
+struct skiff_job_share {
+	__aligned_u64 limit; /* all ones for none */
+	__aligned_u64 used;
+};
+
+struct skiff_query_job_resp {
+	__u32 key;
+	__u32 reserved;
+	__aligned_u64 refusals;
+	struct skiff_job_share qps;
+	struct skiff_job_share cqs;
+	struct skiff_job_share mrs;
+	struct skiff_job_share pinned_bytes;
 };
 
 enum skiff_features {

@@ -27,6 +27,26 @@ enum skiff_command {
 	SKIFF_CMD_DEVICE_SET,
 	/* Do or dump. Replies with one COUNTER for each counter. */
 	SKIFF_CMD_STATS_GET,
+	/*
+	 * Jobs are the host's, so these three name no device. The first two need CAP_NET_ADMIN in
+	 * the initial user namespace.
+	 *
+	 * Do. Takes JOB_KEY and JOB_CGROUP_ID, and perhaps JOB_LIMITS and CPUS.
+	 */
+	SKIFF_CMD_JOB_ADD,
+	/* Do. Takes JOB_KEY. */
+	SKIFF_CMD_JOB_DEL,
+	/* Dump. A message for each job, in order of key, with the JOB attributes and CPUS. */
+	SKIFF_CMD_JOB_GET,
+	/*
+	 * Do. Replaces the faults of the device, or with QPN of that QP, by the FAULT attributes.
+	 * This and the next need CAP_NET_ADMIN in the initial user namespace.
+	 */
+	SKIFF_CMD_FAULT_SET,
+	/* Do. Removes the faults of the device and all its QPs, or with QPN of that QP. */
+	SKIFF_CMD_FAULT_CLEAR,
+	/* Dump. A message for each device and each QP that has faults, as FAULT_SET takes them. */
+	SKIFF_CMD_FAULT_GET,
 
 	__SKIFF_CMD_COUNT,
 	SKIFF_CMD_MAX = __SKIFF_CMD_COUNT - 1
@@ -48,6 +68,28 @@ enum skiff_attribute {
 	SKIFF_ATTR_COUNTER, /* nest of enum skiff_counter_attribute, repeated */
 	SKIFF_ATTR_GROUP, /* u32: 0 for none */
 	SKIFF_ATTR_ECN, /* u8: 0 or 1 */
+	SKIFF_ATTR_QPN, /* u32 */
+
+	SKIFF_ATTR_JOB_KEY, /* u32: from 1 to SKIFF_JOB_KEY_MAX */
+	SKIFF_ATTR_JOB_CGROUP_ID, /* u64: of a cgroup in the v2 hierarchy */
+	SKIFF_ATTR_JOB_LIMITS, /* nest of enum skiff_resource; one that is absent has no limit */
+	SKIFF_ATTR_JOB_USE, /* the same */
+	/* String. Absent if the cgroup is gone, or is outside the caller's cgroup namespace. */
+	SKIFF_ATTR_JOB_CGROUP_PATH,
+	SKIFF_ATTR_JOB_CONTEXTS, /* u32: how many times it has a device open */
+	SKIFF_ATTR_JOB_REFUSALS, /* u64: calls that failed at a limit */
+	SKIFF_ATTR_JOB_DELETED, /* flag: it takes no new contexts, and goes with its last */
+
+	/* These two are chances for each packet sent: u32, at most SKIFF_FAULT_CERTAIN. */
+	SKIFF_ATTR_FAULT_LOSS,
+	SKIFF_ATTR_FAULT_CORRUPTION,
+	SKIFF_ATTR_FAULT_DELAY_US, /* u32: at most SKIFF_FAULT_DELAY_MAX_US */
+	SKIFF_ATTR_FAULT_DELAY_CHANCE, /* u32: certain if absent */
+	SKIFF_ATTR_FAULT_SEED, /* u64 */
+	SKIFF_ATTR_FAULT_REQUEST, /* u32: which one from now on is to fail; 1 for the next */
+	SKIFF_ATTR_FAULT_STATUS, /* u32: its enum ibv_wc_status; IBV_WC_GENERAL_ERR if absent */
+	SKIFF_ATTR_FAULT_RNR, /* u32: how many times to answer RNR, or SKIFF_FAULT_ALWAYS */
+	SKIFF_ATTR_FAULT_PORT_DOWN, /* flag */
 
 	__SKIFF_ATTR_COUNT,
 	SKIFF_ATTR_MAX = __SKIFF_ATTR_COUNT - 1
@@ -64,6 +106,19 @@ enum skiff_counter_attribute {
 	SKIFF_COUNTER_ATTR_MAX = __SKIFF_COUNTER_ATTR_COUNT - 1
 };
 
+/* What a job can be limited in. Each is a u64. */
+enum skiff_resource {
+	SKIFF_RESOURCE_UNSPEC,
+	SKIFF_RESOURCE_PAD,
+	SKIFF_RESOURCE_QPS,
+	SKIFF_RESOURCE_CQS,
+	SKIFF_RESOURCE_MRS,
+	SKIFF_RESOURCE_PINNED_BYTES,
+
+	__SKIFF_RESOURCE_COUNT,
+	SKIFF_RESOURCE_MAX = __SKIFF_RESOURCE_COUNT - 1
+};
+
 enum skiff_trains {
 	SKIFF_TRAINS_ON, /* trains reach the netdev whole */
 	SKIFF_TRAINS_OFF, /* every packet is sent alone */
@@ -71,5 +126,14 @@ enum skiff_trains {
 };
 
 #define SKIFF_IDLE_MAX_US 10000000
+
+/* 0 is no partition key, and 0x7fff is everybody else's. */
+#define SKIFF_JOB_KEY_MAX 32766
+
+#define SKIFF_FAULT_CERTAIN 1000000
+#define SKIFF_FAULT_ALWAYS 0xffffffffU
+#define SKIFF_FAULT_DELAY_MAX_US 10000000
+/* How many QPs of a device may have faults of their own. */
+#define SKIFF_FAULT_QPS_MAX 256
 
 #endif
