@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 /* skiffctl shows and changes skiff devices. This file reads the command line. */
 #include <ctype.h>
-#include <limits.h>
 
 #include "skiffctl.h"
 
@@ -15,10 +14,28 @@ static const char details[] =
 	"  cpus LIST|none          CPUs on which engine threads poll, such as 2,4-7\n"
 	"  idle DURATION           how long they poll before they sleep, such as 500us\n"
 	"\n"
+	"Limits of a job, whose KEY is a number from 1 to 32766:\n"
+	"  qps NUMBER, cqs NUMBER, mrs NUMBER  how many it may have, on all devices\n"
+	"  pinned SIZE             how much memory it may register, such as 8G\n"
+	"  cpus LIST               CPUs for engine threads of its own\n"
+	"\n"
+	"Faults:\n"
+	"  lose PERCENT            lose packets that are sent, such as 0.5%\n"
+	"  corrupt PERCENT         flip a bit in them\n"
+	"  delay DURATION          send them late\n"
+	"  delay-chance PERCENT    delay only some, which reorders them\n"
+	"  seed NUMBER             picks the packets\n"
+	"  fail NUMBER             fail this request, counted from now\n"
+	"  status NAME             with this status, such as rem_access_err\n"
+	"  rnr NUMBER|always       answer that many messages with an RNR NAK\n"
+	"  port down               take the port down\n"
+	"\n"
 	"Options:\n"
 	"  -j, --json   print JSON\n"
 	"  -w, --watch  print the counters and their rates every second\n"
 	"  -h, --help   print this text\n";
+
+#define OR "\n       skiffctl "
 
 static const struct command {
 	const char *name;
@@ -30,6 +47,12 @@ static const struct command {
 	{ "show", show, 1, false, "[--json] [show [DEVICE]]" },
 	{ "stats", stats, 1, true, "[--json] stats [DEVICE] [--watch]" },
 	{ "set", set, INT_MAX, false, "set DEVICE KEY VALUE [KEY VALUE]..." },
+	{ "job", job, INT_MAX, false,
+	  "[--json] job [show [KEY]]" OR "job add KEY cgroup PATH [LIMIT VALUE]..." OR
+	  "job del KEY" },
+	{ "fault", fault, INT_MAX, false,
+	  "[--json] fault [show [DEVICE]]" OR "fault set DEVICE [qp NUMBER] FAULT VALUE..." OR
+	  "fault clear DEVICE [qp NUMBER]" },
 };
 
 static _Noreturn void help(void)
@@ -86,6 +109,26 @@ static const struct command *take_command(struct arguments *arguments)
 	if (!strcasecmp(name, "help"))
 		help();
 	fail(EXIT_USAGE, "unknown command '%s'; see skiffctl --help", name);
+}
+
+void run_action(const struct action *actions, const struct arguments *arguments,
+		const char *choices)
+{
+	const struct action *action = actions;
+	struct arguments rest = *arguments;
+
+	if (rest.count) {
+		while (action->name && strcasecmp(rest.words[0], action->name))
+			action++;
+		if (!action->name)
+			fail(EXIT_USAGE, "unknown action '%s'; use %s", rest.words[0], choices);
+		rest.words++;
+		rest.count--;
+	}
+	if (rest.count > action->most_words)
+		fail(EXIT_USAGE, "unexpected '%s'; see skiffctl --help",
+		     rest.words[action->most_words]);
+	action->run(&rest);
 }
 
 int main(int argc, char **argv)

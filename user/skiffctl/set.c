@@ -4,26 +4,31 @@
 
 #include "skiffctl.h"
 
-static const struct setting *find_setting(const char *key)
+bool has_attribute(struct nl_msg *request, int type)
 {
-	for (const struct setting *setting = settings; setting->key; setting++)
-		if (!strcasecmp(key, setting->key))
-			return setting;
-	fail(EXIT_USAGE, "unknown setting '%s'; use direct, group, trains, ecn, cpus or idle", key);
+	return nlmsg_find_attr(nlmsg_hdr(request), GENL_HDRLEN, type);
 }
 
-static void add_pair(struct nl_msg *request, const char *key, const char *value)
+/* Takes the key at @position and the value after it. Returns false if the table lacks the key. */
+bool add_pair(struct nl_msg *request, const struct setting *table,
+	      const struct arguments *arguments, int position)
 {
-	const struct setting *setting = find_setting(key);
-	const char *error;
+	const struct setting *setting = table;
+	const char *value, *error;
 
-	if (!value)
+	while (setting->key && strcasecmp(arguments->words[position], setting->key))
+		setting++;
+	if (!setting->key)
+		return false;
+	if (position + 1 == arguments->count)
 		fail(EXIT_USAGE, "%s needs a value", setting->key);
-	if (nlmsg_find_attr(nlmsg_hdr(request), GENL_HDRLEN, setting->attribute))
+	if (has_attribute(request, setting->attribute))
 		fail(EXIT_USAGE, "%s is given twice", setting->key);
-	error = setting->parse(request, value);
+	value = arguments->words[position + 1];
+	error = setting->parse(request, setting->attribute, value);
 	if (error)
 		fail(EXIT_USAGE, "bad %s '%s': %s", setting->key, value, error);
+	return true;
 }
 
 static _Noreturn void fail_refused(const struct arguments *arguments, const char *error)
@@ -48,7 +53,10 @@ void set(const struct arguments *arguments)
 		fail(EXIT_USAGE, "a device, a key and a value are needed; see skiffctl --help");
 	request = new_request(SKIFF_CMD_DEVICE_SET, words[0]);
 	for (int i = 1; i < arguments->count; i += 2)
-		add_pair(request, words[i], i + 1 < arguments->count ? words[i + 1] : NULL);
+		if (!add_pair(request, settings, arguments, i))
+			fail(EXIT_USAGE,
+			     "unknown setting '%s'; use direct, group, trains, ecn, cpus or idle",
+			     words[i]);
 	error = send_request(request, NULL);
 	if (error)
 		fail_refused(arguments, error);

@@ -5,6 +5,8 @@
 #define CPU_LIMIT 16384
 #define DIGITS "0123456789"
 
+_Static_assert(SKIFF_FAULT_DELAY_MAX_US == SKIFF_IDLE_MAX_US, "one parser serves both");
+
 static const char *parse_switch(struct nl_msg *request, int attribute, const char *text)
 {
 	uint8_t on = is_on(text);
@@ -15,16 +17,6 @@ static const char *parse_switch(struct nl_msg *request, int attribute, const cha
 	return NULL;
 }
 
-static const char *parse_direct(struct nl_msg *request, const char *text)
-{
-	return parse_switch(request, SKIFF_ATTR_DIRECT, text);
-}
-
-static const char *parse_ecn(struct nl_msg *request, const char *text)
-{
-	return parse_switch(request, SKIFF_ATTR_ECN, text);
-}
-
 static void print_switch(const struct nlattr *value, bool json)
 {
 	if (json)
@@ -33,7 +25,7 @@ static void print_switch(const struct nlattr *value, bool json)
 		fputs(nla_get_u8(value) ? "on" : "off", stdout);
 }
 
-static const char *parse_group(struct nl_msg *request, const char *text)
+static const char *parse_group(struct nl_msg *request, int attribute, const char *text)
 {
 	uint64_t number = 0;
 	uint32_t group;
@@ -43,7 +35,7 @@ static const char *parse_group(struct nl_msg *request, const char *text)
 	if (number > UINT32_MAX)
 		return "the most is 4294967295";
 	group = number;
-	put_attribute(request, SKIFF_ATTR_GROUP, &group, sizeof(group));
+	put_attribute(request, attribute, &group, sizeof(group));
 	return NULL;
 }
 
@@ -55,7 +47,7 @@ static void print_group(const struct nlattr *value, bool json)
 		fputs(json ? "null" : "none", stdout);
 }
 
-static const char *parse_trains(struct nl_msg *request, const char *text)
+static const char *parse_trains(struct nl_msg *request, int attribute, const char *text)
 {
 	uint32_t trains;
 
@@ -67,7 +59,7 @@ static const char *parse_trains(struct nl_msg *request, const char *text)
 		trains = SKIFF_TRAINS_SOFTWARE;
 	else
 		return "use on, off or software";
-	put_attribute(request, SKIFF_ATTR_TRAINS, &trains, sizeof(trains));
+	put_attribute(request, attribute, &trains, sizeof(trains));
 	return NULL;
 }
 
@@ -110,7 +102,7 @@ static const char *parse_cpu_list(const char *text, uint32_t *words)
 	}
 }
 
-static const char *parse_cpus(struct nl_msg *request, const char *text)
+const char *parse_cpus(struct nl_msg *request, int attribute, const char *text)
 {
 	uint32_t words[CPU_LIMIT / 32] = {};
 	size_t count = ARRAY_SIZE(words);
@@ -123,7 +115,7 @@ static const char *parse_cpus(struct nl_msg *request, const char *text)
 	}
 	while (count && !words[count - 1])
 		count--;
-	put_attribute(request, SKIFF_ATTR_CPUS, words, count * sizeof(words[0]));
+	put_attribute(request, attribute, words, count * sizeof(words[0]));
 	return NULL;
 }
 
@@ -134,7 +126,7 @@ static bool has_cpu(const struct nlattr *value, int cpu)
 	return cpu / 32 < nla_len(value) / 4 && words[cpu / 32] >> cpu % 32 & 1;
 }
 
-static void print_cpus(const struct nlattr *value, bool json)
+void print_cpus(const struct nlattr *value, bool json)
 {
 	bool any = false;
 
@@ -168,7 +160,7 @@ static uint32_t parse_unit(const char *text)
 }
 
 /* Counts in integers, so that 0.3ms is exactly 300. */
-static const char *parse_duration(const char *text, uint32_t *microseconds)
+static const char *read_duration(const char *text, uint32_t *microseconds)
 {
 	static const char too_long[] = "the most is 10s";
 	const char *whole = skip_spaces(text), *point = whole + strspn(whole, DIGITS);
@@ -193,36 +185,36 @@ static const char *parse_duration(const char *text, uint32_t *microseconds)
 	return total > SKIFF_IDLE_MAX_US ? too_long : NULL;
 }
 
-static const char *parse_idle(struct nl_msg *request, const char *text)
+const char *parse_duration(struct nl_msg *request, int attribute, const char *text)
 {
-	uint32_t idle;
-	const char *error = parse_duration(text, &idle);
+	uint32_t duration;
+	const char *error = read_duration(text, &duration);
 
 	if (!error)
-		put_attribute(request, SKIFF_ATTR_IDLE_US, &idle, sizeof(idle));
+		put_attribute(request, attribute, &duration, sizeof(duration));
 	return error;
 }
 
-static void print_idle(const struct nlattr *value, bool json)
+void print_duration(const struct nlattr *value, bool json)
 {
-	uint32_t idle = nla_get_u32(value);
+	uint32_t duration = nla_get_u32(value);
 
-	if (json || !idle)
-		printf("%u", idle);
-	else if (idle % 1000)
-		printf("%uus", idle);
-	else if (idle % 1000000)
-		printf("%ums", idle / 1000);
+	if (json || !duration)
+		printf("%u", duration);
+	else if (duration % 1000)
+		printf("%uus", duration);
+	else if (duration % 1000000)
+		printf("%ums", duration / 1000);
 	else
-		printf("%us", idle / 1000000);
+		printf("%us", duration / 1000000);
 }
 
 const struct setting settings[] = {
-	{ "direct", "direct", SKIFF_ATTR_DIRECT, parse_direct, print_switch },
+	{ "direct", "direct", SKIFF_ATTR_DIRECT, parse_switch, print_switch },
 	{ "group", "group", SKIFF_ATTR_GROUP, parse_group, print_group },
 	{ "trains", "trains", SKIFF_ATTR_TRAINS, parse_trains, print_trains },
-	{ "ecn", "ecn", SKIFF_ATTR_ECN, parse_ecn, print_switch },
+	{ "ecn", "ecn", SKIFF_ATTR_ECN, parse_switch, print_switch },
 	{ "cpus", "cpus", SKIFF_ATTR_CPUS, parse_cpus, print_cpus },
-	{ "idle", "idle_us", SKIFF_ATTR_IDLE_US, parse_idle, print_idle },
+	{ "idle", "idle_us", SKIFF_ATTR_IDLE_US, parse_duration, print_duration },
 	{},
 };

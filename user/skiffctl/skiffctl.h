@@ -2,6 +2,7 @@
 #ifndef SKIFFCTL_H
 #define SKIFFCTL_H
 
+#include <limits.h>
 #include <stdbool.h>
 #include <stdint.h>
 #include <stdio.h>
@@ -26,6 +27,20 @@ struct arguments {
 void show(const struct arguments *arguments);
 void set(const struct arguments *arguments);
 void stats(const struct arguments *arguments);
+void job(const struct arguments *arguments);
+void fault(const struct arguments *arguments);
+
+/* main.c */
+
+/* The word after a command's name. A table's first is the default, and a null name ends it. */
+struct action {
+	const char *name;
+	void (*run)(const struct arguments *arguments);
+	int most_words;
+};
+
+void run_action(const struct action *actions, const struct arguments *arguments,
+		const char *choices);
 
 /* output.c */
 
@@ -66,6 +81,7 @@ bool is_word(const char *text, const char *word);
 bool is_on(const char *text);
 bool is_off(const char *text);
 bool take_number(const char **text, uint64_t *number);
+bool take_fraction(const char **text, double *number);
 bool read_integer(const char *text, uint64_t *number);
 
 /* settings.c */
@@ -73,13 +89,24 @@ bool read_integer(const char *text, uint64_t *number);
 struct setting {
 	const char *key;
 	const char *json_key;
-	enum skiff_attribute attribute;
+	int attribute;
 	/* Adds the value to the request, or returns what is wrong with it. */
-	const char *(*parse)(struct nl_msg *request, const char *text);
+	const char *(*parse)(struct nl_msg *request, int attribute, const char *text);
 	void (*print)(const struct nlattr *value, bool json);
 };
 
 /* Ends with a null key. */
 extern const struct setting settings[];
+
+const char *parse_cpus(struct nl_msg *request, int attribute, const char *text);
+void print_cpus(const struct nlattr *value, bool json);
+const char *parse_duration(struct nl_msg *request, int attribute, const char *text);
+void print_duration(const struct nlattr *value, bool json);
+
+/* set.c */
+
+bool has_attribute(struct nl_msg *request, int type);
+bool add_pair(struct nl_msg *request, const struct setting *table,
+	      const struct arguments *arguments, int position);
 
 #endif

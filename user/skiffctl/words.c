@@ -44,6 +44,19 @@ bool take_number(const char **text, uint64_t *number)
 	return true;
 }
 
+/* The same for a number that may have a decimal point. */
+bool take_fraction(const char **text, double *number)
+{
+	const char *start = skip_spaces(*text);
+	char *end;
+
+	if (!isdigit((unsigned char)start[*start == '.']))
+		return false;
+	*number = strtod(start, &end);
+	*text = skip_spaces(end);
+	return true;
+}
+
 /* Whether the whole text is a number that fits: decimal, or hexadecimal after 0x. */
 bool read_integer(const char *text, uint64_t *number)
 {

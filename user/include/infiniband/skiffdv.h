@@ -20,6 +20,29 @@ extern "C" {
 
 bool skiffdv_is_supported(struct ibv_device *device);
 
+/* Jobs: skiffdv_query_job(3) */
+
+#define SKIFFDV_JOB_UNLIMITED UINT64_MAX
+
+/* Of the whole job, on all devices. */
+struct skiffdv_job_share {
+	uint64_t limit;
+	uint64_t used;
+};
+
+struct skiffdv_job {
+	uint32_t key;
+	uint32_t reserved;
+	uint64_t refusals; /* calls that have failed with EDQUOT */
+	struct skiffdv_job_share qps;
+	struct skiffdv_job_share cqs;
+	struct skiffdv_job_share mrs;
+	struct skiffdv_job_share pinned_bytes;
+};
+
+/* @size is sizeof(*job). ENOENT means that the context is in no job. */
+int skiffdv_query_job(struct ibv_context *context, struct skiffdv_job *job, size_t size);
+
 /* Completion counters: skiffdv_create_cntr(3) */
 
 /* It is mapped from the device, which writes it. */
