@@ -13,7 +13,7 @@ rdma_skiff-y := \
 	$(addprefix kernel/verbs/, ah.o context.o counters.o cq.o device.o kick.o loopback.o \
 		mmap.o module.o mr.o multicast.o mw.o netlink.o port.o post.o qp.o qp_modify.o \
 		settings.o srq.o) \
-	$(addprefix kernel/verbs/, job.o netlink_fault.o netlink_job.o)
+	$(addprefix kernel/verbs/, job.o netlink_fault.o netlink_job.o netlink_qp.o)
 
 include $(src)/kernel/crc/Kbuild.inc
 

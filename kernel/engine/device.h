@@ -63,6 +63,10 @@ struct skiff_context {
 	atomic_t slots; /* above every slot that was ever used */
 	u32 next_bell; /* where to go on serving; a hint that needs no lock */
 
+	/* Fixed: who opened the device, and in which network namespace. */
+	kuid_t uid;
+	u64 net_cookie;
+
 	struct mutex mmap_lock; /* guards the mmap entries of the context's memory */
 
 	struct list_head in_device; /* under the device's lock */

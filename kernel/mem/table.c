@@ -20,6 +20,26 @@ void skiff_table_init(struct skiff_table *table)
 	table->next = 0;
 }
 
+/* In a hold. Moves @number up to the first object, or else past the end. */
+void *skiff_table_find_next(const struct skiff_table *table, unsigned long *number)
+{
+	for (; *number >> 2 * SKIFF_TABLE_BITS < SKIFF_TABLE_ROOTS; ++*number) {
+		const struct skiff_table_node *branch, *leaf;
+		void *object;
+
+		branch = READ_ONCE(table->roots[*number >> 2 * SKIFF_TABLE_BITS]);
+		leaf = READ_ONCE(branch->slots[(*number >> SKIFF_TABLE_BITS) % SKIFF_TABLE_SLOTS]);
+		object = READ_ONCE(leaf->slots[*number % SKIFF_TABLE_SLOTS]);
+		if (object)
+			return object;
+		if (branch == &empty_branch)
+			*number |= SKIFF_TABLE_SLOTS * SKIFF_TABLE_SLOTS - 1;
+		else if (leaf == &empty_leaf)
+			*number |= SKIFF_TABLE_SLOTS - 1;
+	}
+	return NULL;
+}
+
 /* Returns the lowest free number. */
 int skiff_table_reserve(struct skiff_table *table, u32 min, u32 max)
 {

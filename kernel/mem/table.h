@@ -35,6 +35,7 @@ static inline void *skiff_table_find(const struct skiff_table *table, u32 number
 	return READ_ONCE(node->slots[number % SKIFF_TABLE_SLOTS]);
 }
 
+void *skiff_table_find_next(const struct skiff_table *table, unsigned long *number);
 void skiff_table_init(struct skiff_table *table);
 int skiff_table_reserve(struct skiff_table *table, u32 min, u32 max);
 int skiff_table_reserve_next(struct skiff_table *table, u32 min, u32 max);

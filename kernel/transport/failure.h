@@ -4,39 +4,12 @@
 #define SKIFF_TRANSPORT_FAILURE_H
 
 #include <rdma/ib_verbs.h>
+#include <rdma/skiff_cause.h>
 
 #include "mem/access.h"
 
-enum skiff_cause {
-	SKIFF_CAUSE_NONE,
-	/* A key has refused an access. */
-	SKIFF_CAUSE_KEY_UNKNOWN,
-	SKIFF_CAUSE_KEY_OTHER_PD,
-	SKIFF_CAUSE_KEY_OTHER_QP,
-	SKIFF_CAUSE_KEY_INVALID,
-	SKIFF_CAUSE_KEY_RIGHTS,
-	SKIFF_CAUSE_KEY_RANGE,
-	/* A request has failed as its status says. */
-	SKIFF_CAUSE_STATUS,
-	/* The peer has asked for what cannot be done. */
-	SKIFF_CAUSE_QP_RIGHTS,
-	SKIFF_CAUSE_BAD_SEQUENCE, /* of first, middle and last packets */
-	SKIFF_CAUSE_BAD_MTU,
-	SKIFF_CAUSE_BAD_LENGTH,
-	SKIFF_CAUSE_BAD_OPERATION,
-	SKIFF_CAUSE_MISALIGNED,
-	SKIFF_CAUSE_TOO_MANY_READS,
-	SKIFF_CAUSE_CANNOT_INVALIDATE,
-	SKIFF_CAUSE_RECV_TOO_SHORT,
-	SKIFF_CAUSE_NOT_EXTENDED, /* a typed atomic, for a QP that has not opted in */
-	/* The program's own queues. */
-	SKIFF_CAUSE_RECV_MALFORMED,
-	SKIFF_CAUSE_RECV_RING,
-	SKIFF_CAUSE_SEND_RING,
-	SKIFF_CAUSE_CQ_OVERRUN,
-	/* Not a failure: the request is to come again. */
-	SKIFF_CAUSE_LATER,
-};
+/* Not a failure: the request is to come again. */
+#define SKIFF_CAUSE_LATER ((enum skiff_cause)0xff)
 
 static inline bool skiff_cause_is_key(enum skiff_cause cause)
 {

@@ -44,6 +44,8 @@ static int alloc_ucontext(struct ib_ucontext *ib, struct ib_udata *udata)
 	struct skiff_alloc_context_resp response = {};
 	int err;
 
+	context->uid = current_euid();
+	context->net_cookie = current->nsproxy->net_ns->net_cookie;
 	mutex_init(&context->mmap_lock);
 	skiff_table_init(&context->qps);
 	err = skiff_check_udata(udata, sizeof(response)) ?:

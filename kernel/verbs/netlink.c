@@ -14,6 +14,7 @@
 #include "verbs/netlink.h"
 #include "verbs/netlink_fault.h"
 #include "verbs/netlink_job.h"
+#include "verbs/netlink_qp.h"
 #include "verbs/settings.h"
 
 #define HOST_SETTINGS (SKIFF_SET_CPUS | SKIFF_SET_IDLE | SKIFF_SET_GROUP)
@@ -417,6 +418,7 @@ static const struct genl_ops operations[] = {
 	{ COMMAND(FAULT_SET, skiff_fault_set_policy), .doit = skiff_genl_fault_set },
 	{ COMMAND(FAULT_CLEAR, skiff_fault_clear_policy), .doit = skiff_genl_fault_clear },
 	{ COMMAND(FAULT_GET, get_policy), .start = start_dump, .dumpit = skiff_genl_fault_dump },
+	{ COMMAND(QP_GET, skiff_qp_policy), .dumpit = skiff_qp_dump },
 };
 
 static struct genl_family family __ro_after_init = {

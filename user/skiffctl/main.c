@@ -46,6 +46,8 @@ static const struct command {
 } commands[] = {
 	{ "show", show, 1, false, "[--json] [show [DEVICE]]" },
 	{ "stats", stats, 1, true, "[--json] stats [DEVICE] [--watch]" },
+	{ "qp", list_qps, INT_MAX, false, "[--json] qp [DEVICE [QPN]] [failed]" },
+	{ "doctor", doctor, 1, false, "[--json] doctor [DEVICE]" },
 	{ "set", set, INT_MAX, false, "set DEVICE KEY VALUE [KEY VALUE]..." },
 	{ "job", job, INT_MAX, false,
 	  "[--json] job [show [KEY]]" OR "job add KEY cgroup PATH [LIMIT VALUE]..." OR

@@ -71,6 +71,16 @@ void print_json_string(const char *text)
 	putchar('"');
 }
 
+/* Any member of an object but its first. */
+void print_json_member(const char *key, const char *value)
+{
+	printf(",\"%s\":", key);
+	if (value)
+		print_json_string(value);
+	else
+		fputs("null", stdout);
+}
+
 void fail(int status, const char *format, ...)
 {
 	char *message;

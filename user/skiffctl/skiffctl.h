@@ -27,6 +27,8 @@ struct arguments {
 void show(const struct arguments *arguments);
 void set(const struct arguments *arguments);
 void stats(const struct arguments *arguments);
+void list_qps(const struct arguments *arguments);
+void doctor(const struct arguments *arguments);
 void job(const struct arguments *arguments);
 void fault(const struct arguments *arguments);
 
@@ -49,6 +51,7 @@ void *must_have(void *allocation);
 void flush_output(void);
 void print_text(FILE *stream, const char *text);
 void print_json_string(const char *text);
+void print_json_member(const char *key, const char *value);
 
 /* netlink.c. A failure of anything but the request itself ends the program. */
 

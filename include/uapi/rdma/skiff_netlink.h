@@ -47,6 +47,12 @@ enum skiff_command {
 	SKIFF_CMD_FAULT_CLEAR,
 	/* Dump. A message for each device and each QP that has faults, as FAULT_SET takes them. */
 	SKIFF_CMD_FAULT_GET,
+	/*
+	 * Dump, which DEVICE_INDEX and QPN may narrow. Replies with QPN and QP for each QP, in
+	 * order. Without CAP_NET_ADMIN on the host, only for those that were made in the caller's
+	 * network namespace or send from it.
+	 */
+	SKIFF_CMD_QP_GET,
 
 	__SKIFF_CMD_COUNT,
 	SKIFF_CMD_MAX = __SKIFF_CMD_COUNT - 1
@@ -91,8 +97,67 @@ enum skiff_attribute {
 	SKIFF_ATTR_FAULT_RNR, /* u32: how many times to answer RNR, or SKIFF_FAULT_ALWAYS */
 	SKIFF_ATTR_FAULT_PORT_DOWN, /* flag */
 
+	SKIFF_ATTR_QP, /* nest of enum skiff_qp_attribute */
+
 	__SKIFF_ATTR_COUNT,
 	SKIFF_ATTR_MAX = __SKIFF_ATTR_COUNT - 1
+};
+
+/*
+ * All are u32 unless noted. "Private" ones go only to the QP's own user, and to an administrator of
+ * the host or of the network namespace in which the device was opened.
+ */
+enum skiff_qp_attribute {
+	SKIFF_QP_ATTR_UNSPEC,
+	SKIFF_QP_ATTR_TYPE, /* as RDMA_NLDEV_ATTR_RES_TYPE */
+	SKIFF_QP_ATTR_STATE, /* as in the verbs */
+	SKIFF_QP_ATTR_KERNEL, /* flag: it has no UID */
+	SKIFF_QP_ATTR_UID, /* of whoever opened the device */
+	SKIFF_QP_ATTR_PID, /* absent if the caller cannot see the process */
+	/* These eight only for a QP that has been connected to a peer. */
+	SKIFF_QP_ATTR_CARRIER, /* enum skiff_carrier */
+	SKIFF_QP_ATTR_PATH_MTU, /* bytes */
+	SKIFF_QP_ATTR_PEER_QPN,
+	SKIFF_QP_ATTR_GID, /* 16 bytes; private */
+	SKIFF_QP_ATTR_PEER_GID, /* 16 bytes; private */
+	SKIFF_QP_ATTR_SEND_PSN, /* the first never sent; private */
+	SKIFF_QP_ATTR_ACKED_PSN, /* the oldest not acknowledged; private */
+	SKIFF_QP_ATTR_RECV_PSN, /* expected next; private */
+	SKIFF_QP_ATTR_OUTSTANDING, /* requests that the device has taken and not completed */
+	/* The rest go back to the last reset. */
+	SKIFF_QP_ATTR_RESENDS,
+	SKIFF_QP_ATTR_TIMEOUTS,
+	SKIFF_QP_ATTR_RNR_WAITS,
+	/* Nests of enum skiff_failure_attribute, each absent unless there was such a failure. */
+	SKIFF_QP_ATTR_REQUESTER_FAILURE,
+	SKIFF_QP_ATTR_RESPONDER_FAILURE,
+	SKIFF_QP_ATTR_QUEUE_FAILURE,
+
+	__SKIFF_QP_ATTR_COUNT,
+	SKIFF_QP_ATTR_MAX = __SKIFF_QP_ATTR_COUNT - 1
+};
+
+enum skiff_carrier {
+	SKIFF_CARRIER_NONE, /* the QP's own GID is gone, or its link is down */
+	SKIFF_CARRIER_WIRE,
+	SKIFF_CARRIER_DIRECT,
+};
+
+/* All are u32 unless noted, and all but the cause are absent where they do not apply. */
+enum skiff_failure_attribute {
+	SKIFF_FAILURE_ATTR_UNSPEC,
+	SKIFF_FAILURE_ATTR_PAD,
+	SKIFF_FAILURE_ATTR_CAUSE, /* enum skiff_cause, of <rdma/skiff_cause.h> */
+	SKIFF_FAILURE_ATTR_STATUS, /* of the completion that reported it */
+	SKIFF_FAILURE_ATTR_OPCODE, /* enum skiff_wr_opcode */
+	SKIFF_FAILURE_ATTR_ACCESS, /* the rights asked for; without a remote one, KEY is an lkey */
+	SKIFF_FAILURE_ATTR_KEY, /* private */
+	SKIFF_FAILURE_ATTR_ADDRESS, /* u64; private, and never of a kernel client */
+	SKIFF_FAILURE_ATTR_LENGTH,
+	SKIFF_FAILURE_ATTR_ROOM, /* the length of a receive that was too short */
+
+	__SKIFF_FAILURE_ATTR_COUNT,
+	SKIFF_FAILURE_ATTR_MAX = __SKIFF_FAILURE_ATTR_COUNT - 1
 };
 
 /* A counter is known by its name: the set and the order may differ between versions. */

@@ -1,0 +1,86 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+/* skiffctl doctor: would a program that this user starts here be able to use skiff? */
+#include "doctor.h"
+
+#define EXIT_WARNINGS 3
+
+static struct device device_of(const struct reply *reply)
+{
+	const struct nlattr *netdev = reply->attrs[SKIFF_ATTR_NETDEV_NAME];
+
+	return (struct device){ reply->name, netdev ? nla_get_string(netdev) : NULL };
+}
+
+static bool is_wanted(const struct device *device, const char *wanted)
+{
+	return !wanted || !strcmp(device->name, wanted);
+}
+
+static void check_devices_exist(const struct device *devices, size_t count, const char *wanted)
+{
+	size_t matches = 0;
+
+	begin_check("device", NULL);
+	for (size_t i = 0; i < count; i++)
+		matches += is_wanted(&devices[i], wanted);
+	if (matches)
+		healthy(text("%zu skiff device%s visible", count, count == 1 ? " is" : "s are"));
+	else
+		found(VERDICT_ERROR, "device-missing",
+		      wanted ? text("no skiff device named %s is visible", quoted(wanted)) :
+			       "no skiff device is visible",
+		      text("as root: rdma link add %s type skiff netdev NETDEV",
+			   quoted(wanted ?: "skiff0")));
+}
+
+static void check_device(const struct device *device, bool has_provider)
+{
+	bool has_node = check_verbs_node(device);
+
+	begin_check("open", device);
+	if (has_node && has_provider)
+		check_opening(device);
+	else
+		skipped(has_node ? "it needs the provider" : "it needs the device's node");
+	check_link(device);
+}
+
+static void examine(const char *wanted)
+{
+	bool loaded = check_module(), has_provider, holds_port = false;
+	struct replies replies = {};
+	struct device *devices;
+
+	if (loaded)
+		replies = query(SKIFF_CMD_DEVICE_GET, NULL);
+	devices = must_have(calloc(replies.count + 1, sizeof(*devices)));
+	for (size_t i = 0; i < replies.count; i++) {
+		devices[i] = device_of(&replies.devices[i]);
+		holds_port = holds_port || has_address_here(&devices[i]);
+	}
+
+	if (loaded)
+		check_devices_exist(devices, replies.count, wanted);
+	has_provider = check_provider();
+	check_udp_port(holds_port);
+	check_memlock();
+	check_cm_node();
+	for (size_t i = 0; i < replies.count; i++)
+		if (is_wanted(&devices[i], wanted))
+			check_device(&devices[i], has_provider);
+	free(devices);
+	free_replies(&replies);
+}
+
+void doctor(const struct arguments *arguments)
+{
+	enum verdict worst;
+
+	begin_report(arguments->json);
+	examine(arguments->count ? arguments->words[0] : NULL);
+	worst = end_report();
+	forget_texts();
+	flush_output();
+	if (worst != VERDICT_OK)
+		exit(worst == VERDICT_ERROR ? EXIT_FAILURE : EXIT_WARNINGS);
+}

@@ -1,0 +1,68 @@
+/* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
+/* What the checks of skiffctl doctor share. They change nothing, and need no privilege. */
+#ifndef SKIFFCTL_DOCTOR_H
+#define SKIFFCTL_DOCTOR_H
+
+#include "skiffctl.h"
+
+struct device {
+	const char *name;
+	const char *netdev; /* NULL if it is in another network namespace */
+};
+
+enum verdict {
+	VERDICT_OK,
+	VERDICT_SKIPPED,
+	VERDICT_WARNING, /* some programs will fail */
+	VERDICT_ERROR, /* all will */
+};
+
+/* doctor_report.c */
+
+void begin_report(bool json);
+/* The results that follow belong to this check, of @device or else of the host. */
+void begin_check(const char *check, const struct device *device);
+void healthy(const char *message);
+void skipped(const char *message);
+/* Scripts rely on @finding, which never changes; the words may. */
+void found(enum verdict verdict, const char *finding, const char *message, const char *fix);
+/* Returns the worst verdict. */
+enum verdict end_report(void);
+
+/* doctor_text.c. The strings that these return last until forget_texts(). */
+
+[[gnu::format(printf, 1, 2)]] char *text(const char *format, ...);
+/* As one word of a shell command. */
+const char *quoted(const char *word);
+/* Without its last newline, or NULL if it cannot be read. */
+char *read_file(const char *path);
+char *read_stream(FILE *stream);
+bool exists(const char *path);
+void forget_texts(void);
+
+/* doctor_module.c */
+
+bool check_module(void);
+
+/* doctor_provider.c */
+
+bool check_provider(void);
+void check_opening(const struct device *device);
+
+/* doctor_access.c */
+
+void check_memlock(void);
+void check_cm_node(void);
+bool check_verbs_node(const struct device *device);
+
+/* doctor_link.c */
+
+void check_link(const struct device *device);
+bool has_address_here(const struct device *device);
+
+/* doctor_udp.c */
+
+void check_udp_port(bool held_by_skiff);
+void check_vrf(const struct device *device, const char *netdev);
+
+#endif

@@ -1,0 +1,30 @@
+/* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
+/* What the files of skiffctl qp share. */
+#ifndef SKIFFCTL_QP_H
+#define SKIFFCTL_QP_H
+
+#include "skiffctl.h"
+
+/* Unless @attr is there and holds a u32, this is 0. */
+static inline uint32_t number_in(const struct nlattr *attr)
+{
+	return attr && nla_len(attr) >= (int)sizeof(uint32_t) ? nla_get_u32(attr) : 0;
+}
+
+static inline void print_json_number(const char *key, const struct nlattr *attr)
+{
+	if (attr)
+		printf(",\"%s\":%u", key, number_in(attr));
+	else
+		print_json_member(key, NULL);
+}
+
+#define name_in(names, number) \
+	((number) < ARRAY_SIZE(names) && (names)[number] ? (names)[number] : "unknown")
+
+/* qp_failure.c. @where is "requester", "responder" or "queue". */
+
+void print_failure_text(const char *where, struct nlattr *nest);
+void print_failure_json(const char *where, struct nlattr *nest);
+
+#endif
