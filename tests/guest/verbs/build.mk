@@ -1,18 +1,20 @@
 # SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 
-# Two programs share the harness: verbs, which any device could pass, and engine, which knows
-# skiff's insides. Topics register themselves, so a new file here needs no other change.
+# Three programs share the harness: verbs, which any device could pass; engine, which knows skiff's
+# insides; and toolkit, which links with libskiff. Topics register themselves, so a new file here
+# needs no other change.
 verbs_objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(sort $(wildcard tests/guest/verbs/$(1)*.c)))
 HARNESS_OBJECTS := $(call verbs_objects,harness/)
 VERBS_OBJECTS := $(call verbs_objects,)
 ENGINE_OBJECTS := $(call verbs_objects,engine/)
+TOOLKIT_OBJECTS := $(call verbs_objects,toolkit/)
 
 $(HARNESS_OBJECTS) $(VERBS_OBJECTS): $(BUILD)/obj/%.o: %.c
 	@mkdir -p $(@D)
 	$(CC) $(CPPFLAGS) $(CFLAGS) -pthread -c -o $@ $<
 
 # These read the provider's objects, so they see its headers as it does.
-$(ENGINE_OBJECTS): $(BUILD)/obj/%.o: %.c
+$(ENGINE_OBJECTS) $(TOOLKIT_OBJECTS): $(BUILD)/obj/%.o: %.c
 	@mkdir -p $(@D)
 	$(CC) $(CPPFLAGS) $(CFLAGS) -Wno-unused-parameter -DRDMA_CORE=$(RDMA_CORE) \
 		-DRDMA_CORE_PABI=$(RDMA_CORE_PABI) -pthread -c -o $@ $<
@@ -23,6 +25,13 @@ $(BUILD)/tests/verbs $(BUILD)/tests/engine: $(HARNESS_OBJECTS)
 	@mkdir -p $(@D)
 	$(CC) $(CFLAGS) $(LDFLAGS) -pthread -o $@ $^ -libverbs
 
--include $(patsubst %.o,%.d,$(HARNESS_OBJECTS) $(VERBS_OBJECTS) $(ENGINE_OBJECTS))
+# method.o lets it call the module's methods with arguments that the provider would never pass.
+$(BUILD)/tests/toolkit: $(TOOLKIT_OBJECTS) $(HARNESS_OBJECTS) $(call verbs_objects,engine/device) \
+		$(call verbs_objects,engine/ring) $(call verbs_objects,engine/witness) \
+		$(BUILD)/provider/$(RDMA_CORE)/method.o | $(PROVIDER)
+	@mkdir -p $(@D)
+	$(CC) $(CFLAGS) $(LDFLAGS) -pthread -o $@ $^ $(LIBSKIFF_LIBS) -libverbs -lm
 
-TEST_TARGETS += $(BUILD)/tests/verbs $(BUILD)/tests/engine
+-include $(patsubst %.o,%.d,$(HARNESS_OBJECTS) $(VERBS_OBJECTS) $(ENGINE_OBJECTS) $(TOOLKIT_OBJECTS))
+
+TEST_TARGETS += $(BUILD)/tests/verbs $(BUILD)/tests/engine $(BUILD)/tests/toolkit
