@@ -7,7 +7,7 @@ SIM_PRODUCT := $(wildcard kernel/transport/*.c) $(addprefix kernel/mem/, access.
 SIM_OBJECTS := $(patsubst %.c,$(SIM_BUILD)/%.o,$(SIM_PRODUCT) $(wildcard tests/sim/*.c))
 SIM_HEADERS := $(addprefix $(SIM_BUILD)/include/, $(filter-out linux/types.h, \
 	$(sort $(shell sed -En 's,^.include <((linux|asm|trace)/.*)>,\1,p' $(SIM_PRODUCT) \
-		kernel/transport/*.h kernel/mem/*.h))))
+		kernel/transport/*.h kernel/mem/*.h kernel/atomic/*.[ch]))))
 SIM_CPPFLAGS := -I$(SIM_BUILD)/include -Itests/sim/include -Ikernel \
 	-include tests/sim/include/kernel.h '-D__aligned(bytes)=__attribute__((aligned(bytes)))'
 SIM_INSTRUMENTS := -fsanitize=address,undefined -fno-sanitize-recover=all

@@ -29,6 +29,7 @@ typedef __s32 s32;
 #define min(a, b) ((a) < (b) ? (a) : (b))
 #define max(a, b) ((a) > (b) ? (a) : (b))
 #define min3(a, b, c) min(min(a, b), c)
+#define fls64(word) ((word) ? 64 - __builtin_clzll(word) : 0)
 #define min_t(type, a, b) min((type)(a), (type)(b))
 #define max_t(type, a, b) max((type)(a), (type)(b))
 #define memset_startat(object, value, member)                               \

@@ -1,0 +1,54 @@
+/* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
+/* IEEE 754 arithmetic in integers, rounded to nearest even. It raises no exceptions. */
+#ifndef SKIFF_ATOMIC_FLOAT_H
+#define SKIFF_ATOMIC_FLOAT_H
+
+#include <linux/types.h>
+
+struct skiff_float_format {
+	u8 bytes; /* without padding */
+	u8 precision; /* in bits, with the leading one */
+	u8 exponent_bits;
+};
+
+extern const struct skiff_float_format skiff_binary32, skiff_binary64, skiff_x87_extended;
+
+/* In order of magnitude. */
+enum skiff_float_kind {
+	SKIFF_FLOAT_ZERO,
+	SKIFF_FLOAT_FINITE,
+	SKIFF_FLOAT_INFINITE,
+	SKIFF_FLOAT_NAN,
+};
+
+/* A finite one is significand * 2^(exponent - 63), with bit 63 set even if it is subnormal. */
+struct skiff_float {
+	u64 significand;
+	s32 exponent;
+	u8 kind;
+	bool negative;
+};
+
+enum skiff_order {
+	SKIFF_LESS = 1 << 0,
+	SKIFF_EQUAL = 1 << 1,
+	SKIFF_GREATER = 1 << 2,
+	SKIFF_UNORDERED = 1 << 3,
+};
+
+struct skiff_float skiff_float_load(const struct skiff_float_format *format, const u8 *at);
+/* The format holds @number exactly. Every NaN is stored as the same quiet one. */
+void skiff_float_store(const struct skiff_float_format *format, u8 *at, struct skiff_float number);
+struct skiff_float skiff_float_add(const struct skiff_float_format *format, struct skiff_float a,
+				   struct skiff_float b);
+struct skiff_float skiff_float_multiply(const struct skiff_float_format *format,
+					struct skiff_float a, struct skiff_float b);
+enum skiff_order skiff_float_compare(struct skiff_float a, struct skiff_float b);
+
+static inline struct skiff_float skiff_float_negate(struct skiff_float number)
+{
+	number.negative = !number.negative;
+	return number;
+}
+
+#endif
