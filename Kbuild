@@ -2,18 +2,8 @@
 
 obj-m := rdma_skiff.o
 
-rdma_skiff-y := \
-	$(addprefix kernel/mem/, access.o cursor.o hold.o region.o table.o) \
-	$(addprefix kernel/transport/, congestion.o failure.o icrc.o lockstep.o messages.o packet.o \
-		repair.o replies.o request.o requester.o responder.o responses.o stash.o timeouts.o) \
-	$(addprefix kernel/net/, address.o impair.o mcast.o output.o path.o pool.o receive.o \
-		socket.o train.o) \
-	$(addprefix kernel/engine/, arrival.o carrier.o cq.o datagram.o doorbell.o engine.o host.o \
-		inject.o job.o multicast.o poller.o ring.o run.o timer.o trace.o) \
-	$(addprefix kernel/verbs/, ah.o context.o counters.o cq.o device.o kick.o loopback.o \
-		mmap.o module.o mr.o multicast.o mw.o netlink.o port.o post.o qp.o qp_modify.o \
-		settings.o srq.o) \
-	$(addprefix kernel/verbs/, job.o netlink_fault.o netlink_job.o netlink_qp.o)
+rdma_skiff-y := $(patsubst $(src)/%.c,%.o,$(sort $(wildcard \
+	$(foreach room,atomic engine mem net transport verbs,$(src)/kernel/$(room)/*.c))))
 
 include $(src)/kernel/crc/Kbuild.inc
 

@@ -131,7 +131,7 @@ void skiff_float_store(const struct skiff_float_format *format, u8 *at, struct s
 	write_encoding(format, at, fields);
 }
 
-static struct wide shift_right(struct wide bits, u32 count)
+static struct wide shift_down(struct wide bits, u32 count)
 {
 	if (count >= 128)
 		return (struct wide){ 0, bits.high || bits.low };
@@ -172,7 +172,7 @@ static struct skiff_float nearest(const struct skiff_float_format *format, bool 
 
 	exponent -= normalize(&bits);
 	excess = 64 - format->precision + max(1 - bias(format) - exponent, 0);
-	bits = shift_right(bits, excess);
+	bits = shift_down(bits, excess);
 	exponent += excess;
 	if ((bits.low > TOP_BIT || (bits.low == TOP_BIT && (bits.high & 1))) && !++bits.high) {
 		bits.high = TOP_BIT;
@@ -195,9 +195,9 @@ static struct skiff_float add_finite(const struct skiff_float_format *format,
 				     struct skiff_float large, struct skiff_float small)
 {
 	/* One bit down, both leave room for a carry. */
-	struct wide sum = shift_right((struct wide){ large.significand, 0 }, 1);
-	struct wide term = shift_right((struct wide){ small.significand, 0 },
-				       1 + large.exponent - small.exponent);
+	struct wide sum = shift_down((struct wide){ large.significand, 0 }, 1);
+	struct wide term = shift_down((struct wide){ small.significand, 0 },
+				      1 + large.exponent - small.exponent);
 
 	if (large.negative == small.negative) {
 		sum.low += term.low;

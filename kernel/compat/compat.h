@@ -8,6 +8,7 @@
 
 #define pr_fmt(fmt) KBUILD_MODNAME ": " fmt
 
+#include <linux/eventfd.h>
 #include <linux/hrtimer.h>
 #include <linux/mm.h>
 #include <linux/netlink.h>
@@ -32,6 +33,10 @@ static inline void hrtimer_setup(struct hrtimer *timer,
 	hrtimer_init(timer, clock, mode);
 	timer->function = function;
 }
+#endif
+
+#ifndef HAVE_EVENTFD_SIGNAL_ONE
+#define eventfd_signal(eventfd) eventfd_signal(eventfd, 1)
 #endif
 
 #ifndef HAVE_VM_FLAGS_SET

@@ -4,6 +4,7 @@
  * compiles. Stable kernels carry backports, so version numbers would not do.
  */
 
+#include <linux/eventfd.h>
 #include <linux/hrtimer.h>
 #include <linux/mm.h>
 #include <net/udp_tunnel.h>
@@ -22,6 +23,9 @@ void probe(void)
 {
 #ifdef HAVE_HRTIMER_SETUP
 	hrtimer_setup(NULL, NULL, CLOCK_MONOTONIC, HRTIMER_MODE_ABS);
+#endif
+#ifdef HAVE_EVENTFD_SIGNAL_ONE
+	eventfd_signal(NULL);
 #endif
 #ifdef HAVE_VM_FLAGS_SET
 	vm_flags_set(NULL, 0);

@@ -1,4 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+#include <linux/eventfd.h>
+
 #include "engine/cq.h"
 #include "engine/engine.h"
 
@@ -58,6 +60,8 @@ static noinline void notify_if_armed(struct skiff_cq *cq, bool solicited)
 	if ((READ_ONCE(*arm) & (solicited ? SKIFF_ARM_ANY | SKIFF_ARM_SOLICITED : SKIFF_ARM_ANY)) &&
 	    xchg(arm, 0))
 		notify(cq, CALL_COMPLETION_HANDLER);
+	if (cq->eventfd && READ_ONCE(cq->ring.header->watch) && xchg(&cq->ring.header->watch, 0))
+		eventfd_signal(cq->eventfd);
 }
 
 static noinline bool find_room(struct skiff_cq *cq)
@@ -75,9 +79,9 @@ static noinline bool find_room(struct skiff_cq *cq)
 	return false;
 }
 
-/* In a hold. Returns false if the queue has overrun, which is for good. */
-bool skiff_cq_push(struct skiff_cq *cq, const struct skiff_completion *completion, struct ib_qp *qp,
-		   bool solicited)
+static __always_inline bool push(struct skiff_cq *cq, const struct skiff_completion *completion,
+				 struct ib_qp *qp, const struct skiff_tag_info *info,
+				 bool solicited)
 {
 	struct skiff_cqe *entry;
 
@@ -89,8 +93,12 @@ bool skiff_cq_push(struct skiff_cq *cq, const struct skiff_completion *completio
 
 	entry = skiff_ring_entry(&cq->ring, cq->produced);
 	entry->completion = *completion;
-	if (!cq->context)
+	if (info) {
+		entry->tag = info->tag;
+		entry->tag_context = info->context;
+	} else if (!cq->context) {
 		entry->kernel_qp = (uintptr_t)qp;
+	}
 	/* The entry and the data that it reports come first. Pairs with the poller's acquire. */
 	smp_store_release(&entry->stamp, SKIFF_CQE_STAMP(cq->produced));
 	cq->produced++;
@@ -99,6 +107,19 @@ bool skiff_cq_push(struct skiff_cq *cq, const struct skiff_completion *completio
 		notify_if_armed(cq, solicited || completion->status);
 	spin_unlock(&cq->lock);
 	return true;
+}
+
+/* With softirqs off. Returns false if the queue has overrun, which is for good. */
+bool skiff_cq_push(struct skiff_cq *cq, const struct skiff_completion *completion, struct ib_qp *qp,
+		   bool solicited)
+{
+	return push(cq, completion, qp, NULL, solicited);
+}
+
+bool skiff_cq_push_tagged(struct skiff_cq *cq, const struct skiff_completion *completion,
+			  const struct skiff_tag_info *info, bool solicited)
+{
+	return push(cq, completion, NULL, info, solicited);
 }
 
 void skiff_cq_init(struct skiff_cq *cq)

@@ -7,14 +7,16 @@
 #include <rdma/ib_verbs.h>
 
 #include "engine/ring.h"
+#include "transport/extras.h"
 
 struct skiff_cq {
 	struct ib_cq ib;
 	struct skiff_context *context; /* NULL for a kernel client */
-	bool has_handler;
 
 	spinlock_t lock; /* guards up to @memory; it is the innermost lock, with softirqs off */
+	bool has_handler; /* or has ever had an eventfd */
 	bool overrun;
+	struct eventfd_ctx *eventfd; /* of the set that it is in */
 	u32 produced;
 	u32 consumed; /* the client's index when it was last looked at */
 	struct skiff_ring ring;
@@ -36,5 +38,7 @@ static inline struct skiff_cq *to_skiff_cq(struct ib_cq *cq)
 void skiff_cq_init(struct skiff_cq *cq);
 bool skiff_cq_push(struct skiff_cq *cq, const struct skiff_completion *completion, struct ib_qp *qp,
 		   bool solicited);
+bool skiff_cq_push_tagged(struct skiff_cq *cq, const struct skiff_completion *completion,
+			  const struct skiff_tag_info *info, bool solicited);
 
 #endif

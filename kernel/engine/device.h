@@ -23,6 +23,7 @@ enum skiff_quota {
 	SKIFF_QUOTA_QP,
 	SKIFF_QUOTA_GROUP,
 	SKIFF_QUOTA_MEMBERSHIP,
+	SKIFF_QUOTA_CNTR,
 	SKIFF_QUOTAS,
 };
 
@@ -66,6 +67,10 @@ struct skiff_context {
 	/* Fixed: who opened the device, and in which network namespace. */
 	kuid_t uid;
 	u64 net_cookie;
+
+	spinlock_t feed_lock; /* guards what waits for its counters, and its QPs' errands */
+	atomic_t triggers; /* waiting, or fired and not yet taken by their QP */
+	atomic64_t tickets;
 
 	struct mutex mmap_lock; /* guards the mmap entries of the context's memory */
 

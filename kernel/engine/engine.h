@@ -9,6 +9,14 @@
 #include "net/train.h"
 
 #define SKIFF_REVISITS 8
+/* How many requests are copied in ahead of being sent. */
+#define SKIFF_FETCH_BATCH 64
+
+/* One of the two. */
+struct skiff_revisit {
+	struct skiff_qp *qp;
+	struct skiff_cntr *cntr;
+};
 
 /* One per CPU, used in a hold. */
 struct skiff_cpu {
@@ -19,9 +27,8 @@ struct skiff_cpu {
 	/* What timers may still do before @timer_period_end. Any number can be due at once. */
 	int timer_budget;
 	u64 timer_period_end;
-	/* QPs whose next turn would take locks in the wrong order, until those are dropped. */
 	unsigned int revisit_count;
-	struct skiff_qp *revisits[SKIFF_REVISITS];
+	struct skiff_revisit revisits[SKIFF_REVISITS];
 };
 
 extern struct skiff_cpu __percpu *skiff_cpus;
@@ -47,18 +54,22 @@ void skiff_qp_post_done(struct skiff_qp *qp);
 /* run.c, in a hold. */
 int skiff_qp_run(struct skiff_qp *qp);
 void skiff_qp_kick(struct skiff_qp *qp, bool burst);
-void skiff_revisit_each(struct skiff_cpu *cpu);
+int skiff_run_both(struct skiff_cpu *cpu, struct skiff_qp *qp);
 void skiff_run_requester(struct skiff_cpu *cpu, struct skiff_qp *qp, int budget);
 void skiff_run_responder(struct skiff_cpu *cpu, struct skiff_qp *qp);
 void skiff_send_replies(struct skiff_cpu *cpu, struct skiff_qp *qp);
 void skiff_publish_send_flags(struct skiff_qp *qp);
 void skiff_publish_recv_flags(struct skiff_qp *qp);
 
-/* Call it with no lock held, before the hold ends. */
-static inline void skiff_revisit(struct skiff_cpu *cpu)
+/* revisit.c, in a hold. */
+void skiff_revisit_qp(struct skiff_qp *qp);
+void skiff_revisit_cntr(struct skiff_cntr *cntr);
+int skiff_revisit_each(struct skiff_cpu *cpu);
+
+/* Call it with no lock held, before the hold ends. Returns the cost. */
+static inline int skiff_revisit(struct skiff_cpu *cpu)
 {
-	if (unlikely(cpu->revisit_count))
-		skiff_revisit_each(cpu);
+	return unlikely(cpu->revisit_count) ? skiff_revisit_each(cpu) : 0;
 }
 
 /* carrier.c */
@@ -78,5 +89,6 @@ bool skiff_burst_watch(struct skiff_qp *qp);
 
 /* host.c */
 void skiff_qp_deliver_events(struct skiff_qp *qp);
+int skiff_srq_take(struct skiff_srq *srq, struct skiff_qp *qp, struct skiff_recv_wqe *recv);
 
 #endif

@@ -6,11 +6,6 @@
 
 #define EARLY_LIFETIME_NS (100 * NSEC_PER_MSEC)
 
-static struct skiff_qp *qp_of(struct skiff_transport *transport)
-{
-	return container_of(transport, struct skiff_qp, transport);
-}
-
 static void push(struct skiff_qp *qp, struct ib_cq *cq, const struct skiff_completion *completion,
 		 bool solicited)
 {
@@ -22,7 +17,7 @@ static void push(struct skiff_qp *qp, struct ib_cq *cq, const struct skiff_compl
 void skiff_host_complete_send(struct skiff_transport *transport,
 			      const struct skiff_completion *completion)
 {
-	struct skiff_qp *qp = qp_of(transport);
+	struct skiff_qp *qp = skiff_qp_of(transport);
 
 	push(qp, qp->ib.send_cq, completion, false);
 }
@@ -30,7 +25,7 @@ void skiff_host_complete_send(struct skiff_transport *transport,
 void skiff_host_complete_recv(struct skiff_transport *transport,
 			      const struct skiff_completion *completion, bool solicited)
 {
-	struct skiff_qp *qp = qp_of(transport);
+	struct skiff_qp *qp = skiff_qp_of(transport);
 
 	push(qp, qp->ib.recv_cq, completion, solicited);
 }
@@ -62,7 +57,7 @@ void skiff_qp_deliver_events(struct skiff_qp *qp)
 /* A process's handler only queues the event. A kernel client's may take its posting locks. */
 void skiff_host_event(struct skiff_transport *transport, enum ib_event_type event)
 {
-	struct skiff_qp *qp = qp_of(transport);
+	struct skiff_qp *qp = skiff_qp_of(transport);
 
 	if (qp->context) {
 		deliver_event(qp, event);
@@ -72,19 +67,9 @@ void skiff_host_event(struct skiff_transport *transport, enum ib_event_type even
 	skiff_qp_defer(qp);
 }
 
-static void revisit(struct skiff_qp *qp)
-{
-	struct skiff_cpu *cpu = this_cpu_ptr(skiff_cpus);
-
-	if (cpu->revisit_count < SKIFF_REVISITS)
-		cpu->revisits[cpu->revisit_count++] = qp;
-	else
-		skiff_qp_defer(qp);
-}
-
 void skiff_host_failed(struct skiff_transport *transport)
 {
-	revisit(qp_of(transport));
+	skiff_revisit_qp(skiff_qp_of(transport));
 }
 
 u64 skiff_host_time(struct skiff_transport *transport)
@@ -94,7 +79,7 @@ u64 skiff_host_time(struct skiff_transport *transport)
 
 void *skiff_host_borrow(struct skiff_transport *transport, size_t bytes)
 {
-	struct skiff_qp *qp = qp_of(transport);
+	struct skiff_qp *qp = skiff_qp_of(transport);
 	atomic_t *lent = &skiff_qp_device(qp)->early_bytes;
 	void *memory = NULL;
 
@@ -109,42 +94,51 @@ void *skiff_host_borrow(struct skiff_transport *transport, size_t bytes)
 	/* The timer is the requester's, whose lock we may not have. */
 	if (!READ_ONCE(qp->early_expiry)) {
 		WRITE_ONCE(qp->early_expiry, ktime_get_ns() + EARLY_LIFETIME_NS);
-		revisit(qp);
+		skiff_revisit_qp(qp);
 	}
 	return memory;
 }
 
 void skiff_host_give_back(struct skiff_transport *transport, void *memory, size_t bytes)
 {
-	atomic_sub(kmalloc_size_roundup(bytes), &skiff_qp_device(qp_of(transport))->early_bytes);
+	atomic_sub(kmalloc_size_roundup(bytes),
+		   &skiff_qp_device(skiff_qp_of(transport))->early_bytes);
 	kfree(memory);
+}
+
+int skiff_srq_take(struct skiff_srq *srq, struct skiff_qp *qp, struct skiff_recv_wqe *recv)
+{
+	struct skiff_recv_queue *queue = &srq->queue;
+	int err;
+
+	lockdep_assert_held(&srq->lock);
+	if (srq->broken)
+		return -EIO;
+	err = skiff_recv_queue_take(queue, recv);
+	if (err == -EIO) {
+		srq->broken = true;
+		skiff_host_event(&qp->transport, IB_EVENT_SRQ_ERR);
+	} else if (srq->limit && skiff_ring_client_index(&queue->ring) - queue->next < srq->limit) {
+		srq->limit = 0;
+		skiff_host_event(&qp->transport, IB_EVENT_SRQ_LIMIT_REACHED);
+	}
+	return err;
 }
 
 static noinline int take_shared_recv(struct skiff_qp *qp, struct skiff_recv_wqe *recv)
 {
 	struct skiff_srq *srq = to_skiff_srq(qp->ib.srq);
-	struct skiff_recv_queue *queue = &srq->queue;
-	int err = -EIO;
+	int err;
 
 	spin_lock(&srq->lock);
-	if (!srq->broken) {
-		err = skiff_recv_queue_take(queue, recv);
-		if (err == -EIO) {
-			srq->broken = true;
-			skiff_host_event(&qp->transport, IB_EVENT_SRQ_ERR);
-		} else if (srq->limit &&
-			   skiff_ring_client_index(&queue->ring) - queue->next < srq->limit) {
-			srq->limit = 0;
-			skiff_host_event(&qp->transport, IB_EVENT_SRQ_LIMIT_REACHED);
-		}
-	}
+	err = skiff_srq_take(srq, qp, recv);
 	spin_unlock(&srq->lock);
 	return err;
 }
 
 int skiff_host_take_recv(struct skiff_transport *transport, struct skiff_recv_wqe *recv)
 {
-	struct skiff_qp *qp = qp_of(transport);
+	struct skiff_qp *qp = skiff_qp_of(transport);
 
 	lockdep_assert_held(&qp->responder_lock);
 	if (skiff_inject_rnr(qp))

@@ -2,8 +2,8 @@
 /*
  * Queue pairs and what they draw on.
  *
- * Locks nest as requester, responder, SRQ, CQ. All are taken with softirqs off, and a CPU holds at
- * most one of each kind: on the direct carrier, its own requester and then its peer's responder.
+ * Locks nest as requester, responder, SRQ, feed, CQ. All are taken with softirqs off, and a CPU
+ * holds at most one of each kind: on the direct carrier, its requester and its peer's responder.
  */
 #ifndef SKIFF_ENGINE_QP_H
 #define SKIFF_ENGINE_QP_H
@@ -28,6 +28,7 @@ struct skiff_srq {
 	spinlock_t lock; /* guards up to @memory */
 	u32 limit;
 	bool broken;
+	struct skiff_tags *tags; /* NULL unless it matches tags */
 	struct skiff_recv_queue queue;
 	struct skiff_shared memory;
 
@@ -55,6 +56,7 @@ struct skiff_qp {
 	bool dead; /* nothing may start the timer or the work any more */
 	u8 sgid_index;
 	u8 sl;
+	bool fed; /* see feed.h */
 	struct skiff_path path;
 
 	spinlock_t requester_lock; /* guards up to @timer, and transport.requester */
@@ -67,8 +69,9 @@ struct skiff_qp {
 
 	struct skiff_transport transport;
 
+	spinlock_t post_lock; /* guards a kernel client's end of both rings, with interrupts off */
+
 	spinlock_t responder_lock; /* guards up to @reply_route, and transport.responder */
-	bool last_wqe_reported;
 	struct skiff_recv_queue recv_queue; /* unused with an SRQ */
 	u64 next_cnp; /* the earliest time for one */
 	struct skiff_route reply_route;
@@ -76,8 +79,6 @@ struct skiff_qp {
 	u64 early_expiry; /* of what is stashed: set under either lock, and cleared under both */
 	unsigned long events; /* atomic bits: the events that @work is to give a kernel client */
 	struct work_struct work;
-
-	spinlock_t post_lock; /* guards a kernel client's end of both rings, with interrupts off */
 };
 
 static inline struct skiff_qp *to_skiff_qp(struct ib_qp *qp)
@@ -93,6 +94,25 @@ static inline struct skiff_srq *to_skiff_srq(struct ib_srq *srq)
 static inline struct skiff_device *skiff_qp_device(const struct skiff_qp *qp)
 {
 	return to_skiff_device(qp->ib.device);
+}
+
+static inline struct skiff_qp *skiff_qp_of(struct skiff_transport *transport)
+{
+	return container_of(transport, struct skiff_qp, transport);
+}
+
+static inline void skiff_qp_lock_both(struct skiff_qp *qp) __acquires(&qp->requester_lock)
+	__acquires(&qp->responder_lock)
+{
+	spin_lock_bh(&qp->requester_lock);
+	spin_lock(&qp->responder_lock);
+}
+
+static inline void skiff_qp_unlock_both(struct skiff_qp *qp) __releases(&qp->requester_lock)
+	__releases(&qp->responder_lock)
+{
+	spin_unlock(&qp->responder_lock);
+	spin_unlock_bh(&qp->requester_lock);
 }
 
 /* In a hold. */

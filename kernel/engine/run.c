@@ -3,9 +3,7 @@
 
 #include "engine/doorbell.h"
 #include "engine/engine.h"
-
-/* How many ring entries are copied in ahead of being sent. */
-#define FETCH_BATCH 64
+#include "engine/feed.h"
 
 void skiff_publish_send_flags(struct skiff_qp *qp)
 {
@@ -43,7 +41,7 @@ static bool fetch(struct skiff_qp *qp)
 		skiff_transport_abort(transport, SKIFF_CAUSE_SEND_RING);
 		return false;
 	}
-	for (; posted && requester->tail - requester->next < FETCH_BATCH; posted--) {
+	for (; posted && requester->tail - requester->next < SKIFF_FETCH_BATCH; posted--) {
 		skiff_requester_post(transport, skiff_ring_entry(&qp->send_ring, requester->tail));
 		skiff_inject_failure(qp);
 	}
@@ -63,7 +61,7 @@ void skiff_run_requester(struct skiff_cpu *cpu, struct skiff_qp *qp, int budget)
 		return;
 
 	do {
-		more = fetch(qp);
+		more = unlikely(qp->fed) ? skiff_feed_fetch(qp) : fetch(qp);
 		if (unlikely(skiff_state(transport) >= IB_QPS_SQE)) {
 			skiff_publish_send_flags(qp);
 			skiff_requester_flush(transport, turn);
@@ -106,8 +104,8 @@ static bool flush_receives(struct skiff_cpu *cpu, struct skiff_qp *qp)
 	skiff_publish_recv_flags(qp);
 	if (!skiff_responder_flush(&qp->transport, &cpu->turn, !qp->ib.srq))
 		return false;
-	if (qp->ib.srq && !qp->last_wqe_reported) {
-		qp->last_wqe_reported = true;
+	if (qp->ib.srq && !qp->transport.responder.drained) {
+		qp->transport.responder.drained = true;
 		skiff_host_event(&qp->transport, IB_EVENT_QP_LAST_WQE_REACHED);
 	}
 	return true;
@@ -134,7 +132,7 @@ static void run_responder_turn(struct skiff_cpu *cpu, struct skiff_qp *qp)
 	spin_unlock(&qp->responder_lock);
 }
 
-static int run_both(struct skiff_cpu *cpu, struct skiff_qp *qp)
+int skiff_run_both(struct skiff_cpu *cpu, struct skiff_qp *qp)
 {
 	spin_lock(&qp->requester_lock);
 	skiff_run_requester(cpu, qp, SKIFF_TURN_BUDGET);
@@ -142,13 +140,6 @@ static int run_both(struct skiff_cpu *cpu, struct skiff_qp *qp)
 	spin_unlock(&qp->requester_lock);
 	run_responder_turn(cpu, qp);
 	return 2 * SKIFF_TURN_BUDGET - cpu->turn.request_budget - cpu->turn.reply_budget;
-}
-
-/* A QP joins the list once per failure, and once until its early packets expire. */
-void skiff_revisit_each(struct skiff_cpu *cpu)
-{
-	while (cpu->revisit_count)
-		run_both(cpu, cpu->revisits[--cpu->revisit_count]);
 }
 
 /* Returns what the turn cost. */
@@ -159,9 +150,8 @@ int skiff_qp_run(struct skiff_qp *qp)
 
 	if (qp->context)
 		skiff_doorbell_answer(qp->context, qp->doorbell);
-	cost = run_both(cpu, qp);
-	skiff_revisit(cpu);
-	return cost;
+	cost = skiff_run_both(cpu, qp);
+	return cost + skiff_revisit(cpu);
 }
 
 /* The client has posted. @burst says that it is likely to go on. */

@@ -5,6 +5,7 @@
  */
 
 #include "engine/engine.h"
+#include "engine/feed.h"
 
 /* Leaves the interrupt some of the time that the ABI promises. */
 #define WATCH_NS (SKIFF_BURST_MAX_NS * 9 / 10)
@@ -84,7 +85,7 @@ static void end_watch(struct skiff_qp *qp)
 	smp_mb();
 
 	/* A client that posts a little and then spins on memory only loses by waiting. */
-	waiting = skiff_ring_client_index(&qp->send_ring) - qp->transport.requester.tail;
+	waiting = skiff_ring_client_index(&qp->send_ring) - skiff_send_ring_next(qp);
 	if (burst->paid_off || waiting >= STREAM_POSTS)
 		burst->backoff = 0;
 	else

@@ -12,6 +12,7 @@ static const char *const op_names[SKIFF_OPS] = {
 	[SKIFF_OP_FETCH_ADD] = "fetch_add",
 	[SKIFF_OP_FLUSH] = "flush",
 	[SKIFF_OP_ATOMIC_WRITE] = "atomic_write",
+	[SKIFF_OP_TYPED_ATOMIC] = "typed_atomic",
 	[SKIFF_OP_READ_RESPONSE] = "read_response",
 	[SKIFF_OP_ATOMIC_ACK] = "atomic_ack",
 	[SKIFF_OP_ACK] = "ack",

@@ -70,8 +70,16 @@ static inline bool skiff_cut_question(struct skiff_transport *transport, struct 
 	} else if (request->op == SKIFF_OP_FLUSH) {
 		span->extent = remote->flush.length;
 		span->flush = remote->flush.selectivity << 4 | remote->flush.placement;
-	} else if (request->op == SKIFF_OP_ATOMIC_WRITE) {
+	} else if (request->op == SKIFF_OP_READ) {
+		/* A responder that counts READs takes the pieces for one. Others ignore the bit. */
+		if (psn + packets != skiff_request_end(request))
+			span->flags |= SKIFF_SOLICITED;
+	} else {
 		span->length = span->extent;
+		if (request->op == SKIFF_OP_TYPED_ATOMIC) {
+			span->typed = skiff_request_typed(request);
+			span->extent = skiff_typed_extent(request);
+		}
 		return skiff_request_open(transport, turn, request, 0, span->length,
 					  &span->payload);
 	}

@@ -53,6 +53,7 @@ static u32 remote_access_of(enum skiff_op op)
 		return IB_ACCESS_REMOTE_READ;
 	case SKIFF_OP_COMPARE_SWAP:
 	case SKIFF_OP_FETCH_ADD:
+	case SKIFF_OP_TYPED_ATOMIC:
 		return IB_ACCESS_REMOTE_ATOMIC;
 	case SKIFF_OP_FLUSH:
 		return IB_ACCESS_FLUSH_GLOBAL;

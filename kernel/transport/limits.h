@@ -29,4 +29,10 @@
 #define SKIFF_MAX_JOINS 65536 /* groups times the netdevs that they are joined on */
 #define SKIFF_MAX_GIDS 256
 
+#define SKIFF_MAX_TRIGGERS 65536 /* of a context */
+#define SKIFF_MAX_WATCHES 1024 /* of a counter: sets, and threads that sleep on it */
+#define SKIFF_MAX_TAGS 32768
+#define SKIFF_MAX_TAG_MASKS 256 /* different ones, in one SRQ at one time */
+#define SKIFF_MAX_RENDEZVOUS_HEADER 64
+
 #endif

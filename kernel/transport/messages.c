@@ -8,13 +8,27 @@
 #define GSI_QPN 1
 #define MAD_BYTES 256
 
-static void finish_recv(struct skiff_transport *transport, struct skiff_completion *completion,
-			bool solicited)
+static noinline void finish_with_extras(struct skiff_transport *transport,
+					struct skiff_completion *completion, bool solicited)
+{
+	if (transport->extras->matches_tags) {
+		skiff_tagged_finish(transport, completion, solicited);
+		return;
+	}
+	skiff_tally_recv(transport, completion);
+	skiff_host_complete_recv(transport, completion, solicited);
+}
+
+static __always_inline void finish_recv(struct skiff_transport *transport,
+					struct skiff_completion *completion, bool solicited)
 {
 	transport->responder.has_recv = false;
 	completion->wr_id = transport->responder.recv->wr_id;
 	completion->qpn = transport->scope.qpn;
-	skiff_host_complete_recv(transport, completion, solicited);
+	if (unlikely(transport->extras))
+		finish_with_extras(transport, completion, solicited);
+	else
+		skiff_host_complete_recv(transport, completion, solicited);
 }
 
 void skiff_abort_recv(struct skiff_transport *transport, enum ib_wc_status status)
@@ -37,7 +51,7 @@ static __always_inline void complete_recv(struct skiff_transport *transport,
 	finish_recv(transport, completion, span->flags & SKIFF_SOLICITED);
 }
 
-static noinline void lack_recv(struct skiff_transport *transport, int err)
+void skiff_lack_recv(struct skiff_transport *transport, int err)
 {
 	struct skiff_responder *responder = &transport->responder;
 
@@ -61,20 +75,14 @@ static noinline void lack_recv(struct skiff_transport *transport, int err)
 static __always_inline int take_recv(struct skiff_transport *transport)
 {
 	struct skiff_responder *responder = &transport->responder;
-	u64 length = 0;
 	int err;
 
 	if (responder->has_recv)
 		return 0;
 	err = skiff_host_take_recv(transport, responder->recv);
-	if (err)
-		return err;
-
-	for (u32 i = 0; i < responder->recv->count; i++)
-		length += responder->recv->sge[i].length;
-	responder->recv_length = min_t(u64, length, SKIFF_MAX_MESSAGE);
-	responder->has_recv = true;
-	return 0;
+	if (!err)
+		skiff_adopt_recv(responder);
+	return err;
 }
 
 /* Points the turn's cursor into the receive. */
@@ -91,12 +99,12 @@ static __always_inline bool open_recv(struct skiff_transport *transport, struct 
 	return false;
 }
 
-static noinline void overrun_recv(struct skiff_transport *transport, const struct skiff_span *span)
+static noinline void overrun_recv(struct skiff_transport *transport, u32 length)
 {
 	const struct skiff_responder *responder = &transport->responder;
 	struct skiff_failure failure = {
 		.addr = responder->recv_length,
-		.length = responder->placed + span->length,
+		.length = responder->placed + length,
 		.cause = SKIFF_CAUSE_RECV_TOO_SHORT,
 	};
 
@@ -117,24 +125,32 @@ void skiff_place_send(struct skiff_transport *transport, struct skiff_turn *turn
 {
 	struct skiff_responder *responder = &transport->responder;
 	struct skiff_completion completion = { .opcode = IB_WC_RECV };
+	u32 length = span->length;
 
 	if (span->flags & SKIFF_FIRST) {
-		int err = take_recv(transport);
+		int err;
 
+		if (unlikely(transport->extras) && transport->extras->matches_tags) {
+			err = skiff_tagged_begin(transport, span);
+			if (err < 0)
+				return;
+			length = err;
+		}
+		err = take_recv(transport);
 		if (err) {
-			lack_recv(transport, err);
+			skiff_lack_recv(transport, err);
 			return;
 		}
 		responder->placed = 0;
 	}
-	if (span->length > responder->recv_length - responder->placed) {
-		overrun_recv(transport, span);
+	if (length > responder->recv_length - responder->placed) {
+		overrun_recv(transport, length);
 		return;
 	}
-	if (!open_recv(transport, turn, responder->placed, span->length))
+	if (!open_recv(transport, turn, responder->placed, length))
 		return;
-	skiff_cursor_drain(&turn->cursor, &span->payload, span->length);
-	responder->placed += span->length;
+	skiff_cursor_drain(&turn->cursor, &span->payload, length);
+	responder->placed += length;
 
 	if ((span->flags & SKIFF_INV) &&
 	    !skiff_key_invalidate(&transport->scope, span->invalidate_rkey)) {
@@ -162,7 +178,7 @@ static bool write_bytes(struct skiff_transport *transport, struct skiff_turn *tu
 		return true;
 	if (!skiff_open_remote(&transport->scope, responder->write_rkey, iova, left, length,
 			       IB_ACCESS_REMOTE_WRITE, &turn->cursor, &in_use)) {
-		skiff_responder_reject(transport,
+		skiff_responder_reject(transport, SKIFF_OP_WRITE,
 				       skiff_blame_rkey(transport, responder->write_rkey, iova,
 							left, IB_ACCESS_REMOTE_WRITE));
 		return false;
@@ -193,12 +209,24 @@ static bool write_with_imm(struct skiff_transport *transport, struct skiff_turn 
 		if (leading)
 			responder->message = SKIFF_OP_WRITE;
 		responder->psn += span->packets - 1;
-		lack_recv(transport, err);
+		skiff_lack_recv(transport, err);
 		return false;
 	}
 	if (!write_bytes(transport, turn, span, span->length - leading))
 		return false;
+	skiff_tally_success(transport, SKIFF_COUNTED_REMOTE_WRITE, 1, responder->write_length);
 	complete_recv(transport, span, &completion);
+	return true;
+}
+
+static bool write_without_imm(struct skiff_transport *transport, struct skiff_turn *turn,
+			      struct skiff_span *span)
+{
+	if (!write_bytes(transport, turn, span, span->length))
+		return false;
+	if (span->flags & SKIFF_LAST)
+		skiff_tally_success(transport, SKIFF_COUNTED_REMOTE_WRITE, 1,
+				    transport->responder.write_length);
 	return true;
 }
 
@@ -216,12 +244,12 @@ static noinline void write_piece(struct skiff_transport *transport, struct skiff
 	}
 	left = responder->write_length - responder->placed;
 	if (skiff_check_qp_rights(transport, IB_ACCESS_REMOTE_WRITE))
-		skiff_responder_reject(transport, SKIFF_CAUSE_QP_RIGHTS);
+		skiff_responder_reject(transport, SKIFF_OP_WRITE, SKIFF_CAUSE_QP_RIGHTS);
 	else if (left > SKIFF_MAX_MESSAGE ||
 		 (span->flags & SKIFF_LAST ? span->length != left : span->length >= left))
-		skiff_responder_reject(transport, SKIFF_CAUSE_BAD_LENGTH);
+		skiff_responder_reject(transport, SKIFF_OP_WRITE, SKIFF_CAUSE_BAD_LENGTH);
 	else if (span->flags & SKIFF_IMM ? write_with_imm(transport, turn, span) :
-					   write_bytes(transport, turn, span, span->length))
+					   write_without_imm(transport, turn, span))
 		skiff_responder_accept(transport, span);
 }
 
@@ -274,7 +302,7 @@ void skiff_place_datagram(struct skiff_transport *transport, struct skiff_turn *
 	}
 	err = take_recv(transport);
 	if (err) {
-		lack_recv(transport, err);
+		skiff_lack_recv(transport, err);
 		return;
 	}
 	/* Any host can send a datagram that is too long, so this does not end the QP. */

@@ -28,6 +28,7 @@ enum {
 #define BTH_ACK_REQUEST 0x80000000U
 #define SERVICE_SHIFT 5
 #define CNP_OPCODE 0x81
+#define TYPED_ATOMIC_OPCODE 0xc0 /* the first that is left to manufacturers */
 #define CNP_RESERVED_BYTES 16
 #define POSITION_FLAGS (SKIFF_ONLY | SKIFF_IMM | SKIFF_INV)
 
@@ -113,6 +114,14 @@ void skiff_packet_init(void)
 		.header_bytes = SKIFF_BTH_BYTES + CNP_RESERVED_BYTES,
 	};
 	codes[SKIFF_OP_CNP][SKIFF_ONLY] = CNP_OPCODE;
+	skiff_opcodes[TYPED_ATOMIC_OPCODE] = (struct skiff_opcode){
+		.service = SKIFF_RC,
+		.op = SKIFF_OP_TYPED_ATOMIC,
+		.flags = SKIFF_ONLY,
+		.parts = FETH | RETH | PAYLOAD,
+		.header_bytes = header_bytes(FETH | RETH),
+	};
+	codes[SKIFF_OP_TYPED_ATOMIC][SKIFF_ONLY] = TYPED_ATOMIC_OPCODE;
 }
 
 u8 skiff_packet_opcode(const struct skiff_span *span, u32 index)
@@ -129,7 +138,10 @@ static void write_extensions(const struct skiff_span *span, u8 parts, u8 *at)
 		at += 8;
 	}
 	if (parts & FETH) {
-		put_unaligned_be32(span->flush, at);
+		if (span->op == SKIFF_OP_FLUSH)
+			put_unaligned_be32(span->flush, at);
+		else
+			memcpy(at, &span->typed, 4);
 		at += 4;
 	}
 	if (parts & (RETH | ATOMIC_ETH)) {
@@ -184,7 +196,10 @@ static void parse_extensions(const u8 *at, u8 parts, struct skiff_span *span)
 		at += 8;
 	}
 	if (parts & FETH) {
-		span->flush = get_unaligned_be32(at);
+		if (span->op == SKIFF_OP_FLUSH)
+			span->flush = get_unaligned_be32(at);
+		else
+			memcpy(&span->typed, at, 4);
 		at += 4;
 	}
 	if (parts & (RETH | ATOMIC_ETH)) {

@@ -176,7 +176,7 @@ static noinline void accept_flush(struct skiff_transport *transport, const struc
 	enum skiff_cause cause = execute_flush(transport, span, &reply);
 
 	if (cause) {
-		skiff_responder_reject(transport, cause);
+		skiff_responder_reject(transport, span->op, cause);
 		return;
 	}
 	aim(&reply, span);
@@ -193,6 +193,8 @@ void skiff_reply_accept(struct skiff_transport *transport, struct skiff_span *sp
 		cause = SKIFF_CAUSE_TOO_MANY_READS;
 	} else if (span->op == SKIFF_OP_READ) {
 		cause = check_read(transport, span);
+	} else if (span->op == SKIFF_OP_TYPED_ATOMIC) {
+		cause = skiff_execute_typed(transport, span, &reply);
 	} else if (span->op != SKIFF_OP_FLUSH) {
 		cause = execute_atomic(transport, span, &reply.original);
 	} else {
@@ -200,12 +202,19 @@ void skiff_reply_accept(struct skiff_transport *transport, struct skiff_span *sp
 		return;
 	}
 	if (cause) {
-		skiff_responder_reject(transport, cause);
+		skiff_responder_reject(transport, span->op, cause);
 		return;
 	}
 
-	if (span->op == SKIFF_OP_READ)
+	if (span->op == SKIFF_OP_READ) {
 		reply.packets = skiff_packets(transport, span->extent);
+		reply.extent = span->extent;
+		reply.uncounted = true;
+		reply.continued = span->flags & SKIFF_SOLICITED;
+	} else {
+		skiff_tally_success(transport, skiff_counted_as(span->op) + 1, 1,
+				    span->op == SKIFF_OP_TYPED_ATOMIC ? span->extent : sizeof(u64));
+	}
 	reply.first = true;
 	aim(&reply, span);
 	keep(responder, &reply);
@@ -240,6 +249,8 @@ void skiff_reply_repeat(struct skiff_transport *transport, const struct skiff_sp
 /* The key has stopped allowing what was accepted. */
 static void lose_key(struct skiff_transport *transport, const struct skiff_reply *reply, u32 access)
 {
+	if (reply->op == SKIFF_OP_READ)
+		skiff_tally_error(transport, SKIFF_COUNTED_REMOTE_READ);
 	skiff_responder_fail(transport, reply->psn, SKIFF_NAK_ACCESS, IB_WC_SUCCESS,
 			     skiff_blame_rkey(transport, reply->rkey, reply->iova, reply->length,
 					      access));
@@ -323,6 +334,15 @@ static noinline bool write_back(struct skiff_transport *transport, struct skiff_
 	return !reply->flush;
 }
 
+/* The host is done with the memory of a READ's last span only when it asks for the next. */
+static void count_read(struct skiff_transport *transport, struct skiff_reply *reply)
+{
+	if (!reply->uncounted || !reply->answered)
+		return;
+	reply->uncounted = false;
+	skiff_tally_success(transport, SKIFF_COUNTED_REMOTE_READ, !reply->continued, reply->extent);
+}
+
 static noinline bool next_response(struct skiff_transport *transport, struct skiff_turn *turn,
 				   struct skiff_span *span)
 {
@@ -331,8 +351,10 @@ static noinline bool next_response(struct skiff_transport *transport, struct ski
 	for (; responder->reply_next != responder->reply_tail; responder->reply_next++) {
 		struct skiff_reply *reply = reply_at(responder, responder->reply_next);
 
-		if (!reply->due)
+		if (!reply->due) {
+			count_read(transport, reply);
 			continue;
+		}
 		if (turn->reply_budget <= 0)
 			return false;
 
@@ -342,6 +364,11 @@ static noinline bool next_response(struct skiff_transport *transport, struct ski
 		if (skiff_op_is_atomic(reply->op)) {
 			span->op = SKIFF_OP_ATOMIC_ACK;
 			span->original = reply->original;
+		} else if (reply->op == SKIFF_OP_TYPED_ATOMIC) {
+			span->length = reply->length;
+			skiff_cursor_init(&span->payload,
+					  skiff_reply_results(responder, responder->reply_next),
+					  reply->length);
 		} else if (reply->op != SKIFF_OP_READ) {
 			if (reply->op == SKIFF_OP_FLUSH && !write_back(transport, turn, reply))
 				break;

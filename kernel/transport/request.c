@@ -33,10 +33,35 @@ static const struct request_kind {
 	[SKIFF_WR_FETCH_ADD] = { RC, SKIFF_OP_FETCH_ADD, 0, IB_WC_FETCH_ADD },
 	[SKIFF_WR_FLUSH] = { RC, SKIFF_OP_FLUSH, 0, IB_WC_FLUSH },
 	[SKIFF_WR_ATOMIC_WRITE] = { RC, SKIFF_OP_ATOMIC_WRITE, 0, IB_WC_ATOMIC_WRITE, true },
+	[SKIFF_WR_TYPED_ATOMIC] = { RC, SKIFF_OP_TYPED_ATOMIC, 0, IB_WC_FETCH_ADD, true },
 	[SKIFF_WR_LOCAL_INV] = { RC | UC, SKIFF_OP_NONE, 0, IB_WC_LOCAL_INV },
 	[SKIFF_WR_BIND_MW] = { RC | UC, SKIFF_OP_NONE, 0, IB_WC_BIND_MW },
 	[SKIFF_WR_REG_MR] = { RC | UC, SKIFF_OP_NONE, 0, IB_WC_REG_MR, true },
 };
+
+static u32 bytes_of(const struct skiff_request *request)
+{
+	return request->op == SKIFF_OP_TYPED_ATOMIC ? skiff_typed_extent(request) : request->length;
+}
+
+/* For a QP with extras. Returns whether the host has taken the completion for itself. */
+bool skiff_request_account(struct skiff_transport *transport, const struct skiff_request *request,
+			   enum ib_wc_status status)
+{
+	enum skiff_counted kind = skiff_counted_as(request->op);
+
+	if (unlikely(request->own)) {
+		skiff_host_complete_own(transport, request, status);
+		return true;
+	}
+	if (unlikely(kind == SKIFF_COUNTED_KINDS))
+		return false;
+	if (unlikely(status))
+		skiff_tally_error(transport, kind);
+	else
+		skiff_tally_success(transport, kind, 1, bytes_of(request));
+	return false;
+}
 
 void skiff_request_report(struct skiff_transport *transport, const struct skiff_request *request,
 			  enum ib_wc_status status)
@@ -45,7 +70,7 @@ void skiff_request_report(struct skiff_transport *transport, const struct skiff_
 	struct skiff_completion completion = {
 		.wr_id = request->wqe.wr_id,
 		.qpn = transport->scope.qpn,
-		.byte_len = status || !request->packets ? 0 : request->length,
+		.byte_len = status || !request->packets ? 0 : bytes_of(request),
 		.status = status,
 		.opcode = opcode < ARRAY_SIZE(kinds) ? kinds[opcode].wc_opcode : IB_WC_SEND,
 	};
@@ -111,6 +136,14 @@ static enum ib_wc_status check_operands(const struct skiff_transport *transport,
 		    wqe->remote.flush.selectivity > 3)
 			return IB_WC_LOC_QP_OP_ERR;
 		break;
+	case SKIFF_OP_TYPED_ATOMIC:
+		if (!transport->extras || !transport->extras->typed_atomics ||
+		    !skiff_typed_is_valid(skiff_request_typed(request)))
+			return IB_WC_LOC_QP_OP_ERR;
+		if (!skiff_typed_fits(transport, skiff_request_typed(request), wqe->elements,
+				      request->length))
+			return IB_WC_LOC_LEN_ERR;
+		break;
 	}
 	return wqe->remote.reserved ? IB_WC_LOC_QP_OP_ERR : IB_WC_SUCCESS;
 }
@@ -142,6 +175,8 @@ static noinline void admit(struct skiff_transport *transport, struct skiff_reque
 			   const struct skiff_send_wqe *entry)
 {
 	request->packets = 0;
+	request->op = SKIFF_OP_NONE;
+	request->own = false;
 	request->executed = false;
 	request->plain = false;
 	request->status = check(transport, request, entry);
@@ -177,6 +212,7 @@ static bool admit_simple(struct skiff_transport *transport, struct skiff_request
 	request->status = IB_WC_SUCCESS;
 	request->executed = false;
 	request->plain = true;
+	request->own = false;
 	transport->requester.tail_psn++;
 	return true;
 }

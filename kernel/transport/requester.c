@@ -41,7 +41,8 @@ static void fail_oldest(struct skiff_transport *transport, enum ib_wc_status sta
 	if (requester->next == requester->head)
 		requester->next++;
 	skiff_requester_release(requester);
-	skiff_request_report(transport, request, status);
+	if (!transport->extras || !skiff_request_account(transport, request, status))
+		skiff_request_report(transport, request, status);
 }
 
 bool skiff_requester_draining(const struct skiff_transport *transport)

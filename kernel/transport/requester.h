@@ -3,7 +3,7 @@
 #ifndef SKIFF_TRANSPORT_REQUESTER_H
 #define SKIFF_TRANSPORT_REQUESTER_H
 
-#include "transport/transport.h"
+#include "transport/tally.h"
 
 static inline struct skiff_request *skiff_request_at(const struct skiff_requester *requester,
 						     u32 index)
@@ -14,6 +14,22 @@ static inline struct skiff_request *skiff_request_at(const struct skiff_requeste
 static inline u32 skiff_request_end(const struct skiff_request *request)
 {
 	return request->first_psn + request->packets;
+}
+
+static inline struct skiff_typed skiff_request_typed(const struct skiff_request *request)
+{
+	const struct skiff_wqe_remote *remote = &request->wqe.remote;
+
+	return (struct skiff_typed){ remote->typed.op, remote->typed.type, remote->typed.flags,
+				     remote->typed.reserved };
+}
+
+/* The bytes that a typed atomic works on. */
+static inline u32 skiff_typed_extent(const struct skiff_request *request)
+{
+	struct skiff_typed typed = skiff_request_typed(request);
+
+	return request->wqe.elements * skiff_atomic_size(typed.op, typed.type);
 }
 
 static inline bool skiff_before(u32 a, u32 b)
@@ -36,6 +52,8 @@ static inline u32 skiff_read_chunk_end(const struct skiff_transport *transport,
 
 void skiff_request_report(struct skiff_transport *transport, const struct skiff_request *request,
 			  enum ib_wc_status status);
+bool skiff_request_account(struct skiff_transport *transport, const struct skiff_request *request,
+			   enum ib_wc_status status);
 bool skiff_request_execute(struct skiff_transport *transport, struct skiff_request *request);
 void skiff_requester_retire(struct skiff_transport *transport);
 
@@ -78,6 +96,8 @@ static inline void skiff_requester_succeed(struct skiff_transport *transport,
 	skiff_requester_release(&transport->requester);
 	if (request->op == SKIFF_OP_SEND)
 		skiff_count(transport->counters, SKIFF_RDMA_SENDS, 1);
+	if (unlikely(transport->extras) && skiff_request_account(transport, request, IB_WC_SUCCESS))
+		return;
 	if (transport->requester.signal_all || (request->wqe.flags & SKIFF_WR_SIGNALED))
 		skiff_request_report(transport, request, IB_WC_SUCCESS);
 }

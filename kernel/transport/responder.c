@@ -9,6 +9,7 @@
 void skiff_responder_reset(struct skiff_transport *transport)
 {
 	skiff_stash_clear(transport, &transport->recovery->requests);
+	skiff_tagged_forget(transport);
 	memset_startat(&transport->responder, 0, replies);
 }
 
@@ -46,11 +47,16 @@ static void report_gap(struct skiff_responder *responder)
 }
 
 /* The request that was expected next is not executed. An unreliable QP just forgets its message. */
-void skiff_responder_reject(struct skiff_transport *transport, enum skiff_cause cause)
+void skiff_responder_reject(struct skiff_transport *transport, enum skiff_op op,
+			    enum skiff_cause cause)
 {
 	struct skiff_responder *responder = &transport->responder;
+	enum skiff_counted kind = skiff_counted_as(op);
 	bool key = skiff_cause_is_key(cause);
 
+	/* A SEND's failure is counted with its receive. */
+	if (cause != SKIFF_CAUSE_LATER && kind != SKIFF_COUNTED_SEND && kind != SKIFF_COUNTED_KINDS)
+		skiff_tally_error(transport, kind + 1);
 	if (transport->service != SKIFF_RC) {
 		skiff_drop(transport, key ? SKIFF_DROP_NO_ACCESS : SKIFF_DROP_MALFORMED, 1);
 		responder->message = SKIFF_OP_NONE;
@@ -154,9 +160,9 @@ static __always_inline void execute(struct skiff_transport *transport, struct sk
 	enum skiff_op continues = span->flags & SKIFF_FIRST ? SKIFF_OP_NONE : span->op;
 
 	if (unlikely(transport->responder.message != continues))
-		skiff_responder_reject(transport, SKIFF_CAUSE_BAD_SEQUENCE);
+		skiff_responder_reject(transport, span->op, SKIFF_CAUSE_BAD_SEQUENCE);
 	else if (unlikely(!skiff_span_fits_mtu(transport, span)))
-		skiff_responder_reject(transport, SKIFF_CAUSE_BAD_MTU);
+		skiff_responder_reject(transport, span->op, SKIFF_CAUSE_BAD_MTU);
 	else if (span->op == SKIFF_OP_WRITE)
 		skiff_place_write(transport, turn, span);
 	else if (span->op == SKIFF_OP_SEND)

@@ -3,14 +3,15 @@
 #ifndef SKIFF_TRANSPORT_RESPONDER_H
 #define SKIFF_TRANSPORT_RESPONDER_H
 
-#include "transport/transport.h"
+#include "transport/tally.h"
 
 /* Stands for SKIFF_ACK in responder.syndrome, while the ACK that is due is at answer_psn. */
 #define SKIFF_ACK_DUPLICATE 0x1e
 
 void skiff_responder_fail(struct skiff_transport *transport, u32 psn, enum skiff_syndrome nak,
 			  enum ib_wc_status recv_status, enum skiff_cause cause);
-void skiff_responder_reject(struct skiff_transport *transport, enum skiff_cause cause);
+void skiff_responder_reject(struct skiff_transport *transport, enum skiff_op op,
+			    enum skiff_cause cause);
 
 static inline bool skiff_responder_owes_nak(const struct skiff_responder *responder)
 {
@@ -54,10 +55,38 @@ static __always_inline bool skiff_write_whole(struct skiff_transport *transport,
 			      &turn->cursor.range))
 		return false;
 	skiff_cursor_drain(&turn->cursor, payload, length);
+	skiff_tally_success(transport, SKIFF_COUNTED_REMOTE_WRITE, 1, length);
 	return true;
 }
 
+/* The receive has just been copied in. */
+static __always_inline void skiff_adopt_recv(struct skiff_responder *responder)
+{
+	u64 length = 0;
+
+	for (u32 i = 0; i < responder->recv->count; i++)
+		length += responder->recv->sge[i].length;
+	responder->recv_length = min_t(u64, length, SKIFF_MAX_MESSAGE);
+	responder->has_recv = true;
+}
+
+static inline u8 *skiff_reply_results(const struct skiff_responder *responder, u32 index)
+{
+	return (u8 *)&responder->replies[responder->reply_mask + 1] +
+	       (index & responder->reply_mask) * SKIFF_ATOMIC_MAX_BYTES;
+}
+
+/* tagged.c */
+int skiff_tagged_begin(struct skiff_transport *transport, struct skiff_span *span);
+void skiff_tagged_finish(struct skiff_transport *transport, struct skiff_completion *completion,
+			 bool solicited);
+
+/* typed.c */
+enum skiff_cause skiff_execute_typed(struct skiff_transport *transport,
+				     const struct skiff_span *span, struct skiff_reply *reply);
+
 /* messages.c */
+void skiff_lack_recv(struct skiff_transport *transport, int err);
 void skiff_place_send(struct skiff_transport *transport, struct skiff_turn *turn,
 		      struct skiff_span *span);
 void skiff_place_write(struct skiff_transport *transport, struct skiff_turn *turn,

@@ -131,6 +131,10 @@ static bool answers(const struct skiff_transport *transport, const struct skiff_
 		return skiff_op_is_atomic(request->op);
 	if (request->op == SKIFF_OP_FLUSH || request->op == SKIFF_OP_ATOMIC_WRITE)
 		return !span->length && span->packets == 1;
+	if (request->op == SKIFF_OP_TYPED_ATOMIC)
+		return span->packets == 1 &&
+		       span->length ==
+			       (request->wqe.remote.typed.flags ? skiff_typed_extent(request) : 0);
 	return request->op == SKIFF_OP_READ && skiff_span_fits_mtu(transport, span) &&
 	       span->packets <= skiff_read_chunk_end(transport, request, psn) - psn &&
 	       span->length == min(request->length - offset, span->packets << transport->mtu_shift);
@@ -143,11 +147,18 @@ static enum ib_wc_status place_response(struct skiff_transport *transport, struc
 	u32 offset = (transport->requester.acked_psn - request->first_psn) << transport->mtu_shift;
 	bool atomic = span->op == SKIFF_OP_ATOMIC_ACK;
 	u32 length = atomic ? sizeof(span->original) : span->length;
+	const struct skiff_sge *list = request->wqe.sge;
+	struct skiff_sge result;
 
 	if (!answers(transport, request, span, offset))
 		return IB_WC_BAD_RESP_ERR;
-	if (!skiff_open_local(&transport->scope, request->wqe.sge, offset, length,
-			      IB_ACCESS_LOCAL_WRITE, &turn->cursor, turn->target))
+	if (request->op == SKIFF_OP_TYPED_ATOMIC) {
+		result = (struct skiff_sge){ request->wqe.remote.typed.result_addr, length,
+					     request->wqe.remote.typed.result_lkey };
+		list = &result;
+	}
+	if (!skiff_open_local(&transport->scope, list, offset, length, IB_ACCESS_LOCAL_WRITE,
+			      &turn->cursor, turn->target))
 		return IB_WC_LOC_PROT_ERR;
 	if (atomic)
 		skiff_cursor_write(&turn->cursor, &span->original, length);

@@ -33,6 +33,7 @@ enum skiff_op {
 	SKIFF_OP_FETCH_ADD,
 	SKIFF_OP_FLUSH,
 	SKIFF_OP_ATOMIC_WRITE,
+	SKIFF_OP_TYPED_ATOMIC,
 	/* Responses. */
 	SKIFF_OP_READ_RESPONSE,
 	SKIFF_OP_ATOMIC_ACK,
@@ -63,7 +64,7 @@ enum skiff_span_flags {
 	/* The rest belong to the span's last packet. */
 	SKIFF_IMM = 1 << 2,
 	SKIFF_INV = 1 << 3,
-	SKIFF_SOLICITED = 1 << 4,
+	SKIFF_SOLICITED = 1 << 4, /* on a READ: it is not the last piece of its request */
 	SKIFF_ACK_REQUEST = 1 << 5,
 
 	SKIFF_ONLY = SKIFF_FIRST | SKIFF_LAST,
@@ -87,6 +88,14 @@ enum skiff_flush_bits {
 	SKIFF_FLUSH_GLOBAL = 0x01,
 	SKIFF_FLUSH_PERSISTENT = 0x02,
 	SKIFF_FLUSH_WHOLE_REGION = 0x10,
+};
+
+/* It is on the wire as it is here, in the place of a FETH. */
+struct skiff_typed {
+	u8 op;
+	u8 type;
+	u8 flags;
+	u8 reserved;
 };
 
 /* What a datagram's receiver learns of the network. */
@@ -113,6 +122,7 @@ struct skiff_span {
 		u32 invalidate_rkey;
 		u32 msn;
 		u32 flush;
+		struct skiff_typed typed;
 	};
 	union {
 		struct {

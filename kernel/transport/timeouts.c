@@ -8,6 +8,8 @@
 #define MIN_TIMEOUT 8
 #define TIMEOUT_UNIT_NS 4096ULL
 #define MAX_PROBES 32
+/* About 1 s. A peer that is not skiff ignores a typed atomic, which must not wait for ever. */
+#define TYPED_ATOMIC_TIMEOUT 18
 
 static u64 timeout_from(const struct skiff_transport *transport, u64 now)
 {
@@ -16,7 +18,9 @@ static u64 timeout_from(const struct skiff_transport *transport, u64 now)
 	if (!requester->window)
 		return now + transport->recovery->rnr_delay_ns;
 	if (!requester->timeout)
-		return 0;
+		return skiff_request_at(requester, requester->head)->op == SKIFF_OP_TYPED_ATOMIC ?
+			       now + (TIMEOUT_UNIT_NS << TYPED_ATOMIC_TIMEOUT) :
+			       0;
 	return now + (TIMEOUT_UNIT_NS << max_t(u8, requester->timeout, MIN_TIMEOUT));
 }
 

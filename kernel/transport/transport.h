@@ -14,6 +14,7 @@
 
 #include "mem/access.h"
 #include "transport/drop.h"
+#include "transport/extras.h"
 #include "transport/limits.h"
 #include "transport/recovery.h"
 
@@ -48,6 +49,7 @@ struct skiff_request {
 	u8 status; /* the error that it will complete with, once it is the oldest */
 	bool executed : 1; /* of a local request */
 	bool plain : 1; /* a reliable SEND or WRITE of one packet, with no fence and no error */
+	bool own : 1; /* set by a host that has posted it for itself, and wants its completion */
 	struct skiff_send_wqe wqe;
 };
 
@@ -106,7 +108,10 @@ struct skiff_reply {
 		bool first; /* of a READ */
 		u8 flush; /* of a FLUSH: its type, while it has memory to write back */
 	};
-	bool answered; /* in full, at least once */
+	bool answered : 1; /* in full, at least once */
+	bool uncounted : 1; /* this and the next two are of a READ, for its counter */
+	bool continued : 1;
+	u32 extent;
 	union {
 		u64 iova;
 		u64 original;
@@ -132,6 +137,7 @@ struct skiff_responder {
 	u8 reply_mask;
 	u8 max_rd_atomic;
 	u8 rnr_timer;
+	bool keeps_results; /* of typed atomics, after the replies */
 
 	u8 message; /* the SEND or WRITE that has begun, or SKIFF_OP_NONE */
 	u8 syndrome; /* of the ACK or NAK that is due; 0 for none */
@@ -139,8 +145,10 @@ struct skiff_responder {
 	bool has_recv;
 	u8 gap; /* never NONE while a request is stashed */
 	bool established;
+	bool drained; /* for the host: it has said that no more receives are taken from an SRQ */
 	bool failed; /* it caused the error state, and may still send the NAK */
 
+	u16 typed_done; /* bytes of the typed atomic that is expected next */
 	u32 psn; /* expected next */
 	u32 msn;
 	u32 answer_psn; /* of the NAK if @failed, and of a duplicate's ACK */
@@ -169,6 +177,7 @@ struct skiff_transport {
 	struct skiff_scope scope;
 	struct skiff_counters __percpu *counters;
 	struct skiff_recovery *recovery; /* the host allocates it, zeroed */
+	struct skiff_extras *extras; /* NULL for most */
 
 	struct skiff_requester requester;
 	struct skiff_responder responder;
@@ -211,6 +220,24 @@ u64 skiff_host_time(struct skiff_transport *transport);
  */
 void *skiff_host_borrow(struct skiff_transport *transport, size_t bytes);
 void skiff_host_give_back(struct skiff_transport *transport, void *memory, size_t bytes);
+
+/* A counter has reached its alarm, or had an error. */
+void skiff_host_alarm(struct skiff_tally *tally);
+/*
+ * Copies out the buffer of the oldest tag that matches, and returns 1. If none does, it does what
+ * skiff_host_take_recv() does, and counts a success as an unexpected message.
+ */
+int skiff_host_match(struct skiff_transport *transport, u64 tag, struct skiff_recv_wqe *recv);
+/* Takes back that count. */
+void skiff_host_unmatch(struct skiff_transport *transport);
+/* @info matters only if the completion reports a match. */
+void skiff_host_complete_tagged(struct skiff_transport *transport,
+				const struct skiff_completion *completion,
+				const struct skiff_tag_info *info, bool solicited);
+void skiff_host_rendezvous(struct skiff_transport *transport,
+			   const struct skiff_rendezvous *rendezvous);
+void skiff_host_complete_own(struct skiff_transport *transport, const struct skiff_request *request,
+			     enum ib_wc_status status);
 
 /* Under both locks. */
 static inline void skiff_transport_drop_early(struct skiff_transport *transport)
@@ -267,6 +294,24 @@ static inline bool skiff_span_fits_mtu(const struct skiff_transport *transport,
 	if (!(span->flags & SKIFF_LAST))
 		return span->length == span->packets << transport->mtu_shift;
 	return span->length && span->packets == skiff_packets(transport, span->length);
+}
+
+static inline bool skiff_typed_is_valid(struct skiff_typed typed)
+{
+	return skiff_atomic_size(typed.op, typed.type) && !typed.reserved &&
+	       (typed.flags == SKIFF_ATOMIC_FETCH ||
+		(!typed.flags && typed.op != SKIFF_ATOMIC_READ));
+}
+
+/* Whether a valid typed atomic can have so many elements, and then has @bytes of operands. */
+static inline bool skiff_typed_fits(const struct skiff_transport *transport,
+				    struct skiff_typed typed, u32 elements, u32 bytes)
+{
+	return elements &&
+	       elements <=
+		       skiff_atomic_max_count(typed.op, typed.type, 1U << transport->mtu_shift) &&
+	       bytes == skiff_atomic_vectors(typed.op) * elements *
+				skiff_atomic_size(typed.op, typed.type);
 }
 
 /* Whether a span that arrived is for the likes of this QP. One that is not has been counted. */
@@ -335,6 +380,9 @@ void skiff_responder_reset(struct skiff_transport *transport);
 void skiff_responder_receive(struct skiff_transport *transport, struct skiff_turn *turn,
 			     struct skiff_span *span);
 bool skiff_responder_flush(struct skiff_transport *transport, struct skiff_turn *turn, bool queue);
+
+/* tagged.c */
+void skiff_tagged_forget(struct skiff_transport *transport);
 
 /* replies.c: answers them. */
 bool skiff_responder_congested(struct skiff_transport *transport, struct skiff_span *span);

@@ -41,12 +41,13 @@ static int join_device(struct skiff_device *device, struct skiff_context *contex
 static int alloc_ucontext(struct ib_ucontext *ib, struct ib_udata *udata)
 {
 	struct skiff_context *context = to_skiff_context(ib);
-	struct skiff_alloc_context_resp response = {};
+	struct skiff_alloc_context_resp response = { .features = SKIFF_FEATURE_TOOLKIT };
 	int err;
 
 	context->uid = current_euid();
 	context->net_cookie = current->nsproxy->net_ns->net_cookie;
 	mutex_init(&context->mmap_lock);
+	spin_lock_init(&context->feed_lock);
 	skiff_table_init(&context->qps);
 	err = skiff_check_udata(udata, sizeof(response)) ?:
 		      skiff_memory_create(context, &context->memory, sizeof(*context->page),

@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 /* Completion queues, and a kernel client's end of them. */
 
+#include <linux/eventfd.h>
+
 #include "engine/cq.h"
 #include "engine/doorbell.h"
 #include "verbs/verbs.h"
@@ -45,6 +47,11 @@ static int destroy_cq(struct ib_cq *ib, struct ib_udata *udata)
 	struct skiff_cq *cq = to_skiff_cq(ib);
 
 	cancel_work_sync(&cq->work);
+	if (cq->eventfd) {
+		/* A thread still waits only if the device is being removed. */
+		eventfd_signal(cq->eventfd);
+		eventfd_ctx_put(cq->eventfd);
+	}
 	skiff_memory_destroy(cq->context, &cq->memory);
 	skiff_object_dismiss(to_skiff_device(ib->device), cq->context, SKIFF_QUOTA_CQ);
 	return 0;
@@ -63,6 +70,7 @@ static int switch_ring(struct skiff_cq *cq, const struct skiff_ring *ring,
 
 	ring->header->client_index = consumed;
 	ring->header->arm = xchg(&old->arm, 0);
+	ring->header->watch = xchg(&old->watch, 0);
 	old->device_index = cq->produced;
 	old->successor = *layout;
 	cq->consumed = consumed;

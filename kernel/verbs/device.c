@@ -28,6 +28,7 @@ static const int quotas[SKIFF_QUOTAS] = {
 	[SKIFF_QUOTA_QP] = SKIFF_MAX_QP,
 	[SKIFF_QUOTA_GROUP] = SKIFF_MAX_GROUPS,
 	[SKIFF_QUOTA_MEMBERSHIP] = SKIFF_MAX_MEMBERSHIPS,
+	[SKIFF_QUOTA_CNTR] = SKIFF_MAX_CNTRS,
 };
 
 /* The registered devices by index. An entry goes before its device is freed. */
@@ -100,6 +101,11 @@ static int query_device(struct ib_device *device, struct ib_device_attr *attr,
 		.max_qp_rd_atom = SKIFF_MAX_RD_ATOMIC,
 		.max_qp_init_rd_atom = SKIFF_MAX_RD_ATOMIC,
 		.max_res_rd_atom = SKIFF_MAX_RD_ATOMIC * SKIFF_MAX_QP,
+		.tm_caps.flags = IB_TM_CAP_RNDV_RC,
+		.tm_caps.max_num_tags = SKIFF_MAX_TAGS,
+		.tm_caps.max_ops = SKIFF_MAX_TAGS,
+		.tm_caps.max_rndv_hdr_size = SKIFF_MAX_RENDEZVOUS_HEADER,
+		.tm_caps.max_sge = SKIFF_MAX_TAG_SGE,
 	};
 	return 0;
 }

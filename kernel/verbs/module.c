@@ -7,6 +7,7 @@
 #include <rdma/ib_addr.h>
 #include <rdma/rdma_netlink.h>
 
+#include "atomic/apply.h"
 #include "engine/poller.h"
 #include "net/mcast.h"
 #include "net/socket.h"
@@ -139,6 +140,7 @@ static int __init skiff_init(void)
 {
 	int err;
 
+	skiff_atomic_init();
 	skiff_packet_init();
 	skiff_icrc_init();
 	skiff_impair_init();

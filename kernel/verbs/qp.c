@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 /* Creating and destroying queue pairs. */
 
+#include "engine/cntr.h"
 #include "engine/doorbell.h"
 #include "verbs/verbs.h"
 
@@ -8,6 +9,7 @@
 #define FIRST_ORDINARY_QPN 16
 #define DATAGRAM_MTU_SHIFT 12
 #define RING_ALIGN 64
+#define RENDEZVOUS_DEPTH 16
 
 void skiff_qp_get_caps(const struct skiff_qp *qp, struct ib_qp_cap *cap)
 {
@@ -34,7 +36,12 @@ static int service_of(enum ib_qp_type type, bool kernel_client)
 	}
 }
 
-static int check_init_attr(const struct ib_qp_init_attr *init)
+static bool matches_tags(const struct ib_qp *qp)
+{
+	return qp->srq && to_skiff_srq(qp->srq)->tags;
+}
+
+static int check_init_attr(const struct ib_qp *qp, const struct ib_qp_init_attr *init)
 {
 	const struct ib_qp_cap *cap = &init->cap;
 
@@ -45,6 +52,9 @@ static int check_init_attr(const struct ib_qp_init_attr *init)
 		return -EINVAL;
 	if (!init->srq && (cap->max_recv_wr > SKIFF_MAX_WR || cap->max_recv_sge > SKIFF_MAX_SGE))
 		return -EINVAL;
+	/* It reads into the tags' buffers. */
+	if (matches_tags(qp) && (init->qp_type != IB_QPT_RC || qp->srq->pd != qp->pd))
+		return -EINVAL;
 	return 0;
 }
 
@@ -53,10 +63,17 @@ static void shape_send_queue(struct skiff_qp *qp, const struct ib_qp_cap *cap)
 {
 	struct skiff_requester *requester = &qp->transport.requester;
 	u32 data = max_t(u32, cap->max_inline_data, cap->max_send_sge * sizeof(struct skiff_sge));
+	u32 depth = cap->max_send_wr;
 
+	if (matches_tags(&qp->ib)) {
+		static_assert(SKIFF_MAX_TAG_SGE * sizeof(struct skiff_sge) <=
+			      SKIFF_MAX_RENDEZVOUS_HEADER);
+		data = max_t(u32, data, SKIFF_MAX_RENDEZVOUS_HEADER);
+		depth = max_t(u32, depth, RENDEZVOUS_DEPTH);
+	}
 	if (!qp->context)
 		data = max_t(u32, data, sizeof(struct skiff_grant));
-	skiff_ring_shape(&qp->send_ring, cap->max_send_wr,
+	skiff_ring_shape(&qp->send_ring, depth,
 			 ALIGN(sizeof(struct skiff_send_wqe) + data, RING_ALIGN));
 	data = qp->send_ring.stride - sizeof(struct skiff_send_wqe);
 
@@ -87,7 +104,10 @@ static int create_queues(struct skiff_qp *qp, const struct ib_qp_cap *cap,
 	/* The private copies: of every request, and of the one receive in use. */
 	queue_bytes = (size_t)skiff_ring_depth(&qp->send_ring) * requester->stride;
 	requester->queue = skiff_alloc_private(queue_bytes);
-	qp->transport.responder.recv = skiff_alloc_private(recv_queue->ring.stride);
+	qp->transport.responder.recv =
+		skiff_alloc_private(recv_queue->ring.stride + matches_tags(&qp->ib) *
+								      SKIFF_MAX_TAG_SGE *
+								      sizeof(struct skiff_sge));
 	qp->transport.recovery = skiff_alloc_private(sizeof(*qp->transport.recovery));
 	if (!requester->queue || !qp->transport.responder.recv || !qp->transport.recovery)
 		return -ENOMEM;
@@ -140,6 +160,18 @@ static void init_transport(struct skiff_qp *qp, enum skiff_service service,
 	transport->requester.kernel_client = !qp->context;
 }
 
+static int start_matching(struct skiff_qp *qp)
+{
+	int err;
+
+	if (!matches_tags(&qp->ib))
+		return 0;
+	err = skiff_qp_extend(qp, true);
+	if (!err)
+		qp->transport.extras->matches_tags = true;
+	return err;
+}
+
 static int publish(struct skiff_qp *qp)
 {
 	int err = skiff_table_publish(&skiff_qp_device(qp)->qps, qp->ib.qp_num, qp);
@@ -158,7 +190,9 @@ static void free_qp(struct skiff_qp *qp)
 		skiff_table_release(&device->qps, qp->ib.qp_num);
 	if (qp->doorbell != SKIFF_DOORBELLS)
 		skiff_table_release(&qp->context->qps, skiff_doorbell_slot(qp->doorbell));
+	skiff_qp_cancel_triggers(qp);
 	skiff_qp_stop(qp);
+	skiff_qp_free_extras(qp);
 	skiff_faults_forget(qp);
 
 	if (qp->transport.recovery)
@@ -181,7 +215,7 @@ static int create_qp(struct ib_qp *ib, struct ib_qp_init_attr *init, struct ib_u
 
 	if (service < 0)
 		return service;
-	err = check_init_attr(init) ?: skiff_check_udata(udata, sizeof(response));
+	err = check_init_attr(ib, init) ?: skiff_check_udata(udata, sizeof(response));
 	if (!err)
 		err = skiff_object_admit(device, skiff_context_of(udata), SKIFF_QUOTA_QP);
 	if (err)
@@ -199,7 +233,7 @@ static int create_qp(struct ib_qp *ib, struct ib_qp_init_attr *init, struct ib_u
 	}
 	if (!err) {
 		init_transport(qp, service, init);
-		err = publish(qp);
+		err = start_matching(qp) ?: publish(qp);
 	}
 	if (err)
 		free_qp(qp);

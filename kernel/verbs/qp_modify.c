@@ -3,6 +3,7 @@
 
 #include <net/inet_ecn.h>
 
+#include "engine/cntr.h"
 #include "verbs/verbs.h"
 
 #define MAX_TIMER_CODE 31
@@ -16,7 +17,9 @@ struct change {
 	struct skiff_path path;
 	struct skiff_reply *replies; /* until the QP takes them */
 	u32 reply_count;
-	struct skiff_reply *old_replies; /* to free */
+	bool with_results;
+	struct skiff_reply *old_replies; /* this and the next are to be freed */
+	struct list_head dropped;
 };
 
 static bool out_of_range(const struct ib_qp_attr *attr, int mask)
@@ -35,7 +38,7 @@ static bool out_of_range(const struct ib_qp_attr *attr, int mask)
 		attr->max_dest_rd_atomic > SKIFF_MAX_RD_ATOMIC);
 }
 
-static int prepare(struct change *change)
+static int prepare(const struct skiff_qp *qp, struct change *change)
 {
 	const struct ib_qp_attr *attr = change->attr;
 	int mask = change->mask;
@@ -53,9 +56,14 @@ static int prepare(struct change *change)
 			return -EINVAL;
 	}
 	if (mask & IB_QP_MAX_DEST_RD_ATOMIC) {
+		const struct skiff_extras *extras = READ_ONCE(qp->transport.extras);
+
+		change->with_results = extras && extras->typed_atomics;
 		change->reply_count = roundup_pow_of_two(max_t(u8, attr->max_dest_rd_atomic, 1));
 		change->replies =
-			skiff_alloc_private(change->reply_count * sizeof(*change->replies));
+			skiff_alloc_private(change->reply_count *
+					    (sizeof(*change->replies) +
+					     change->with_results * SKIFF_ATOMIC_MAX_BYTES));
 		if (!change->replies)
 			return -ENOMEM;
 	}
@@ -140,6 +148,7 @@ static void set_attributes(struct skiff_qp *qp, struct change *change)
 	if (change->replies && !responder->replies) {
 		swap(responder->replies, change->replies);
 		responder->reply_mask = change->reply_count - 1;
+		responder->keeps_results = change->with_results;
 	}
 }
 
@@ -155,7 +164,8 @@ static void reset(struct skiff_qp *qp, struct change *change)
 		recv_queue->next = skiff_ring_client_index(&recv_queue->ring);
 		WRITE_ONCE(recv_queue->ring.header->device_index, recv_queue->next);
 	}
-	qp->last_wqe_reported = false;
+	if (qp->fed)
+		skiff_feed_reset(qp, &change->dropped);
 	qp->transport.recovery->history = (struct skiff_history){};
 }
 
@@ -188,44 +198,43 @@ static int apply(struct skiff_qp *qp, struct change *change)
 	return 0;
 }
 
-static void lock_both(struct skiff_qp *qp) __acquires(&qp->requester_lock)
-	__acquires(&qp->responder_lock)
+static void finish_reset(struct skiff_qp *qp, struct change *change)
 {
-	spin_lock_bh(&qp->requester_lock);
-	spin_lock(&qp->responder_lock);
-}
-
-static void unlock_both(struct skiff_qp *qp) __releases(&qp->requester_lock)
-	__releases(&qp->responder_lock)
-{
-	spin_unlock(&qp->responder_lock);
-	spin_unlock_bh(&qp->requester_lock);
+	skiff_errands_free(qp->context, &change->dropped);
+	if (!qp->context) {
+		skiff_cq_purge(qp->ib.send_cq, &qp->ib);
+		skiff_cq_purge(qp->ib.recv_cq, &qp->ib);
+	}
 }
 
 static int modify_qp(struct ib_qp *ib, struct ib_qp_attr *attr, int mask, struct ib_udata *udata)
 {
-	struct change change = { .attr = attr, .mask = mask };
+	struct change change = { .attr = attr,
+				 .mask = mask,
+				 .dropped = LIST_HEAD_INIT(change.dropped) };
 	struct skiff_qp *qp = to_skiff_qp(ib);
-	int err = skiff_check_udata(udata, 0) ?: prepare(&change);
+	int err = skiff_check_udata(udata, 0) ?: prepare(qp, &change);
 
 	if (err)
 		return err;
 
+	/* First, so that none fires into the QP once it is empty. */
+	if ((mask & IB_QP_STATE) && attr->qp_state == IB_QPS_RESET &&
+	    ib_modify_qp_is_ok(IB_QPS_RESET, IB_QPS_RESET, ib->qp_type, mask))
+		skiff_qp_cancel_triggers(qp);
 	skiff_hold_begin();
 	/* What was posted before the change is served before it. */
 	skiff_qp_run(qp);
-	lock_both(qp);
+	skiff_qp_lock_both(qp);
 	err = apply(qp, &change);
-	unlock_both(qp);
+	skiff_qp_unlock_both(qp);
 	skiff_qp_run(qp);
 	skiff_hold_end();
 
 	kvfree(change.replies);
 	kvfree(change.old_replies);
-	if (!err && !qp->context && (mask & IB_QP_STATE) && attr->qp_state == IB_QPS_RESET) {
-		skiff_cq_purge(ib->send_cq, ib);
-		skiff_cq_purge(ib->recv_cq, ib);
-	}
+	if (!err && (mask & IB_QP_STATE) && attr->qp_state == IB_QPS_RESET)
+		finish_reset(qp, &change);
 	return err;
 }
 
@@ -237,7 +246,7 @@ static int query_qp(struct ib_qp *ib, struct ib_qp_attr *attr, int mask,
 	const struct skiff_requester *requester = &transport->requester;
 	const struct skiff_responder *responder = &transport->responder;
 
-	lock_both(qp);
+	skiff_qp_lock_both(qp);
 	*attr = (struct ib_qp_attr){
 		.qp_state = transport->state,
 		.cur_qp_state = transport->state,
@@ -261,7 +270,7 @@ static int query_qp(struct ib_qp *ib, struct ib_qp_attr *attr, int mask,
 	};
 	if (transport->service != SKIFF_UD && transport->state >= IB_QPS_RTR)
 		skiff_path_to_attr(&qp->path, qp->sgid_index, qp->sl, &attr->ah_attr);
-	unlock_both(qp);
+	skiff_qp_unlock_both(qp);
 	skiff_qp_get_caps(qp, &attr->cap);
 
 	*init = (struct ib_qp_init_attr){

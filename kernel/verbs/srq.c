@@ -1,7 +1,27 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 /* Shared receive queues. */
 
+#include "engine/tags.h"
 #include "verbs/verbs.h"
+
+static int create_tags(struct skiff_srq *srq, u32 capacity)
+{
+	if (!capacity || capacity > SKIFF_MAX_TAGS)
+		return -EINVAL;
+	srq->tags = skiff_tags_create(capacity);
+	return srq->tags ? 0 : -ENOMEM;
+}
+
+/* It takes an SRQ in any state from having its place in the quota. */
+static int destroy_srq(struct ib_srq *ib, struct ib_udata *udata)
+{
+	struct skiff_srq *srq = to_skiff_srq(ib);
+
+	skiff_tags_destroy(srq->tags);
+	skiff_memory_destroy(srq->context, &srq->memory);
+	skiff_quota_give_back(to_skiff_device(ib->device), SKIFF_QUOTA_SRQ);
+	return 0;
+}
 
 static int create_srq(struct ib_srq *ib, struct ib_srq_init_attr *init, struct ib_udata *udata)
 {
@@ -11,7 +31,7 @@ static int create_srq(struct ib_srq *ib, struct ib_srq_init_attr *init, struct i
 	struct ib_srq_attr *attr = &init->attr;
 	int err;
 
-	if (init->srq_type != IB_SRQT_BASIC)
+	if (init->srq_type != IB_SRQT_BASIC && (init->srq_type != IB_SRQT_TM || !udata))
 		return -EOPNOTSUPP;
 	if (!attr->max_wr || attr->max_wr > SKIFF_MAX_WR || attr->max_sge > SKIFF_MAX_SGE)
 		return -EINVAL;
@@ -29,22 +49,13 @@ static int create_srq(struct ib_srq *ib, struct ib_srq_init_attr *init, struct i
 	attr->max_wr = skiff_ring_depth(&srq->queue.ring);
 	attr->max_sge = srq->queue.max_sge;
 	err = skiff_ring_create(srq->context, &srq->queue.ring, &srq->memory, &response.ring);
+	if (!err && init->srq_type == IB_SRQT_TM)
+		err = create_tags(srq, init->ext.tag_matching.max_num_tags);
 	if (!err && udata)
 		err = ib_copy_to_udata(udata, &response, sizeof(response));
-	if (err) {
-		skiff_memory_destroy(srq->context, &srq->memory);
-		skiff_quota_give_back(device, SKIFF_QUOTA_SRQ);
-	}
+	if (err)
+		destroy_srq(ib, udata);
 	return err;
-}
-
-static int destroy_srq(struct ib_srq *ib, struct ib_udata *udata)
-{
-	struct skiff_srq *srq = to_skiff_srq(ib);
-
-	skiff_memory_destroy(srq->context, &srq->memory);
-	skiff_quota_give_back(to_skiff_device(ib->device), SKIFF_QUOTA_SRQ);
-	return 0;
 }
 
 /* The provider posts nothing meanwhile, so entries can be copied while QPs go on taking them. */

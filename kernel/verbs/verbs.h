@@ -23,7 +23,9 @@ extern const struct ib_device_ops skiff_qp_ops;
 extern const struct ib_device_ops skiff_qp_modify_ops;
 extern const struct ib_device_ops skiff_post_ops;
 extern const struct ib_device_ops skiff_multicast_ops;
+extern const struct uapi_definition skiff_cntr_definitions[];
 extern const struct uapi_definition skiff_kick_definitions[];
+extern const struct uapi_definition skiff_toolkit_definitions[];
 
 /* @blocks and @block_count of a fast MR belong to its client, between registrations. */
 struct skiff_mr {

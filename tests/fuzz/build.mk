@@ -4,7 +4,7 @@
 
 FUZZ_CC ?= clang
 FUZZ_BUILD := $(BUILD)/obj/fuzz
-FUZZ_SHARED := $(wildcard kernel/transport/*.c) kernel/engine/ring.c \
+FUZZ_SHARED := $(wildcard kernel/atomic/*.c kernel/transport/*.c) kernel/engine/ring.c \
 	$(addprefix kernel/mem/, access.c cursor.c region.c) \
 	$(addprefix tests/sim/, host.c link.c memory.c random.c world.c) \
 	$(addprefix tests/fuzz/, driver.c queues.c stage.c)
@@ -19,9 +19,9 @@ $(FUZZ_HEADERS):
 	@mkdir -p $(@D)
 	@touch $@
 
-$(FUZZ_BUILD)/include/fetch.inc: kernel/engine/run.c
+$(FUZZ_BUILD)/include/fetch.inc: kernel/engine/engine.h kernel/engine/run.c
 	@mkdir -p $(@D)
-	sed -n '/^#define FETCH_BATCH/p; /^static bool fetch(/,/^}/p' $< >$@
+	sed -n '/^#define SKIFF_FETCH_BATCH/p; /^static bool fetch(/,/^}/p' $^ >$@
 
 $(FUZZ_BUILD)/tests/fuzz/queues.o: $(FUZZ_BUILD)/include/fetch.inc
 $(FUZZ_BUILD)/kernel/engine/ring.o: FUZZ_CPPFLAGS += -include rings.h

@@ -3,7 +3,8 @@
 # name are empty files here, and tests/sim/include/kernel.h stands in for them all.
 
 SIM_BUILD := $(BUILD)/obj/sim
-SIM_PRODUCT := $(wildcard kernel/transport/*.c) $(addprefix kernel/mem/, access.c cursor.c region.c)
+SIM_PRODUCT := $(wildcard kernel/atomic/*.c kernel/transport/*.c) \
+	$(addprefix kernel/mem/, access.c cursor.c region.c)
 SIM_OBJECTS := $(patsubst %.c,$(SIM_BUILD)/%.o,$(SIM_PRODUCT) $(wildcard tests/sim/*.c))
 SIM_HEADERS := $(addprefix $(SIM_BUILD)/include/, $(filter-out linux/types.h, \
 	$(sort $(shell sed -En 's,^.include <((linux|asm|trace)/.*)>,\1,p' $(SIM_PRODUCT) \

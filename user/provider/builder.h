@@ -66,24 +66,27 @@ static inline int skiff_batch_commit(struct skiff_qp *qp, struct skiff_batch *ba
 	return skiff_batch_end(qp, batch, err ? qp->send_ring.index : batch->index) ?: err;
 }
 
-/* Returns the new request, which has no data yet, or NULL. */
-static inline struct skiff_send_wqe *skiff_build(struct skiff_qp *qp, struct skiff_batch *batch,
-						 uint64_t wr_id, unsigned int opcode,
-						 unsigned int flags)
-{
-	struct skiff_send_wqe *wqe;
+/* Room for a request that is not for the ring. No entry has more than 512 bytes of data. */
+union skiff_loose_entry {
+	struct skiff_send_wqe wqe;
+	char bytes[sizeof(struct skiff_send_wqe) + 512];
+};
 
+static inline bool skiff_may_build(const struct skiff_qp *qp, struct skiff_batch *batch,
+				   unsigned int opcode, unsigned int flags)
+{
 	if (unlikely(batch->error || opcode >= 32 || !(qp->opcodes >> opcode & 1) ||
 		     (flags & ~(SKIFF_SEND_FLAGS | IBV_SEND_INLINE)))) {
 		skiff_batch_fail(batch, EINVAL);
-		return NULL;
+		return false;
 	}
-	if (unlikely(!skiff_ring_has_room(&qp->send_ring, batch->index))) {
-		skiff_batch_fail(batch, ENOMEM);
-		return NULL;
-	}
+	return true;
+}
 
-	wqe = skiff_ring_entry(&qp->send_ring, batch->index++);
+static inline struct skiff_send_wqe *skiff_build_at(struct skiff_batch *batch,
+						    struct skiff_send_wqe *wqe, uint64_t wr_id,
+						    unsigned int opcode, unsigned int flags)
+{
 	*wqe = (struct skiff_send_wqe){
 		.wr_id = wr_id,
 		.opcode = opcode,
@@ -92,6 +95,21 @@ static inline struct skiff_send_wqe *skiff_build(struct skiff_qp *qp, struct ski
 	batch->wqe = wqe;
 	batch->weight += SKIFF_POST_WEIGHT;
 	return wqe;
+}
+
+/* Returns the new request, which has no data yet, or NULL. */
+static inline struct skiff_send_wqe *skiff_build(struct skiff_qp *qp, struct skiff_batch *batch,
+						 uint64_t wr_id, unsigned int opcode,
+						 unsigned int flags)
+{
+	if (!skiff_may_build(qp, batch, opcode, flags))
+		return NULL;
+	if (unlikely(!skiff_ring_has_room(&qp->send_ring, batch->index))) {
+		skiff_batch_fail(batch, ENOMEM);
+		return NULL;
+	}
+	return skiff_build_at(batch, skiff_ring_entry(&qp->send_ring, batch->index++), wr_id,
+			      opcode, flags);
 }
 
 static inline void skiff_build_remote(struct skiff_send_wqe *wqe, uint32_t rkey, uint64_t addr)
@@ -160,6 +178,19 @@ static inline void skiff_build_inline(struct skiff_qp *qp, struct skiff_batch *b
 	wqe->flags |= SKIFF_WR_INLINE;
 	wqe->count += length;
 	batch->weight += length;
+}
+
+/* A scatter list or, if the flags say so, its bytes. */
+static __always_inline void skiff_build_data(struct skiff_qp *qp, struct skiff_batch *batch,
+					     const struct ibv_sge *list, int count,
+					     unsigned int flags)
+{
+	if (!(flags & IBV_SEND_INLINE) || (uint32_t)count > qp->max_sge) {
+		skiff_build_sges(qp, batch, list, count);
+		return;
+	}
+	for (int i = 0; i < count; i++)
+		skiff_build_inline(qp, batch, (void *)(uintptr_t)list[i].addr, list[i].length);
 }
 
 #endif

@@ -56,6 +56,7 @@ static int connect_to_device(struct skiff_context *context)
 
 	if (err)
 		return err;
+	context->features = response.skiff.features;
 	context->page_size = response.skiff.doorbell_mmap_size;
 	context->page = skiff_map(&context->verbs.context, response.skiff.doorbell_mmap_offset,
 				  context->page_size);
@@ -87,6 +88,7 @@ struct verbs_context *skiff_alloc_context(struct ibv_device *device, int fd, voi
 	skiff_set_domain_ops(&ops);
 	skiff_set_mr_ops(&ops);
 	skiff_set_cq_ops(&ops);
+	skiff_set_cntr_ops(&ops);
 	skiff_set_srq_ops(&ops);
 	skiff_set_qp_ops(&ops);
 	verbs_set_ops(&context->verbs, &ops);

@@ -48,7 +48,7 @@ static struct ibv_cq_ex *create_cq_ex(struct ibv_context *context, struct ibv_cq
 
 	if ((attr->comp_mask & ~(IBV_CQ_INIT_ATTR_MASK_FLAGS | IBV_CQ_INIT_ATTR_MASK_PD)) ||
 	    (flags & ~IBV_CREATE_CQ_ATTR_SINGLE_THREADED) ||
-	    (attr->wc_flags & ~(uint64_t)IBV_WC_STANDARD_FLAGS))
+	    (attr->wc_flags & ~(uint64_t)(IBV_WC_STANDARD_FLAGS | IBV_WC_EX_WITH_TM_INFO)))
 		return skiff_fail(NULL, EOPNOTSUPP);
 	if ((attr->comp_mask & IBV_CQ_INIT_ATTR_MASK_PD) &&
 	    (!pd || pd->context != context || !to_pd(pd)->wrapped))
@@ -67,7 +67,7 @@ static struct ibv_cq_ex *create_cq_ex(struct ibv_context *context, struct ibv_cq
 static int destroy_cq(struct ibv_cq *ibv)
 {
 	struct skiff_cq *cq = to_cq(ibv);
-	int err = ibv_cmd_destroy_cq(ibv);
+	int err = load_acquire(&cq->sets) ? EBUSY : ibv_cmd_destroy_cq(ibv);
 
 	if (err)
 		return err;

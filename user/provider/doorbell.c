@@ -44,12 +44,26 @@ bool skiff_doorbell_serve_waiting(struct skiff_cq *cq)
 	       !skiff_kick(context, SKIFF_KICK_HELP, 0);
 }
 
+static void serve_deferred(struct skiff_context *context)
+{
+	if (load_ordered(&context->deferring) && exchange(&context->deferring, 0))
+		skiff_kick(context, SKIFF_KICK_ALL, 0);
+}
+
+/* What an empty poll does, for a program that looks at counters instead. */
+void skiff_doorbell_progress(struct skiff_context *context)
+{
+	store_relaxed(&context->waits, load_relaxed(&context->waits) + 1);
+	serve_deferred(context);
+	if (load_relaxed(&context->page->work_waiting))
+		skiff_kick(context, SKIFF_KICK_HELP, 0);
+}
+
 /* A program that sleeps on a CQ will not poll, so nothing may wait for that any more. */
 void skiff_doorbell_cq_armed(struct skiff_context *context)
 {
 	__atomic_add_fetch(&context->armed_cqs, 1, __ATOMIC_SEQ_CST);
-	if (load_ordered(&context->deferring) && exchange(&context->deferring, 0))
-		skiff_kick(context, SKIFF_KICK_ALL, 0);
+	serve_deferred(context);
 }
 
 void skiff_doorbell_cq_disarmed(struct skiff_context *context)
@@ -99,7 +113,8 @@ static bool try_to_defer(struct skiff_qp *qp)
 static unsigned long choose_kick(struct skiff_qp *qp, uint64_t weight)
 {
 	uint32_t polls = load_relaxed(&to_cq(qp->verbs.qp.send_cq)->polls) +
-			 load_relaxed(&to_cq(qp->verbs.qp.recv_cq)->polls);
+			 load_relaxed(&to_cq(qp->verbs.qp.recv_cq)->polls) +
+			 load_relaxed(&qp->context->waits);
 	bool small = weight <= SMALL_WEIGHT;
 	struct skiff_run *run = &qp->run;
 

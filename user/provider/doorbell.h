@@ -8,6 +8,7 @@
 int skiff_kick(struct skiff_context *context, unsigned long request, uint32_t doorbell);
 int skiff_doorbell_ring_and_unlock(struct skiff_qp *qp, uint64_t weight);
 bool skiff_doorbell_serve_waiting(struct skiff_cq *cq);
+void skiff_doorbell_progress(struct skiff_context *context);
 void skiff_doorbell_cq_armed(struct skiff_context *context);
 void skiff_doorbell_cq_disarmed(struct skiff_context *context);
 

@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 /* Reads completions, for ibv_poll_cq() and for the extended CQ. */
 
+#include <string.h>
+
 #include "doorbell.h"
 
 static struct skiff_cqe *entry_at(const struct skiff_cq *cq, uint32_t index)
@@ -44,7 +46,7 @@ static unsigned int wc_flags(const struct skiff_completion *completion)
 	_Static_assert((int)SKIFF_WC_GRH == IBV_WC_GRH && (int)SKIFF_WC_WITH_IMM == IBV_WC_WITH_IMM,
 		       "these pass through");
 
-	return (completion->flags & (SKIFF_WC_GRH | SKIFF_WC_WITH_IMM)) |
+	return (completion->flags & ~SKIFF_WC_WITH_INV) |
 	       (completion->flags & SKIFF_WC_WITH_INV ? IBV_WC_WITH_INV : 0);
 }
 
@@ -75,6 +77,22 @@ int skiff_poll_cq(struct ibv_cq *ibv, int wanted, struct ibv_wc *wc)
 	return count;
 }
 
+/* Whether it has a completion. With @watch, the next to come signals the eventfd of its set. */
+bool skiff_cq_is_ready(struct skiff_cq *cq, bool watch)
+{
+	bool ready;
+
+	skiff_lock(&cq->lock);
+	if (watch) {
+		store_relaxed(&cq->ring.header->watch, 1);
+		/* As in arming: either we see the entry, or the device sees the word. */
+		__atomic_thread_fence(__ATOMIC_SEQ_CST);
+	}
+	ready = peek(cq, cq->ring.index);
+	skiff_unlock(&cq->lock);
+	return ready;
+}
+
 /* Takes a QP's completions out, and frees their places. The others keep their order. */
 void skiff_cq_purge(struct ibv_cq *ibv, uint32_t qpn)
 {
@@ -85,10 +103,10 @@ void skiff_cq_purge(struct ibv_cq *ibv, uint32_t qpn)
 	for (end = cq->ring.index; peek(cq, end); end++)
 		;
 	for (kept = end; end != cq->ring.index;) {
-		const struct skiff_completion *completion = &entry_at(cq, --end)->completion;
+		const struct skiff_cqe *entry = entry_at(cq, --end);
 
-		if (completion->qpn != qpn)
-			entry_at(cq, --kept)->completion = *completion;
+		if (entry->completion.qpn != qpn)
+			memmove(entry_at(cq, --kept), entry, offsetof(struct skiff_cqe, stamp));
 	}
 	skiff_ring_advance(&cq->ring, kept);
 	skiff_unlock(&cq->lock);
@@ -103,6 +121,10 @@ static int next_poll(struct ibv_cq_ex *ex)
 	if (!completion)
 		return ENOENT;
 	cq->current = *completion;
+	if (unlikely(completion->flags & SKIFF_WC_TAG_MATCH)) {
+		cq->current_tag.tag = entry_at(cq, cq->ring.index)->tag;
+		cq->current_tag.priv = entry_at(cq, cq->ring.index)->tag_context;
+	}
 	ex->wr_id = cq->current.wr_id;
 	ex->status = cq->current.status;
 	skiff_ring_advance(&cq->ring, cq->ring.index + 1);
@@ -156,6 +178,14 @@ static uint8_t read_sl(struct ibv_cq_ex *ex)
 	return to_cq(ex)->current.sl;
 }
 
+static void read_tm_info(struct ibv_cq_ex *ex, struct ibv_wc_tm_info *info)
+{
+	const struct skiff_cq *cq = to_cq(ex);
+
+	*info = cq->current.flags & SKIFF_WC_TAG_MATCH ? cq->current_tag :
+							 (struct ibv_wc_tm_info){};
+}
+
 /* RoCE has no LIDs, and skiff has no vendor errors. */
 static uint32_t read_zero(struct ibv_cq_ex *ex)
 {
@@ -181,5 +211,6 @@ void skiff_set_poll_ops(struct ibv_cq_ex *cq)
 	cq->read_wc_flags = read_wc_flags;
 	cq->read_slid = read_zero;
 	cq->read_sl = read_sl;
+	cq->read_tm_info = read_tm_info;
 	cq->read_dlid_path_bits = read_dlid_path_bits;
 }

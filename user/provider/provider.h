@@ -42,9 +42,11 @@ struct skiff_context {
 	struct skiff_doorbell_page *page;
 	size_t page_size;
 	int kick_fd;
+	uint64_t features;
 
 	/* Atomic. */
 	uint32_t armed_cqs;
+	uint32_t waits; /* for counters and sets: like a poll, each ends a run of posts */
 	uint32_t deferring; /* a post may be waiting for its timer */
 
 	struct verbs_context verbs;
@@ -80,10 +82,13 @@ struct skiff_cq {
 	struct skiff_lock lock; /* guards up to @polls */
 	struct skiff_ring ring; /* a resize holds both locks */
 	size_t map_size;
-	struct skiff_completion current; /* of the extended interface */
+	struct skiff_completion current; /* this and the next are of the extended interface */
+	struct ibv_wc_tm_info current_tag;
 	uint32_t polls; /* QPs read it, to tell a run of posts from lone ones */
 
 	uint32_t deferred; /* atomic: 1 + the doorbell of a QP whose posts wait for a poll, or 0 */
+
+	uint32_t sets; /* atomic: how many it is in */
 
 	pthread_mutex_t arm_lock; /* guards @armed, and nests inside @lock */
 	bool armed; /* counted in the context's armed_cqs */
@@ -247,10 +252,17 @@ void skiff_set_cq_ops(struct verbs_context_ops *ops);
 /* poll.c */
 int skiff_poll_cq(struct ibv_cq *cq, int wanted, struct ibv_wc *wc);
 void skiff_set_poll_ops(struct ibv_cq_ex *cq);
+bool skiff_cq_is_ready(struct skiff_cq *cq, bool watch);
 void skiff_cq_purge(struct ibv_cq *cq, uint32_t qpn);
 
 /* srq.c */
 void skiff_set_srq_ops(struct verbs_context_ops *ops);
+
+/* tags.c */
+int skiff_post_srq_ops(struct ibv_srq *srq, struct ibv_ops_wr *wr, struct ibv_ops_wr **bad);
+
+/* cntr.c */
+void skiff_set_cntr_ops(struct verbs_context_ops *ops);
 
 /* qp.c */
 void skiff_set_qp_ops(struct verbs_context_ops *ops);
@@ -261,6 +273,8 @@ int skiff_post_srq_recv(struct ibv_srq *srq, struct ibv_recv_wr *wr, struct ibv_
 
 /* send.c */
 int skiff_post_send(struct ibv_qp *qp, struct ibv_send_wr *wr, struct ibv_send_wr **bad);
+void skiff_build_loose(struct skiff_qp *qp, struct skiff_batch *batch, struct skiff_send_wqe *wqe,
+		       const struct ibv_send_wr *wr);
 int skiff_bind_mw(struct ibv_qp *qp, struct ibv_mw *mw, struct ibv_mw_bind *bind);
 
 /* wr.c */

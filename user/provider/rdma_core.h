@@ -54,6 +54,7 @@ enum {
 
 #define HAVE_WR_ATOMIC_WRITE (RDMA_CORE >= 44)
 #define HAVE_WR_FLUSH (RDMA_CORE >= 45)
+#define HAVE_COMP_CNTR (RDMA_CORE >= 65)
 
 struct verbs_sysfs_dev;
 
@@ -143,7 +144,8 @@ struct verbs_context_ops {
 	void (*cq_event)(struct ibv_cq *cq);
 	struct ibv_ah *(*create_ah)(struct ibv_pd *pd, struct ibv_ah_attr *attr);
 #if RDMA_CORE >= 65
-	void *create_comp_cntr;
+	struct ibv_comp_cntr *(*create_comp_cntr)(struct ibv_context *context,
+						  struct ibv_comp_cntr_init_attr *attr);
 #endif
 	void *create_counters;
 	struct ibv_cq *(*create_cq)(struct ibv_context *context, int entries,
@@ -169,7 +171,7 @@ struct verbs_context_ops {
 	int (*dereg_mr)(struct verbs_mr *mr);
 	int (*destroy_ah)(struct ibv_ah *ah);
 #if RDMA_CORE >= 65
-	void *destroy_comp_cntr;
+	int (*destroy_comp_cntr)(struct ibv_comp_cntr *cntr);
 #endif
 	void *destroy_counters;
 	int (*destroy_cq)(struct ibv_cq *cq);
@@ -193,8 +195,8 @@ struct verbs_context_ops {
 	void *import_mr;
 	void *import_pd;
 #if RDMA_CORE >= 65
-	void *inc_comp_cntr;
-	void *inc_err_comp_cntr;
+	int (*inc_comp_cntr)(struct ibv_comp_cntr *cntr, uint64_t value);
+	int (*inc_err_comp_cntr)(struct ibv_comp_cntr *cntr, uint64_t value);
 #endif
 	void *modify_cq;
 	void *modify_flow_action_esp;
@@ -207,11 +209,13 @@ struct verbs_context_ops {
 	int (*poll_cq)(struct ibv_cq *cq, int wanted, struct ibv_wc *wc);
 	int (*post_recv)(struct ibv_qp *qp, struct ibv_recv_wr *wr, struct ibv_recv_wr **bad);
 	int (*post_send)(struct ibv_qp *qp, struct ibv_send_wr *wr, struct ibv_send_wr **bad);
-	void *post_srq_ops;
+	int (*post_srq_ops)(struct ibv_srq *srq, struct ibv_ops_wr *wr, struct ibv_ops_wr **bad);
 	int (*post_srq_recv)(struct ibv_srq *srq, struct ibv_recv_wr *wr, struct ibv_recv_wr **bad);
 #if RDMA_CORE >= 65
-	void *qp_attach_comp_cntr;
-	void *query_comp_cntr_caps;
+	int (*qp_attach_comp_cntr)(struct ibv_qp *qp, struct ibv_comp_cntr *cntr,
+				   struct ibv_qp_attach_comp_cntr_attr *attr);
+	int (*query_comp_cntr_caps)(struct ibv_context *context, struct ibv_comp_cntr_caps *caps,
+				    size_t size);
 #endif
 	int (*query_device_ex)(struct ibv_context *context,
 			       const struct ibv_query_device_ex_input *input,
@@ -227,11 +231,11 @@ struct verbs_context_ops {
 	void *query_rt_values;
 	int (*query_srq)(struct ibv_srq *srq, struct ibv_srq_attr *attr);
 #if RDMA_CORE >= 65
-	void *read_comp_cntr;
+	int (*read_comp_cntr)(struct ibv_comp_cntr *cntr, uint64_t *value);
 #endif
 	void *read_counters;
 #if RDMA_CORE >= 65
-	void *read_err_comp_cntr;
+	int (*read_err_comp_cntr)(struct ibv_comp_cntr *cntr, uint64_t *value);
 #endif
 	void *reg_dm_mr;
 	void *reg_dmabuf_mr;
@@ -245,11 +249,11 @@ struct verbs_context_ops {
 			size_t length, int access);
 	int (*resize_cq)(struct ibv_cq *cq, int entries);
 #if RDMA_CORE >= 65
-	void *set_comp_cntr;
+	int (*set_comp_cntr)(struct ibv_comp_cntr *cntr, uint64_t value);
 #endif
 	void *set_ece;
 #if RDMA_CORE >= 65
-	void *set_err_comp_cntr;
+	int (*set_err_comp_cntr)(struct ibv_comp_cntr *cntr, uint64_t value);
 #endif
 	void *unimport_dm;
 	void *unimport_mr;
@@ -319,8 +323,9 @@ int ibv_cmd_resize_cq(struct ibv_cq *cq, int entries, void *command, size_t comm
 		      void *response, size_t response_size);
 int ibv_cmd_destroy_cq(struct ibv_cq *cq);
 
-int ibv_cmd_create_srq(struct ibv_pd *pd, struct ibv_srq *srq, struct ibv_srq_init_attr *attr,
-		       void *command, size_t command_size, void *response, size_t response_size);
+int ibv_cmd_create_srq_ex(struct ibv_context *context, struct verbs_srq *srq,
+			  struct ibv_srq_init_attr_ex *attr, void *command, size_t command_size,
+			  void *response, size_t response_size);
 int ibv_cmd_modify_srq(struct ibv_srq *srq, struct ibv_srq_attr *attr, int mask, void *command,
 		       size_t command_size);
 int ibv_cmd_query_srq(struct ibv_srq *srq, struct ibv_srq_attr *attr, void *command,

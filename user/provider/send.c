@@ -3,25 +3,9 @@
 
 #include "builder.h"
 
-static __always_inline void build_payload(struct skiff_qp *qp, struct skiff_batch *batch,
-					  const struct ibv_send_wr *wr)
+static __always_inline void fill_request(struct skiff_qp *qp, struct skiff_batch *batch,
+					 struct skiff_send_wqe *wqe, const struct ibv_send_wr *wr)
 {
-	if (!(wr->send_flags & IBV_SEND_INLINE) || (uint32_t)wr->num_sge > qp->max_sge) {
-		skiff_build_sges(qp, batch, wr->sg_list, wr->num_sge);
-		return;
-	}
-	for (int i = 0; i < wr->num_sge; i++)
-		skiff_build_inline(qp, batch, (void *)(uintptr_t)wr->sg_list[i].addr,
-				   wr->sg_list[i].length);
-}
-
-static __always_inline void build_request(struct skiff_qp *qp, struct skiff_batch *batch,
-					  const struct ibv_send_wr *wr)
-{
-	struct skiff_send_wqe *wqe = skiff_build(qp, batch, wr->wr_id, wr->opcode, wr->send_flags);
-
-	if (!wqe)
-		return;
 	wqe->imm_data = wr->imm_data;
 
 	switch (wqe->opcode) {
@@ -29,7 +13,7 @@ static __always_inline void build_request(struct skiff_qp *qp, struct skiff_batc
 	case SKIFF_WR_WRITE_WITH_IMM:
 	case SKIFF_WR_ATOMIC_WRITE:
 		skiff_build_remote(wqe, wr->wr.rdma.rkey, wr->wr.rdma.remote_addr);
-		build_payload(qp, batch, wr);
+		skiff_build_data(qp, batch, wr->sg_list, wr->num_sge, wr->send_flags);
 		break;
 	case SKIFF_WR_SEND:
 	case SKIFF_WR_SEND_WITH_IMM:
@@ -37,7 +21,7 @@ static __always_inline void build_request(struct skiff_qp *qp, struct skiff_batc
 		if (qp->verbs.qp.qp_type == IBV_QPT_UD)
 			skiff_build_datagram(qp, batch, wr->wr.ud.ah, wr->wr.ud.remote_qpn,
 					     wr->wr.ud.remote_qkey);
-		build_payload(qp, batch, wr);
+		skiff_build_data(qp, batch, wr->sg_list, wr->num_sge, wr->send_flags);
 		break;
 	case SKIFF_WR_READ:
 		skiff_build_remote(wqe, wr->wr.rdma.rkey, wr->wr.rdma.remote_addr);
@@ -61,9 +45,17 @@ static __always_inline void build_request(struct skiff_qp *qp, struct skiff_batc
 	case SKIFF_WR_LOCAL_INV:
 		break;
 	default:
-		/* An ibv_send_wr has no place for the operands of a FLUSH. */
+		/* An ibv_send_wr has no place for the operands of the rest. */
 		skiff_batch_fail(batch, EINVAL);
 	}
+}
+
+void skiff_build_loose(struct skiff_qp *qp, struct skiff_batch *batch, struct skiff_send_wqe *wqe,
+		       const struct ibv_send_wr *wr)
+{
+	if (skiff_may_build(qp, batch, wr->opcode, wr->send_flags))
+		fill_request(qp, batch,
+			     skiff_build_at(batch, wqe, wr->wr_id, wr->opcode, wr->send_flags), wr);
 }
 
 int skiff_post_send(struct ibv_qp *ibv, struct ibv_send_wr *first, struct ibv_send_wr **bad)
@@ -76,7 +68,11 @@ int skiff_post_send(struct ibv_qp *ibv, struct ibv_send_wr *first, struct ibv_se
 	skiff_batch_begin(qp, &batch);
 	built = batch.index;
 	for (struct ibv_send_wr *wr = first; wr; wr = wr->next, built++) {
-		build_request(qp, &batch, wr);
+		struct skiff_send_wqe *wqe =
+			skiff_build(qp, &batch, wr->wr_id, wr->opcode, wr->send_flags);
+
+		if (wqe)
+			fill_request(qp, &batch, wqe, wr);
 		err = batch.error;
 		if (unlikely(err)) {
 			*bad = wr;

@@ -5,48 +5,75 @@
 
 #include "provider.h"
 
-static struct ibv_srq *create_srq(struct ibv_pd *pd, struct ibv_srq_init_attr *attr)
+static int check_init_attr(const struct ibv_srq_init_attr_ex *attr)
 {
-	struct skiff_srq *srq = skiff_alloc(sizeof(*srq));
+	enum ibv_srq_type type = attr->comp_mask & IBV_SRQ_INIT_ATTR_TYPE ? attr->srq_type :
+									    IBV_SRQT_BASIC;
+	uint32_t needed = IBV_SRQ_INIT_ATTR_PD;
+
+	if (type == IBV_SRQT_TM)
+		needed |= IBV_SRQ_INIT_ATTR_CQ | IBV_SRQ_INIT_ATTR_TM;
+	else if (type != IBV_SRQT_BASIC)
+		return EOPNOTSUPP;
+	if (attr->comp_mask & ~(needed | IBV_SRQ_INIT_ATTR_TYPE))
+		return EOPNOTSUPP;
+	return (needed & ~attr->comp_mask) || !attr->pd || (type != IBV_SRQT_BASIC && !attr->cq) ?
+		       EINVAL :
+		       0;
+}
+
+static int create_in_device(struct ibv_context *context, struct skiff_srq *srq,
+			    struct ibv_srq_init_attr_ex *attr)
+{
 	struct {
 		struct ib_uverbs_create_srq_resp core;
 		struct skiff_create_srq_resp skiff;
 	} response = {};
-	int err;
+	int err = ibv_cmd_create_srq_ex(context, &srq->verbs, attr, COMMAND, SIZE_OF(create_xsrq),
+					&response, sizeof(response));
 
-	if (!srq)
-		return NULL;
-	err = ibv_cmd_create_srq(pd, &srq->verbs.srq, attr, COMMAND, SIZE_OF(create_srq), &response,
-				 sizeof(response));
 	if (err)
-		return skiff_fail(srq, err);
-	err = skiff_ring_map(&srq->queue.ring, pd->context, &response.skiff.ring);
-	if (err) {
-		ibv_cmd_destroy_srq(&srq->verbs.srq);
-		return skiff_fail(srq, err);
-	}
-
-	srq->verbs.srq.pd = pd;
-	srq->context = to_context(pd->context);
+		return err;
 	srq->map_size = response.skiff.ring.mmap_size;
-	srq->queue.max_sge = attr->attr.max_sge;
-	skiff_lock_init(&srq->queue.lock, skiff_domain_needs_locks(pd));
-	skiff_domain_get(pd);
-	return &srq->verbs.srq;
+	err = skiff_ring_map(&srq->queue.ring, context, &response.skiff.ring);
+	if (err)
+		ibv_cmd_destroy_srq(&srq->verbs.srq);
+	return err;
 }
 
 static struct ibv_srq *create_srq_ex(struct ibv_context *context, struct ibv_srq_init_attr_ex *attr)
 {
-	struct ibv_srq_init_attr basic = { .srq_context = attr->srq_context, .attr = attr->attr };
-	struct ibv_srq *srq;
+	int err = check_init_attr(attr);
+	struct skiff_srq *srq;
 
-	if ((attr->comp_mask & ~(IBV_SRQ_INIT_ATTR_TYPE | IBV_SRQ_INIT_ATTR_PD)) ||
-	    ((attr->comp_mask & IBV_SRQ_INIT_ATTR_TYPE) && attr->srq_type != IBV_SRQT_BASIC))
-		return skiff_fail(NULL, EOPNOTSUPP);
-	if (!(attr->comp_mask & IBV_SRQ_INIT_ATTR_PD))
-		return skiff_fail(NULL, EINVAL);
-	srq = ibv_create_srq(attr->pd, &basic);
-	attr->attr = basic.attr;
+	if (err)
+		return skiff_fail(NULL, err);
+	srq = skiff_alloc(sizeof(*srq));
+	if (!srq)
+		return NULL;
+	err = create_in_device(context, srq, attr);
+	if (err)
+		return skiff_fail(srq, err);
+	srq->verbs.srq.pd = attr->pd;
+	srq->verbs.srq.srq_context = attr->srq_context;
+	srq->context = to_context(context);
+	srq->queue.max_sge = attr->attr.max_sge;
+	skiff_lock_init(&srq->queue.lock, skiff_domain_needs_locks(attr->pd));
+	skiff_domain_get(attr->pd);
+	return &srq->verbs.srq;
+}
+
+static struct ibv_srq *create_srq(struct ibv_pd *pd, struct ibv_srq_init_attr *attr)
+{
+	struct ibv_srq_init_attr_ex extended = {
+		.srq_context = attr->srq_context,
+		.attr = attr->attr,
+		.comp_mask = IBV_SRQ_INIT_ATTR_PD,
+		.pd = pd,
+	};
+	struct ibv_srq *srq = create_srq_ex(pd->context, &extended);
+
+	attr->attr = extended.attr;
 	return srq;
 }
 
@@ -107,6 +134,7 @@ void skiff_set_srq_ops(struct verbs_context_ops *ops)
 	ops->create_srq_ex = create_srq_ex;
 	ops->destroy_srq = destroy_srq;
 	ops->modify_srq = modify_srq;
+	ops->post_srq_ops = skiff_post_srq_ops;
 	ops->post_srq_recv = skiff_post_srq_recv;
 	ops->query_srq = query_srq;
 }
