@@ -11,14 +11,16 @@ PREFIX ?= /usr/local
 BINDIR ?= $(PREFIX)/bin
 LIBDIR ?= $(PREFIX)/lib
 INCLUDEDIR ?= $(PREFIX)/include
+LIBEXECDIR ?= $(PREFIX)/libexec
 DATADIR ?= $(PREFIX)/share
+UNITDIR ?= $(PREFIX)/lib/systemd/system
 
 CFLAGS ?= -O2 -g
 override CFLAGS += -Wall -Wextra
 override CPPFLAGS += -Iinclude/uapi -Iuser/include -D_GNU_SOURCE -MMD
 
 # $(call install_template,SOURCE,TARGET) fills in @VERSION@ and the folders' names.
-install_template = sed $(foreach name,VERSION BINDIR LIBDIR INCLUDEDIR DATADIR, \
+install_template = sed $(foreach name,VERSION BINDIR LIBDIR LIBEXECDIR INCLUDEDIR DATADIR, \
 	-e 's|@$(name)@|$(subst &,\&,$($(name)))|g') $(1) | install -D -m 644 /dev/stdin "$(DESTDIR)$(2)"
 refresh_libraries = $(if $(DESTDIR),,PATH="$$PATH:/sbin" ldconfig)
 
@@ -55,10 +57,25 @@ test-programs: $(TEST_TARGETS)
 
 bench-programs: $(BENCH_TARGETS)
 
-install: install-module $(INSTALL_TARGETS)
+.PHONY: install-user install-dkms install-dkms-module uninstall deb
+
+install: install-module install-user
+
+install-dkms: install-dkms-module install-user
+
+install-user: $(INSTALL_TARGETS)
 
 install-module: module
 	@scripts/install-module
+
+install-dkms-module:
+	@scripts/install-dkms
+
+uninstall:
+	@scripts/uninstall "$(DATADIR)"
+
+deb:
+	@scripts/build-deb
 
 setup:
 	@scripts/install-packages build guest test full lint
@@ -96,6 +113,9 @@ help:
 	@echo 'make [KVER=release]  build the module, the provider and the tools'
 	@echo 'make module, user    build only the module, or only the rest'
 	@echo 'make install         install them; takes KVER, PREFIX and DESTDIR'
+	@echo 'make install-dkms    the same, but DKMS builds the module, for new kernels too'
+	@echo 'make uninstall       remove what either installed; takes PREFIX and DESTDIR'
+	@echo 'make deb             build Debian packages into $(BUILD)/deb'
 	@echo 'make demo            show skiff beside rxe in a guest'
 	@echo 'make test            run the tests; TESTS="..." holds arguments for tests/run'
 	@echo 'make test-full       run the slow tests too'

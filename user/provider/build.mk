@@ -49,5 +49,11 @@ install-headers: install-provider
 		install -D -m 644 -t "$(DESTDIR)$(INCLUDEDIR)/infiniband" $$header || exit; done
 	$(call install_template,user/provider/libskiff.pc.in,$(LIBDIR)/pkgconfig/libskiff.pc)
 
+# The first and the last release of rdma-core that this build fits, for a package's bounds.
+.PHONY: rdma-core-range
+rdma-core-range:
+	@$(CC) -E -P -DRDMA_CORE=$(RDMA_CORE) user/provider/rdma_core.h | \
+		sed -n 's/.*RDMA_CORE_\(OLDEST\|NEWEST\) = \([0-9]*\).*/\2/p'
+
 USER_TARGETS += $(PROVIDER)
 INSTALL_TARGETS += install-provider install-headers
