@@ -4,6 +4,7 @@
 #include <net/dsfield.h>
 
 #include "engine/engine.h"
+#include "engine/job.h"
 #include "engine/multicast.h"
 #include "net/receive.h"
 
@@ -71,6 +72,9 @@ static noinline void notice_congestion(struct skiff_cpu *cpu, const struct skiff
 				       struct skiff_qp *qp, const struct skiff_span *span)
 {
 	if (span->op > SKIFF_OP_READ_RESPONSE || qp->transport.service != SKIFF_RC)
+		return;
+	/* Any program can mark its own packets, and must not slow another job by it. */
+	if ((span->pkey ^ qp->transport.pkey) & ~SKIFF_PKEY_FULL_MEMBER)
 		return;
 
 	spin_lock(&qp->requester_lock);

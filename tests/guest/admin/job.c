@@ -7,6 +7,7 @@
 #include <netinet/udp.h>
 #include <signal.h>
 #include <sys/mman.h>
+#include <sys/prctl.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -196,6 +197,39 @@ static void wire_carries_key(void)
 	close(listener);
 }
 
+/* A QP that sends to @target, with every packet marked as if a switch were congested. */
+static struct end *marking_end(struct side *side, struct end *target)
+{
+	struct end *end = new_end(side, impatient(IBV_QPT_RC));
+	struct ibv_qp_attr attr;
+	int mask;
+
+	end->peer = target;
+	raise_to(end, IBV_QPS_INIT);
+	mask = transition(end, IBV_QPS_RTR, &attr);
+	attr.ah_attr.grh.traffic_class = IPTOS_ECN_CE;
+	CHECK_OK(ibv_modify_qp(end->qp, &attr, mask));
+	move_to(end, IBV_QPS_RTS);
+	return end;
+}
+
+static void wire_marks_slow_no_other_job(void)
+{
+	struct side *intruder = open_in(new_job(4, ""), &near);
+	int64_t before = counter(&far, "sent_cnps"), drops = counter(&far, "drop_bad_pkey");
+	struct end *victim = pair(IBV_QPT_RC)->peer, *friend = marking_end(&near, victim);
+	struct request write = sized(friend, IBV_WR_RDMA_WRITE, 8);
+
+	post_in_vain(marking_end(intruder, victim), IBV_WR_RDMA_WRITE);
+	WAIT_UNTIL(counter(&far, "drop_bad_pkey") > drops);
+	CHECK_EQUAL(counter(&far, "sent_cnps"), before);
+	step("with the right key");
+	post(friend, &write, 1);
+	expect_send(friend, write.wr.wr_id, IBV_WC_RETRY_EXC_ERR);
+	model_effect(&write);
+	WAIT_UNTIL(counter(&far, "sent_cnps") > before && matches_model(write.remote));
+}
+
 /* Membership */
 
 static void nearest_job_counts(void)
@@ -328,6 +362,8 @@ static void killed_process_pays_back(void)
 	if (!child) {
 		struct side *own_side = open_in(cgroup, &far);
 
+		/* If the case fails, it must not stay behind and keep the output open. */
+		CHECK_OK(prctl(PR_SET_PDEATHSIG, SIGKILL));
 		new_end(own_side, defaults(IBV_QPT_RC));
 		memory(own_side, 8);
 		raise(SIGSTOP);
@@ -401,6 +437,7 @@ static const struct test_case keys[] = {
 	CASE(others_cannot, CLASSIC),
 	CASE(multicast_stays_inside, CLASSIC),
 	CASE(wire_carries_key, CLASSIC),
+	CASE(wire_marks_slow_no_other_job, CLASSIC),
 };
 
 static const struct test_case jobs[] = {
