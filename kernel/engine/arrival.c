@@ -117,6 +117,9 @@ static noinline void receive_datagrams(struct skiff_cpu *cpu, const struct skiff
 			skiff_receive_datagram(cpu, qp, arrival->local, &path, span);
 		else if (span->service == SKIFF_UD && span->dest_qpn == SKIFF_MULTICAST_QPN)
 			skiff_multicast_deliver(cpu, &path, span);
+		else
+			skiff_drop_on_link(path.net_cookie, path.ifindex, SKIFF_DROP_MALFORMED,
+					   span->packets);
 	}
 }
 

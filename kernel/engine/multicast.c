@@ -2,6 +2,7 @@
 #include <linux/hashtable.h>
 
 #include "engine/multicast.h"
+#include "net/receive.h"
 
 static DEFINE_HASHTABLE(memberships, 10);
 
@@ -19,6 +20,7 @@ void skiff_multicast_deliver(struct skiff_cpu *cpu, const struct skiff_path *pat
 			     const struct skiff_span *span)
 {
 	const struct skiff_membership *member;
+	bool heard = false;
 
 	hlist_for_each_entry_rcu(member, skiff_multicast_bucket(&path->destination), node) {
 		const struct skiff_address *local = skiff_mcast_listener(member->group, path);
@@ -32,5 +34,8 @@ void skiff_multicast_deliver(struct skiff_cpu *cpu, const struct skiff_path *pat
 		}
 		skiff_count(local->nic->counters, SKIFF_RCVD_PKTS, 1);
 		skiff_receive_datagram(cpu, member->qp, local, path, span);
+		heard = true;
 	}
+	if (!heard)
+		skiff_drop_on_link(path->net_cookie, path->ifindex, SKIFF_DROP_NO_QP, 1);
 }

@@ -13,10 +13,17 @@ static DEFINE_MUTEX(address_lock);
 static DEFINE_READ_MOSTLY_HASHTABLE(table, 10);
 /* The same addresses by GID alone, for groups. Containers that reuse one make long chains here. */
 static DEFINE_READ_MOSTLY_HASHTABLE(host_table, 10);
+/* And by link, to find a device for a packet that is for none of them. */
+static DEFINE_READ_MOSTLY_HASHTABLE(link_table, 8);
 
 static u32 hash_of(u64 net_cookie, const struct in6_addr *gid)
 {
 	return ipv6_addr_hash(gid) ^ (u32)net_cookie;
+}
+
+static u32 hash_of_link(u64 net_cookie, int ifindex)
+{
+	return jhash_2words(net_cookie, ifindex, 0);
 }
 
 #define for_each_address(address, cookie, wanted) \
@@ -136,6 +143,8 @@ struct skiff_address *skiff_address_add(struct skiff_nic *nic, struct net_device
 	update_group(address);
 	hash_add_rcu(host_table, &address->in_host, ipv6_addr_hash(gid));
 	hash_add_rcu(table, &address->in_table, hash_of(address->net_cookie, gid));
+	hash_add_rcu(link_table, &address->in_link,
+		     hash_of_link(address->net_cookie, address->ifindex));
 	hlist_add_head_rcu(&address->in_nic, &nic->addresses);
 	next_generation();
 	mutex_unlock(&address_lock);
@@ -147,6 +156,7 @@ static void withdraw(struct skiff_address *address)
 {
 	hash_del_rcu(&address->in_table);
 	hash_del_rcu(&address->in_host);
+	hash_del_rcu(&address->in_link);
 	hlist_del_rcu(&address->in_nic);
 	next_generation();
 	skiff_holds_wait();
@@ -210,6 +220,17 @@ struct skiff_address *skiff_address_on_link(const struct skiff_nic *nic, u64 net
 	struct skiff_address *address;
 
 	hlist_for_each_entry_rcu(address, &nic->addresses, in_nic)
+		if (address->net_cookie == net_cookie && address->ifindex == ifindex)
+			return address;
+	return NULL;
+}
+
+/* Any address on the link, of any device. */
+struct skiff_address *skiff_address_of_link(u64 net_cookie, int ifindex)
+{
+	struct skiff_address *address;
+
+	hash_for_each_possible_rcu(link_table, address, in_link, hash_of_link(net_cookie, ifindex))
 		if (address->net_cookie == net_cookie && address->ifindex == ifindex)
 			return address;
 	return NULL;

@@ -47,6 +47,7 @@ struct skiff_address {
 	struct net *net; /* NULL once the address has left the table */
 	struct hlist_head routes; /* those that hold a dst from it; see struct skiff_route */
 	struct hlist_node in_host;
+	struct hlist_node in_link;
 	u32 group; /* its device's, or 0 if that is not for it; changed under the address lock */
 };
 
@@ -67,6 +68,7 @@ struct skiff_address *skiff_address_of_nic(const struct skiff_nic *nic, u64 net_
 					   const struct in6_addr *gid);
 struct skiff_address *skiff_address_on_link(const struct skiff_nic *nic, u64 net_cookie,
 					    int ifindex);
+struct skiff_address *skiff_address_of_link(u64 net_cookie, int ifindex);
 struct skiff_address *skiff_address_of_arrival(u64 net_cookie, int ifindex,
 					       const struct in6_addr *gid);
 struct skiff_address *skiff_address_of_peer(const struct skiff_address *local,

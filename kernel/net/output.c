@@ -9,6 +9,7 @@
 
 #include "net/impair.h"
 #include "net/train.h"
+#include "transport/drop.h"
 
 /* Up to this much is copied into the skb, which frees the pool's page at once. */
 #define COPY_BYTES 256
@@ -94,8 +95,10 @@ void skiff_output_skb(const struct skiff_address *local, struct sk_buff *skb, u3
 		err = ip6_local_out(local->net, NULL, skb);
 	else
 		err = ip_local_out(local->net, NULL, skb);
-	skiff_count(local->nic->counters, net_xmit_eval(err) ? SKIFF_SEND_ERR : SKIFF_SENT_PKTS,
-		    packets);
+	if (likely(!net_xmit_eval(err)))
+		skiff_count(local->nic->counters, SKIFF_SENT_PKTS, packets);
+	else
+		skiff_count_drop(local->nic->counters, 0, SKIFF_SEND_ERR, packets);
 }
 
 /* For a NIC whose own segmentation does not count IPv4 IDs up, which would break the ICRCs. */
@@ -104,7 +107,7 @@ static void send_segments(const struct skiff_address *local, struct sk_buff *skb
 	struct sk_buff *segments = skb_gso_segment(skb, NETIF_F_SG | NETIF_F_HW_CSUM), *next;
 
 	if (IS_ERR_OR_NULL(segments)) {
-		skiff_count(local->nic->counters, SKIFF_SEND_ERR, packets);
+		skiff_count_drop(local->nic->counters, 0, SKIFF_SEND_ERR, packets);
 		kfree_skb(skb);
 		return;
 	}
@@ -122,7 +125,7 @@ void skiff_train_output(struct skiff_train *train)
 	struct sk_buff *skb = make_skb(train);
 
 	if (!skb) {
-		skiff_count(local->nic->counters, SKIFF_SEND_ERR, train->packets);
+		skiff_count_drop(local->nic->counters, 0, SKIFF_SEND_ERR, train->packets);
 	} else if (skiff_nic_is_impaired(local->nic) && train->packets == 1) {
 		skiff_impair_output(local, train->path, skb);
 	} else if (train->packets > 1 && train->mode == SKIFF_TRAINS_SOFTWARE) {

@@ -183,10 +183,33 @@ static noinline bool matches_other_id(struct receiver *receiver, const struct pa
 	return true;
 }
 
-static void drop(const struct receiver *receiver, enum skiff_counter reason)
+/* In a hold: for what is addressed to no device. Only a link that has none leaves it uncounted. */
+void skiff_drop_on_link(u64 net_cookie, int ifindex, enum skiff_counter reason, u32 packets)
 {
-	if (receiver->arrival.local)
-		skiff_count_drop(receiver->arrival.local->nic->counters, 0, reason, 1);
+	const struct skiff_address *any = skiff_address_of_link(net_cookie, ifindex);
+
+	if (any)
+		skiff_count_drop(any->nic->counters, 0, reason, packets);
+}
+
+static noinline void drop_whole(const struct sk_buff *skb, enum skiff_counter reason)
+{
+	const struct arrival_cb *cb = (const struct arrival_cb *)skb->cb;
+	u32 bytes = skb->len - SKIFF_UDP_BYTES, packets = 1;
+
+	if (skb_is_gso(skb) && bytes)
+		packets += (bytes - 1) / skb_shinfo(skb)->gso_size;
+	skiff_drop_on_link(cb->net_cookie, cb->ifindex, reason, packets);
+}
+
+static noinline void drop(const struct receiver *receiver, enum skiff_counter reason)
+{
+	const struct skiff_arrival *arrival = &receiver->arrival;
+
+	if (arrival->local)
+		skiff_count_drop(arrival->local->nic->counters, 0, reason, 1);
+	else
+		skiff_drop_on_link(arrival->net_cookie, arrival->ifindex, reason, 1);
 }
 
 static void deliver(struct receiver *receiver)
@@ -267,7 +290,7 @@ static bool receive_packet(struct receiver *receiver, u32 size, u32 index)
 	return !(span->flags & SKIFF_ONLY) && !parts->pad;
 }
 
-/* Returns whether the skb may be for one of our devices. */
+/* Returns whether the skb may be for one of our devices. If not, it has been counted. */
 static bool read_ip_header(struct receiver *receiver, const struct sk_buff *skb)
 {
 	const struct arrival_cb *cb = (const struct arrival_cb *)skb->cb;
@@ -288,12 +311,17 @@ static bool read_ip_header(struct receiver *receiver, const struct sk_buff *skb)
 		arrival->congested = INET_ECN_is_ce(ipv6_get_dsfield(ipv6_hdr(skb)));
 		/* It would pass for an IPv4 peer, and by the IPv4 firewall. */
 		if (ipv6_addr_v4mapped(&arrival->source) ||
-		    ipv6_addr_v4mapped(&arrival->destination))
+		    ipv6_addr_v4mapped(&arrival->destination)) {
+			drop_whole(skb, SKIFF_DROP_MALFORMED);
 			return false;
+		}
 	}
 	arrival->local =
 		skiff_address_of_arrival(cb->net_cookie, cb->ifindex, &arrival->destination);
-	return arrival->local || skiff_gid_is_multicast(&arrival->destination);
+	if (likely(arrival->local) || skiff_gid_is_multicast(&arrival->destination))
+		return true;
+	drop_whole(skb, SKIFF_DROP_NO_GID);
+	return false;
 }
 
 static void receive_skb(struct receiver *receiver, struct sk_buff *skb)
@@ -378,6 +406,7 @@ void skiff_receive(struct net *net, struct sk_buff *skb, bool ipv4)
 
 	/* Our own transmit has come back on the same stack, as a tc redirect can make it. */
 	if (skb_queue_len_lockless(&postponed) >= MAX_POSTPONED) {
+		drop_whole(skb, SKIFF_DROP_BACKLOG);
 		kfree_skb(skb);
 		return;
 	}

@@ -24,6 +24,8 @@ struct skiff_arrival {
 int skiff_receive_init(void);
 void skiff_receive_exit(void);
 
+void skiff_drop_on_link(u64 net_cookie, int ifindex, enum skiff_counter reason, u32 packets);
+
 /* Takes an skb whose data starts at its UDP header. */
 void skiff_receive(struct net *net, struct sk_buff *skb, bool ipv4);
 

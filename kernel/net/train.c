@@ -157,7 +157,7 @@ void skiff_train_add(struct skiff_train *train, struct skiff_route *route,
 		size = header_bytes + ALIGN(length, 4) + SKIFF_ICRC_BYTES;
 		packet = reserve(train, size);
 		if (!packet) {
-			skiff_count(counters, SKIFF_SEND_ERR, span->packets - index);
+			skiff_count_drop(counters, 0, SKIFF_SEND_ERR, span->packets - index);
 			return;
 		}
 		skiff_packet_write(span, index, opcode, length, packet);

@@ -119,6 +119,10 @@ static void announce(struct skiff_transport *transport, const struct skiff_failu
 {
 	skiff_count(transport->counters, counter, 1);
 	trace_skiff_failure(transport->counters, transport->scope.qpn, counter, failure);
+	/* A peer can cause it, and strangers may read the log, so it has no key or address. */
+	pr_debug_ratelimited("%s: QP %u failed: %s, cause %u, status %u\n",
+			     raw_cpu_ptr(transport->counters)->device_name, transport->scope.qpn,
+			     skiff_counter_name(counter), failure->cause, failure->status);
 }
 
 void skiff_blame_request(struct skiff_transport *transport, const struct skiff_request *request,
@@ -185,8 +189,12 @@ void skiff_blame_responder(struct skiff_transport *transport, enum skiff_cause c
 /* Fails the QP for what no completion can report. Under either lock. */
 void skiff_transport_abort(struct skiff_transport *transport, enum skiff_cause cause)
 {
-	if (!skiff_transport_fail(transport))
+	if (!skiff_transport_fail(transport)) {
+		/* Each completion that is lost counts, flushed ones too. */
+		if (cause == SKIFF_CAUSE_CQ_OVERRUN)
+			skiff_count(transport->counters, SKIFF_CQ_OVERRUN_ERR, 1);
 		return;
+	}
 	transport->recovery->history.fatal = cause;
 	announce(transport, &(struct skiff_failure){ .cause = cause },
 		 cause == SKIFF_CAUSE_CQ_OVERRUN ? SKIFF_CQ_OVERRUN_ERR : SKIFF_BAD_RING_ERR);

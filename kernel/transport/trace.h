@@ -125,15 +125,18 @@ TRACE_EVENT(skiff_failure,
 			 __field(u32, qpn)
 			 __field(u32, key)
 			 __field(u32, length)
+			 __field(u8, cause)
 			 __field(u8, status)),
 	TP_fast_assign(copy_name(device, device_of(port));
 		       copy_name(reason, skiff_counter_name(counter));
 		       __entry->qpn = qpn;
 		       __entry->key = failure->key;
 		       __entry->length = failure->length;
+		       __entry->cause = failure->cause;
 		       __entry->status = failure->status;),
-	TP_printk("%s qpn=%u reason=%s status=%u key=0x%x length=%u", __get_str(device),
-		  __entry->qpn, __get_str(reason), __entry->status, __entry->key, __entry->length));
+	TP_printk("%s qpn=%u reason=%s cause=%u status=%u key=0x%x length=%u", __get_str(device),
+		  __entry->qpn, __get_str(reason), __entry->cause, __entry->status, __entry->key,
+		  __entry->length));
 /* clang-format on */
 
 #endif

@@ -33,6 +33,27 @@ static void releasing_leaves_the_others(struct kunit *test)
 	KUNIT_EXPECT_MEMEQ(test, table->roots, empty->roots, sizeof(table->roots));
 }
 
+static void walks_in_order(struct kunit *test)
+{
+	static u32 numbers[] = { 1, 511, 1024, 0x3ffff, 0xc0000, 0xffffff };
+	struct skiff_table *table = make_table(test);
+	unsigned long number = 0;
+
+	for (unsigned int i = 0; i < ARRAY_SIZE(numbers); i++) {
+		KUNIT_EXPECT_EQ(test, skiff_table_reserve(table, numbers[i], 0xffffff), numbers[i]);
+		KUNIT_EXPECT_EQ(test, skiff_table_publish(table, numbers[i], &numbers[i]), 0);
+	}
+	for (unsigned int i = 0; i < ARRAY_SIZE(numbers); i++, number++) {
+		KUNIT_EXPECT_PTR_EQ(test, skiff_table_find_next(table, &number), &numbers[i]);
+		KUNIT_EXPECT_EQ(test, number, numbers[i]);
+		skiff_table_release(table, numbers[i]);
+	}
+	KUNIT_EXPECT_NULL(test, skiff_table_find_next(table, &number));
+	number = 0;
+	KUNIT_EXPECT_NULL(test, skiff_table_find_next(table, &number));
+	KUNIT_EXPECT_GT(test, number, 0xffffff);
+}
+
 static void numbers_go_round(struct kunit *test)
 {
 	struct skiff_table *table = make_table(test);
@@ -49,6 +70,7 @@ static void numbers_go_round(struct kunit *test)
 
 static struct kunit_case cases[] = {
 	KUNIT_CASE(releasing_leaves_the_others),
+	KUNIT_CASE(walks_in_order),
 	KUNIT_CASE(numbers_go_round),
 	{},
 };

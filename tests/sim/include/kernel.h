@@ -82,6 +82,7 @@ typedef __s32 s32;
 #define spin_lock write_seqlock
 #define spin_unlock write_sequnlock
 
+#define pr_debug_ratelimited(...) ((void)0)
 #define TP_PROTO(...) __VA_ARGS__
 #define TRACE_EVENT(name, parameters, ...)          \
 	static inline void trace_##name(parameters) \

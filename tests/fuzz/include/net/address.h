@@ -19,6 +19,7 @@ struct skiff_address {
 
 struct skiff_address *skiff_address_of_arrival(u64 net_cookie, int ifindex,
 					       const struct in6_addr *gid);
+#define skiff_address_of_link(...) NULL
 #define skiff_gid_is_multicast(...) false
 
 struct net {
