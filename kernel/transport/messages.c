@@ -7,6 +7,9 @@
 #define SL_ROCE_V2_IPV4 2
 #define GSI_QPN 1
 #define MAD_BYTES 256
+#define MAD_BASE_VERSION 1
+#define MAD_CLASS_CM 7
+#define MAD_METHOD_SEND 3
 
 static noinline void finish_with_extras(struct skiff_transport *transport,
 					struct skiff_completion *completion, bool solicited)
@@ -280,6 +283,22 @@ static void describe_origin(const struct skiff_transport *transport,
 	}
 }
 
+/*
+ * RoCE has no other use for QP 1, and the MAD layer trusts its fabric. It does not replace a
+ * receive that failed, and logs without limit for other versions, stray responses and lost replies.
+ */
+static noinline bool is_cm_message(const struct skiff_span *span)
+{
+	struct skiff_cursor payload = span->payload;
+	u8 header[4];
+
+	if (span->length != MAD_BYTES)
+		return false;
+	skiff_cursor_read(&payload, header, sizeof(header));
+	return header[0] == MAD_BASE_VERSION && header[1] == MAD_CLASS_CM &&
+	       header[3] == MAD_METHOD_SEND;
+}
+
 void skiff_place_datagram(struct skiff_transport *transport, struct skiff_turn *turn,
 			  struct skiff_span *span)
 {
@@ -295,8 +314,7 @@ void skiff_place_datagram(struct skiff_transport *transport, struct skiff_turn *
 		skiff_drop(transport, SKIFF_DROP_BAD_QKEY, 1);
 		return;
 	}
-	/* The MAD layer does not replace a receive that failed, so a peer must not fail one. */
-	if (transport->scope.qpn == GSI_QPN && span->length != MAD_BYTES) {
+	if (transport->scope.qpn == GSI_QPN && !is_cm_message(span)) {
 		skiff_drop(transport, SKIFF_DROP_MALFORMED, 1);
 		return;
 	}
