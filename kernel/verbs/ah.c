@@ -22,7 +22,9 @@ int skiff_path_from_attr(struct skiff_path *path, const struct rdma_ah_attr *att
 	memcpy(&path->source, &grh->sgid_attr->gid, sizeof(path->source));
 	memcpy(&path->destination, &grh->dgid, sizeof(path->destination));
 	if (ipv6_addr_v4mapped(&path->source) != ipv6_addr_v4mapped(&path->destination))
-		return -EINVAL;
+		return skiff_refuse(grh->sgid_attr->device, -EINVAL,
+				    "GID %u and the destination are not of one IP version",
+				    grh->sgid_index);
 	path->flow_label = grh->flow_label & IB_GRH_FLOWLABEL_MASK;
 	path->traffic_class = grh->traffic_class;
 	path->hop_limit = grh->hop_limit ?: DEFAULT_HOP_LIMIT;

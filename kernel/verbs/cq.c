@@ -17,9 +17,9 @@ static int create_cq(struct ib_cq *ib, const struct ib_cq_init_attr *attr,
 	int err;
 
 	if (attr->flags)
-		return -EOPNOTSUPP;
+		return skiff_refuse(ib->device, -EOPNOTSUPP, "a CQ takes no flags");
 	if (!attr->cqe || attr->cqe > SKIFF_MAX_CQE)
-		return -EINVAL;
+		return skiff_refuse(ib->device, -EINVAL, "a CQ cannot have %u entries", attr->cqe);
 	err = skiff_check_udata(udata, sizeof(response)) ?:
 		      skiff_object_admit(device, skiff_context_of(udata), SKIFF_QUOTA_CQ);
 	if (err)
@@ -66,7 +66,8 @@ static int switch_ring(struct skiff_cq *cq, const struct skiff_ring *ring,
 
 	lockdep_assert_held(&cq->lock);
 	if (cq->overrun || cq->produced - consumed > skiff_ring_depth(ring))
-		return -EINVAL;
+		return skiff_refuse(cq->ib.device, -EINVAL,
+				    "the CQ has overrun, or holds too much");
 
 	ring->header->client_index = consumed;
 	ring->header->arm = xchg(&old->arm, 0);
@@ -90,7 +91,7 @@ static int resize_cq(struct ib_cq *ib, skiff_resize_cq_size entries, struct ib_u
 	if (!cq->context)
 		return -EOPNOTSUPP;
 	if (entries < 1 || entries > SKIFF_MAX_CQE)
-		return -EINVAL;
+		return skiff_refuse(ib->device, -EINVAL, "a CQ cannot have %d entries", entries);
 	skiff_ring_shape(&ring, entries, sizeof(struct skiff_cqe));
 	err = skiff_check_udata(udata, 0) ?:
 					    skiff_ring_create(cq->context, &ring, &memory, &layout);

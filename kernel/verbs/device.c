@@ -36,7 +36,10 @@ static DEFINE_XARRAY(devices);
 
 int skiff_quota_take(struct skiff_device *device, enum skiff_quota quota)
 {
-	return atomic_add_unless(&device->in_use[quota], 1, quotas[quota]) ? 0 : -ENOMEM;
+	if (atomic_add_unless(&device->in_use[quota], 1, quotas[quota]))
+		return 0;
+	return skiff_refuse(&device->ib, -ENOMEM, "it has its %d objects of that kind",
+			    quotas[quota]);
 }
 
 void skiff_quota_give_back(struct skiff_device *device, enum skiff_quota quota)

@@ -113,7 +113,7 @@ static int check_persistence(struct ib_umem *umem, int access)
 		return -EOPNOTSUPP;
 	for_each_sgtable_sg(&umem->sgt_append.sgt, run, i) {
 		if (!run_is_persistent(run))
-			return -EINVAL;
+			return skiff_refuse(umem->ibdev, -EINVAL, "an MR is not all persistent");
 		cond_resched();
 	}
 	return 0;
@@ -122,6 +122,7 @@ static int check_persistence(struct ib_umem *umem, int access)
 /* Fills in the pages and the grant, all but its key. */
 static int pin(struct skiff_mr *mr, u64 start, u64 length, u64 iova, int access)
 {
+	struct ib_device *device = mr->context->ib.device;
 	struct ib_block_iter iter;
 	unsigned long block_size;
 	struct ib_umem *umem;
@@ -129,12 +130,13 @@ static int pin(struct skiff_mr *mr, u64 start, u64 length, u64 iova, int access)
 	int err;
 
 	if (access & ~USER_ACCESS)
-		return -EOPNOTSUPP;
+		return skiff_refuse(device, -EOPNOTSUPP, "an MR cannot have access %#x", access);
 	if (length && iova + length - 1 < iova)
-		return -EINVAL;
+		return skiff_refuse(device, -EINVAL, "an MR's iova wraps round");
 	umem = skiff_pages_pin(mr->context, start, length, access);
 	if (IS_ERR(umem))
-		return PTR_ERR(umem);
+		return skiff_refuse(device, PTR_ERR(umem), "cannot pin %llu bytes: %pe", length,
+				    umem);
 	mr->umem = umem;
 	err = check_persistence(umem, access);
 	if (err)
@@ -143,7 +145,7 @@ static int pin(struct skiff_mr *mr, u64 start, u64 length, u64 iova, int access)
 	/* Huge pages make few, large blocks. With no DMA device, they have kernel addresses. */
 	block_size = ib_umem_find_best_pgsz(umem, SKIFF_BLOCK_SIZES, iova);
 	if (!block_size)
-		return -EINVAL;
+		return skiff_refuse(device, -EINVAL, "an MR's iova and address differ in a page");
 	mr->blocks = kvmalloc_array(ib_umem_num_dma_blocks(umem, block_size), sizeof(*mr->blocks),
 				    GFP_KERNEL_ACCOUNT | __GFP_NOWARN);
 	if (!mr->blocks)
@@ -270,7 +272,7 @@ static int dereg_mr(struct ib_mr *ib, struct ib_udata *udata)
 	if (mr->region.kind == SKIFF_REGION_USER)
 		skiff_doorbells_serve(to_skiff_context(ib->uobject->context));
 	if (!skiff_region_refuse_windows(&mr->region))
-		return -EBUSY;
+		return skiff_refuse(ib->device, -EBUSY, "a window is still bound to the MR");
 	skiff_region_withdraw(device, &mr->region);
 	skiff_object_dismiss(device, mr->context, SKIFF_QUOTA_MR);
 	free_pages_of(mr);

@@ -77,7 +77,7 @@ static int add_member(struct skiff_membership *member, const struct in6_addr *gi
 		return 1;
 	}
 	if (count == SKIFF_MAX_GROUP_QPS)
-		return -ENOMEM;
+		return skiff_refuse(&device->ib, -ENOMEM, "the multicast group has %u QPs", count);
 	err = skiff_quota_take(device, SKIFF_QUOTA_MEMBERSHIP);
 	if (err)
 		return err;

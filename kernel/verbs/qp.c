@@ -46,15 +46,16 @@ static int check_init_attr(const struct ib_qp *qp, const struct ib_qp_init_attr 
 	const struct ib_qp_cap *cap = &init->cap;
 
 	if (init->create_flags || init->rwq_ind_tbl)
-		return -EOPNOTSUPP;
+		return skiff_refuse(qp->device, -EOPNOTSUPP, "a QP takes no flags or RSS table");
 	if (!init->send_cq || !init->recv_cq || cap->max_send_wr > SKIFF_MAX_WR ||
 	    cap->max_send_sge > SKIFF_MAX_SGE || cap->max_inline_data > SKIFF_MAX_INLINE)
-		return -EINVAL;
+		return skiff_refuse(qp->device, -EINVAL,
+				    "a QP lacks a CQ, or its sends are too large");
 	if (!init->srq && (cap->max_recv_wr > SKIFF_MAX_WR || cap->max_recv_sge > SKIFF_MAX_SGE))
-		return -EINVAL;
+		return skiff_refuse(qp->device, -EINVAL, "a QP's receive queue is too large");
 	/* It reads into the tags' buffers. */
 	if (matches_tags(qp) && (init->qp_type != IB_QPT_RC || qp->srq->pd != qp->pd))
-		return -EINVAL;
+		return skiff_refuse(qp->device, -EINVAL, "tags need an RC QP in the SRQ's PD");
 	return 0;
 }
 
@@ -214,7 +215,8 @@ static int create_qp(struct ib_qp *ib, struct ib_qp_init_attr *init, struct ib_u
 	int err;
 
 	if (service < 0)
-		return service;
+		return skiff_refuse(ib->device, service, "there are no QPs of type %d",
+				    init->qp_type);
 	err = check_init_attr(ib, init) ?: skiff_check_udata(udata, sizeof(response));
 	if (!err)
 		err = skiff_object_admit(device, skiff_context_of(udata), SKIFF_QUOTA_QP);

@@ -22,38 +22,54 @@ struct change {
 	struct list_head dropped;
 };
 
-static bool out_of_range(const struct ib_qp_attr *attr, int mask)
+#define refuse(qp, err, format, ...) \
+	skiff_refuse((qp)->ib.device, err, "QP %u: " format, (qp)->ib.qp_num, ##__VA_ARGS__)
+
+/* Returns the name of an attribute that is, or NULL. */
+static const char *out_of_range(const struct ib_qp_attr *attr, int mask)
 {
-	return ((mask & IB_QP_STATE) && (unsigned int)attr->qp_state > IB_QPS_ERR) ||
-	       ((mask & IB_QP_PORT) && attr->port_num != SKIFF_PORT) ||
-	       ((mask & IB_QP_PKEY_INDEX) && attr->pkey_index) ||
-	       ((mask & IB_QP_PATH_MTU) && ib_mtu_enum_to_int(attr->path_mtu) < 0) ||
-	       ((mask & IB_QP_DEST_QPN) && attr->dest_qp_num > SKIFF_QPN_MASK) ||
-	       ((mask & IB_QP_TIMEOUT) && attr->timeout > MAX_TIMER_CODE) ||
-	       ((mask & IB_QP_MIN_RNR_TIMER) && attr->min_rnr_timer > MAX_TIMER_CODE) ||
-	       ((mask & IB_QP_RETRY_CNT) && attr->retry_cnt > MAX_RETRY) ||
-	       ((mask & IB_QP_RNR_RETRY) && attr->rnr_retry > MAX_RETRY) ||
-	       ((mask & IB_QP_MAX_QP_RD_ATOMIC) && attr->max_rd_atomic > SKIFF_MAX_RD_ATOMIC) ||
-	       ((mask & IB_QP_MAX_DEST_RD_ATOMIC) &&
-		attr->max_dest_rd_atomic > SKIFF_MAX_RD_ATOMIC);
+	if ((mask & IB_QP_STATE) && (unsigned int)attr->qp_state > IB_QPS_ERR)
+		return "qp_state";
+	if ((mask & IB_QP_PORT) && attr->port_num != SKIFF_PORT)
+		return "port_num";
+	if ((mask & IB_QP_PKEY_INDEX) && attr->pkey_index)
+		return "pkey_index";
+	if ((mask & IB_QP_PATH_MTU) && ib_mtu_enum_to_int(attr->path_mtu) < 0)
+		return "path_mtu";
+	if ((mask & IB_QP_DEST_QPN) && attr->dest_qp_num > SKIFF_QPN_MASK)
+		return "dest_qp_num";
+	if ((mask & IB_QP_TIMEOUT) && attr->timeout > MAX_TIMER_CODE)
+		return "timeout";
+	if ((mask & IB_QP_MIN_RNR_TIMER) && attr->min_rnr_timer > MAX_TIMER_CODE)
+		return "min_rnr_timer";
+	if ((mask & IB_QP_RETRY_CNT) && attr->retry_cnt > MAX_RETRY)
+		return "retry_cnt";
+	if ((mask & IB_QP_RNR_RETRY) && attr->rnr_retry > MAX_RETRY)
+		return "rnr_retry";
+	if ((mask & IB_QP_MAX_QP_RD_ATOMIC) && attr->max_rd_atomic > SKIFF_MAX_RD_ATOMIC)
+		return "max_rd_atomic";
+	if ((mask & IB_QP_MAX_DEST_RD_ATOMIC) && attr->max_dest_rd_atomic > SKIFF_MAX_RD_ATOMIC)
+		return "max_dest_rd_atomic";
+	return NULL;
 }
 
 static int prepare(const struct skiff_qp *qp, struct change *change)
 {
 	const struct ib_qp_attr *attr = change->attr;
 	int mask = change->mask;
+	const char *wrong = out_of_range(attr, mask);
 
 	if (mask & (~IB_QP_ATTR_STANDARD_BITS | IB_QP_ALT_PATH))
-		return -EOPNOTSUPP;
-	if (out_of_range(attr, mask))
-		return -EINVAL;
+		return refuse(qp, -EOPNOTSUPP, "mask %#x has an unsupported attribute", mask);
+	if (wrong)
+		return refuse(qp, -EINVAL, "%s is out of range", wrong);
 	if (mask & IB_QP_AV) {
 		int err = skiff_path_from_attr(&change->path, &attr->ah_attr);
 
 		if (err)
 			return err;
 		if (skiff_gid_is_multicast(&change->path.destination))
-			return -EINVAL;
+			return refuse(qp, -EINVAL, "its peer cannot be a multicast group");
 	}
 	if (mask & IB_QP_MAX_DEST_RD_ATOMIC) {
 		const struct skiff_extras *extras = READ_ONCE(qp->transport.extras);
@@ -76,15 +92,17 @@ static int check_transition(const struct skiff_qp *qp, const struct change *chan
 	const struct skiff_transport *transport = &qp->transport;
 	int mask = change->mask;
 
-	if (((mask & IB_QP_CUR_STATE) && change->attr->cur_qp_state != from) ||
-	    !ib_modify_qp_is_ok(from, to, qp->ib.qp_type, mask))
-		return -EINVAL;
+	if ((mask & IB_QP_CUR_STATE) && change->attr->cur_qp_state != from)
+		return refuse(qp, -EINVAL, "cur_qp_state is not its state, %d", from);
+	if (!ib_modify_qp_is_ok(from, to, qp->ib.qp_type, mask))
+		return refuse(qp, -EINVAL, "it cannot go from state %d to %d with mask %#x", from,
+			      to, mask);
 	if (from == IB_QPS_SQD && to == IB_QPS_SQD && skiff_requester_draining(transport))
-		return -EBUSY;
+		return refuse(qp, -EBUSY, "it is still draining");
 	/* The replies that are kept cannot move, so their number cannot grow. */
 	if (transport->responder.replies &&
 	    change->reply_count > transport->responder.reply_mask + 1U)
-		return -EINVAL;
+		return refuse(qp, -EINVAL, "max_dest_rd_atomic cannot grow any further");
 	return 0;
 }
 

@@ -7,7 +7,7 @@
 static int create_tags(struct skiff_srq *srq, u32 capacity)
 {
 	if (!capacity || capacity > SKIFF_MAX_TAGS)
-		return -EINVAL;
+		return skiff_refuse(srq->ib.device, -EINVAL, "max_num_tags is out of range");
 	srq->tags = skiff_tags_create(capacity);
 	return srq->tags ? 0 : -ENOMEM;
 }
@@ -32,9 +32,10 @@ static int create_srq(struct ib_srq *ib, struct ib_srq_init_attr *init, struct i
 	int err;
 
 	if (init->srq_type != IB_SRQT_BASIC && (init->srq_type != IB_SRQT_TM || !udata))
-		return -EOPNOTSUPP;
+		return skiff_refuse(ib->device, -EOPNOTSUPP, "there are no SRQs of type %d",
+				    init->srq_type);
 	if (!attr->max_wr || attr->max_wr > SKIFF_MAX_WR || attr->max_sge > SKIFF_MAX_SGE)
-		return -EINVAL;
+		return skiff_refuse(ib->device, -EINVAL, "an SRQ's size is out of range");
 	err = skiff_check_udata(udata, sizeof(response));
 	if (!err)
 		err = skiff_quota_take(device, SKIFF_QUOTA_SRQ);
@@ -66,7 +67,7 @@ static int move_entries(struct skiff_srq *srq, const struct skiff_ring *ring,
 	u32 end = skiff_ring_client_index(old), index = READ_ONCE(srq->queue.next);
 
 	if (end - index > min(skiff_ring_depth(old), skiff_ring_depth(ring)))
-		return -EINVAL;
+		return skiff_refuse(srq->ib.device, -EINVAL, "the SRQ holds too much to resize");
 	for (; index != end; index++)
 		memcpy(skiff_ring_entry(ring, index), skiff_ring_entry(old, index), ring->stride);
 	ring->header->client_index = end;
@@ -105,11 +106,11 @@ static int modify(struct skiff_srq *srq, const struct ib_srq_attr *attr, enum ib
 
 	if (mask & IB_SRQ_MAX_WR) {
 		if (!attr->max_wr || attr->max_wr > SKIFF_MAX_WR)
-			return -EINVAL;
+			return skiff_refuse(srq->ib.device, -EINVAL, "max_wr is out of range");
 		skiff_ring_shape(&ring, attr->max_wr, ring.stride);
 	}
 	if (limit > skiff_ring_depth(&ring))
-		return -EINVAL;
+		return skiff_refuse(srq->ib.device, -EINVAL, "srq_limit is above the SRQ's size");
 	if (mask & IB_SRQ_MAX_WR) {
 		int err = resize(srq, &ring);
 

@@ -11,6 +11,13 @@
 
 #define SKIFF_RDMA_DRIVER ((enum rdma_driver_id)SKIFF_DRIVER_ID)
 
+/* Is @err, and says why under dynamic debug. Any user can cause it, so it is rate-limited. */
+#define skiff_refuse(ib_device, err, format, ...)                             \
+	({                                                                    \
+		ibdev_dbg_ratelimited(ib_device, format "\n", ##__VA_ARGS__); \
+		err;                                                          \
+	})
+
 extern const struct ib_device_ops skiff_context_ops;
 extern const struct ib_device_ops skiff_counter_ops;
 extern const struct ib_device_ops skiff_port_ops;
