@@ -4,6 +4,8 @@
 #include <stdio.h>
 #include <sys/mman.h>
 #include <unistd.h>
+
+#include "log.h"
 #include "method.h"
 
 static int query_device(struct ibv_context *context, const struct ibv_query_device_ex_input *input,
@@ -80,6 +82,7 @@ struct verbs_context *skiff_alloc_context(struct ibv_device *device, int fd, voi
 		return NULL;
 	context->kick_fd = -1;
 	err = connect_to_device(context);
+	log_result(DEVICE, &context->verbs.context, err, "open_device(provider %s)", SKIFF_VERSION);
 	if (err) {
 		free_context(&context->verbs.context);
 		return skiff_fail(NULL, err);
@@ -91,6 +94,10 @@ struct verbs_context *skiff_alloc_context(struct ibv_device *device, int fd, voi
 	skiff_set_cntr_ops(&ops);
 	skiff_set_srq_ops(&ops);
 	skiff_set_qp_ops(&ops);
+	context->unlogged = ops;
+	skiff_log_objects(&ops);
+	skiff_log_queues(&ops);
+	skiff_log_posts(&ops);
 	verbs_set_ops(&context->verbs, &ops);
 	return &context->verbs;
 }

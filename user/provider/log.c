@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 /*
- * libibverbs has a log for providers too. But it hides its level, so that every call site would
- * format its arguments, and it buffers, so that a crash loses the last lines and a fork repeats
- * them. This one takes the same variables, and writes each line by one system call.
+ * libibverbs has a log for providers too. But it hides its level, so that every verb would have to
+ * call it, and it buffers, so that a crash loses the last lines and a fork repeats them.
+ * This one takes the same variables, and writes each line by one system call.
  */
 
 #include <errno.h>
@@ -27,10 +27,11 @@ static const char *const level_names[SKIFF_LOG_LEVELS] = {
 static const char *const subsystem_names[SKIFF_LOG_SUBSYSTEMS] = {
 	[SKIFF_LOG_DEVICE] = "device", [SKIFF_LOG_PD] = "pd",	  [SKIFF_LOG_AH] = "ah",
 	[SKIFF_LOG_MR] = "mr",	       [SKIFF_LOG_CQ] = "cq",	  [SKIFF_LOG_SRQ] = "srq",
-	[SKIFF_LOG_QP] = "qp",	       [SKIFF_LOG_POST] = "post",
+	[SKIFF_LOG_QP] = "qp",	       [SKIFF_LOG_POST] = "post", [SKIFF_LOG_DV] = "dv",
 };
 
-unsigned char skiff_log_levels[SKIFF_LOG_SUBSYSTEMS];
+/* Both are fixed once the library is loaded. */
+static unsigned char levels[SKIFF_LOG_SUBSYSTEMS];
 static int log_fd = STDERR_FILENO;
 
 struct line {
@@ -67,14 +68,37 @@ static void send_line(struct line *line, int fd)
 		;
 }
 
-void skiff_log_write(enum skiff_log_level level, enum skiff_log_subsystem subsystem,
-		     const struct ibv_device *device, int err, const char *format, ...)
+/* What an error means when it comes from this device, where its usual words mislead. */
+static const char *meaning_of(int err)
 {
-	struct line line = {};
+	switch (err) {
+	case EDQUOT:
+		return " (the job is at its limit)";
+	case EAGAIN:
+		return " (the rdma cgroup may be at its limit)";
+	case EIO:
+		return " (the device has been removed)";
+	default:
+		return "";
+	}
+}
+
+bool skiff_log_wanted(enum skiff_log_level level, enum skiff_log_subsystem subsystem)
+{
+	return levels[subsystem] >= level;
+}
+
+void skiff_log(enum skiff_log_level level, enum skiff_log_subsystem subsystem,
+	       const struct ibv_device *device, int err, const char *format, ...)
+{
+	struct line line;
 	int saved = errno;
 	struct timespec now;
 	va_list values;
 
+	if (!skiff_log_wanted(level, subsystem))
+		return;
+	line.length = 0;
 	clock_gettime(CLOCK_REALTIME, &now);
 	add(&line, "%lld.%06ld skiff[%d:%ld] %s %s %s: ", (long long)now.tv_sec, now.tv_nsec / 1000,
 	    getpid(), syscall(SYS_gettid), level_names[level], subsystem_names[subsystem],
@@ -84,7 +108,7 @@ void skiff_log_write(enum skiff_log_level level, enum skiff_log_subsystem subsys
 	va_end(values);
 	if (err) {
 		errno = err;
-		add(&line, ": %m");
+		add(&line, ": %m%s", meaning_of(err));
 	}
 	send_line(&line, log_fd);
 	errno = saved;
@@ -145,11 +169,11 @@ static void choose_subsystems(const char *list, enum skiff_log_level level)
 				 SKIFF_LOG_SUBSYSTEMS);
 			continue;
 		}
-		skiff_log_levels[subsystem] = level;
+		levels[subsystem] = level;
 		chosen++;
 	}
 	if (!chosen)
-		memset(skiff_log_levels, level, sizeof(skiff_log_levels));
+		memset(levels, level, sizeof(levels));
 }
 
 static void open_file(const char *path)

@@ -1,9 +1,9 @@
 /* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
-/* The provider's log. While it is off, a call site costs one test and evaluates no argument. */
+/* The provider's log. */
 #ifndef SKIFF_PROVIDER_LOG_H
 #define SKIFF_PROVIDER_LOG_H
 
-#include <infiniband/verbs.h>
+#include "provider.h"
 
 /* The numbers are those of rdma-core's VERBS_LOG_LEVEL. */
 enum skiff_log_level {
@@ -24,27 +24,39 @@ enum skiff_log_subsystem {
 	SKIFF_LOG_SRQ,
 	SKIFF_LOG_QP,
 	SKIFF_LOG_POST,
+	SKIFF_LOG_DV,
 	SKIFF_LOG_SUBSYSTEMS,
 };
 
-/* Fixed once the library is loaded. */
-extern unsigned char skiff_log_levels[SKIFF_LOG_SUBSYSTEMS];
+/* log.c */
 
-/* Adds the words for @err unless it is 0. It keeps errno. */
-[[gnu::cold, gnu::format(printf, 5, 6)]] void skiff_log_write(enum skiff_log_level level,
-							      enum skiff_log_subsystem subsystem,
-							      const struct ibv_device *device,
-							      int err, const char *format, ...);
+bool skiff_log_wanted(enum skiff_log_level level, enum skiff_log_subsystem subsystem);
+/* Writes a line if it is wanted, with the words for @err unless that is 0. It keeps errno. */
+[[gnu::format(printf, 5, 6)]] void skiff_log(enum skiff_log_level level,
+					     enum skiff_log_subsystem subsystem,
+					     const struct ibv_device *device, int err,
+					     const char *format, ...);
 
-#define skiff_log_wanted(level, subsystem) \
-	__builtin_expect(skiff_log_levels[SKIFF_LOG_##subsystem] >= SKIFF_LOG_##level, 0)
+/*
+ * The verbs know nothing of the log. For each subsystem that is logged, these put a wrapper in the
+ * place of its verbs in @ops, so that a log that is off costs not even a test.
+ */
+void skiff_log_objects(struct verbs_context_ops *ops);
+void skiff_log_queues(struct verbs_context_ops *ops);
+void skiff_log_posts(struct verbs_context_ops *ops);
+void skiff_log_extended_posts(struct ibv_qp *qp);
 
-/* As in skiff_log(INFO, QP, qp->context, 0, "destroyed QP %u", qp->qp_num). */
-#define skiff_log(level, subsystem, context, err, ...)                            \
-	do {                                                                      \
-		if (skiff_log_wanted(level, subsystem))                           \
-			skiff_log_write(SKIFF_LOG_##level, SKIFF_LOG_##subsystem, \
-					(context)->device, err, __VA_ARGS__);     \
-	} while (0)
+/* For the wrappers */
+
+#define UNLOGGED(context) (to_context(context)->unlogged)
+
+#define log_result(subsystem, context, err, ...)                                   \
+	skiff_log((err) ? SKIFF_LOG_ERROR : SKIFF_LOG_INFO, SKIFF_LOG_##subsystem, \
+		  (context)->device, err, __VA_ARGS__)
+
+/* @result is a format for @name, which is evaluated only if there is an @object. */
+#define log_made(subsystem, context, object, result, name, format, ...)                           \
+	((object) ? log_result(subsystem, context, 0, format " = " result, ##__VA_ARGS__, name) : \
+		    log_result(subsystem, context, errno, format, ##__VA_ARGS__))
 
 #endif

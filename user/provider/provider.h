@@ -50,6 +50,7 @@ struct skiff_context {
 	uint32_t deferring; /* a post may be waiting for its timer */
 
 	struct verbs_context verbs;
+	struct verbs_context_ops unlogged; /* fixed: what the log's wrappers call */
 };
 
 struct skiff_td {

@@ -28,7 +28,7 @@ $(BUILD)/tests/verbs $(BUILD)/tests/engine: $(HARNESS_OBJECTS)
 # method.o lets it call the module's methods with arguments that the provider would never pass.
 $(BUILD)/tests/toolkit: $(TOOLKIT_OBJECTS) $(HARNESS_OBJECTS) $(call verbs_objects,engine/device) \
 		$(call verbs_objects,engine/ring) $(call verbs_objects,engine/witness) \
-		$(BUILD)/provider/$(RDMA_CORE)/method.o | $(PROVIDER)
+		$(BUILD)/provider/$(RDMA_CORE)/method.o $(BUILD)/provider/$(RDMA_CORE)/log.o | $(PROVIDER)
 	@mkdir -p $(@D)
 	$(CC) $(CFLAGS) $(LDFLAGS) -pthread -o $@ $^ $(LIBSKIFF_LIBS) -libverbs -lm
 
