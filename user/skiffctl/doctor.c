@@ -4,11 +4,31 @@
 
 #define EXIT_WARNINGS 3
 
-static struct device device_of(const struct reply *reply)
+static struct device device_of(const struct reply *reply, const struct replies *faults)
 {
 	const struct nlattr *netdev = reply->attrs[SKIFF_ATTR_NETDEV_NAME];
+	struct device device = { .name = reply->name };
 
-	return (struct device){ reply->name, netdev ? nla_get_string(netdev) : NULL };
+	if (netdev)
+		device.netdev = nla_get_string(netdev);
+	for (size_t i = 0; i < faults->count; i++) {
+		if (faults->devices[i].index != reply->index)
+			continue;
+		device.has_faults = true;
+		device.held_down |= !!faults->devices[i].attrs[SKIFF_ATTR_FAULT_PORT_DOWN];
+	}
+	return device;
+}
+
+static void check_faults(const struct device *device)
+{
+	begin_check("faults", device);
+	if (!device->has_faults)
+		healthy("none is injected");
+	else
+		found(device->held_down ? VERDICT_ERROR : VERDICT_WARNING, "fault-injected",
+		      "faults are being injected; skiffctl fault shows them",
+		      text("as root: skiffctl fault clear %s", quoted(device->name)));
 }
 
 static bool is_wanted(const struct device *device, const char *wanted)
@@ -42,20 +62,24 @@ static void check_device(const struct device *device, bool has_provider)
 		check_opening(device);
 	else
 		skipped(has_node ? "it needs the provider" : "it needs the device's node");
+	check_faults(device);
 	check_link(device);
 }
 
 static void examine(const char *wanted)
 {
 	bool loaded = check_module(), has_provider, holds_port = false;
-	struct replies replies = {};
+	struct replies replies = {}, faults = {};
 	struct device *devices;
 
-	if (loaded)
+	if (loaded) {
 		replies = query(SKIFF_CMD_DEVICE_GET, NULL);
+		/* A module that refuses this is too old to have any. */
+		send_request(new_request(SKIFF_CMD_FAULT_GET, NULL), &faults);
+	}
 	devices = must_have(calloc(replies.count + 1, sizeof(*devices)));
 	for (size_t i = 0; i < replies.count; i++) {
-		devices[i] = device_of(&replies.devices[i]);
+		devices[i] = device_of(&replies.devices[i], &faults);
 		holds_port = holds_port || has_address_here(&devices[i]);
 	}
 
@@ -69,6 +93,7 @@ static void examine(const char *wanted)
 		if (is_wanted(&devices[i], wanted))
 			check_device(&devices[i], has_provider);
 	free(devices);
+	free_replies(&faults);
 	free_replies(&replies);
 }
 

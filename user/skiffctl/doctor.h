@@ -8,6 +8,8 @@
 struct device {
 	const char *name;
 	const char *netdev; /* NULL if it is in another network namespace */
+	bool has_faults; /* injected, into it or a QP of it */
+	bool held_down; /* by one of them */
 };
 
 enum verdict {
@@ -57,6 +59,9 @@ bool check_verbs_node(const struct device *device);
 
 /* doctor_link.c */
 
+struct ifreq;
+
+bool ask_netdev(const char *netdev, unsigned long request, struct ifreq *answer);
 void check_link(const struct device *device);
 bool has_address_here(const struct device *device);
 

@@ -103,7 +103,7 @@ static const char *address_of(const struct gid *gid)
 	return text("%s", address);
 }
 
-static bool ask_netdev(const char *netdev, unsigned long request, struct ifreq *answer)
+bool ask_netdev(const char *netdev, unsigned long request, struct ifreq *answer)
 {
 	int fd = socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0);
 	bool answered;
@@ -138,7 +138,9 @@ static bool check_port(const struct device *device, const char *state)
 			     device->netdev ?: "a netdev of another network namespace"));
 		return true;
 	}
-	if (strstr(port_file(device, "phys_state") ?: "", "Disabled"))
+	if (device->held_down)
+		skipped("a fault holds it down");
+	else if (strstr(port_file(device, "phys_state") ?: "", "Disabled"))
 		found(VERDICT_ERROR, "port-down", text("%s is down", name),
 		      text("as root: ip link set dev %s up", word));
 	else

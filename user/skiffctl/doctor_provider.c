@@ -212,7 +212,7 @@ void check_opening(const struct device *device)
 		healthy("libibverbs opens the device");
 	else if (outcome == NOT_LISTED)
 		found(VERDICT_ERROR, "open-not-listed",
-		      "libibverbs does not list the device, so the provider has refused it",
+		      "libibverbs does not list the device, as when the provider refuses it",
 		      "install the provider and the module of one release, and reload the module");
 	else if (outcome == LIMITED)
 		found(VERDICT_ERROR, "open-limited",

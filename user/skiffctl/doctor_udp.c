@@ -1,6 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 /* Whether RoCE's UDP port is skiff's to have, in this network namespace. */
 #include <glob.h>
+#include <linux/ethtool.h>
+#include <linux/sockios.h>
+#include <net/if.h>
 #include <unistd.h>
 
 #include "doctor.h"
@@ -74,13 +77,22 @@ void check_udp_port(bool held_by_skiff)
 		skipped("/proc is not mounted");
 }
 
+static bool is_in_vrf(const char *netdev)
+{
+	struct ethtool_drvinfo info = { .cmd = ETHTOOL_GDRVINFO };
+	struct ifreq request = { .ifr_data = (void *)&info };
+	char master[256] = {};
+
+	return readlink(text("/sys/class/net/%s/master", netdev), master, sizeof(master) - 1) > 0 &&
+	       ask_netdev(basename(master), SIOCETHTOOL, &request) && !strcmp(info.driver, "vrf");
+}
+
 /* It reports only a fault, because few netdevs are in a VRF. */
 void check_vrf(const struct device *device, const char *netdev)
 {
-	const char *master = read_file(text("/sys/class/net/%s/master/uevent", netdev));
 	const char *accepts = read_file("/proc/sys/net/ipv4/udp_l3mdev_accept");
 
-	if (!master || !strstr(master, "DEVTYPE=vrf") || !accepts || *accepts != '0')
+	if (!accepts || *accepts != '0' || !is_in_vrf(netdev))
 		return;
 	begin_check("udp-port", device);
 	found(VERDICT_ERROR, "udp-port-vrf",

@@ -53,7 +53,7 @@ static const char *const opcode_names[] = {
 	[SKIFF_WR_SEND_WITH_INV] = "SEND_WITH_INV",
 	[SKIFF_WR_FLUSH] = "FLUSH",
 	[SKIFF_WR_ATOMIC_WRITE] = "ATOMIC_WRITE",
-	[0x1f] = "TYPED_ATOMIC",
+	[SKIFF_WR_TYPED_ATOMIC] = "TYPED_ATOMIC",
 	[0x20] = "REG_MR",
 };
 
