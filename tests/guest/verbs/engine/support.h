@@ -30,6 +30,15 @@ void check_range_at(const char *file, int line, const char *text, int64_t got, i
 
 #define CHECK_RANGE(got, least, most) check_range_at(__FILE__, __LINE__, #got, got, least, most)
 
+/* What others print: tool.c. The texts last until the case ends. */
+
+[[gnu::format(printf, 1, 2)]] char *text_of(const char *format, ...);
+/* Of a shell command, which must succeed. */
+[[gnu::format(printf, 1, 2)]] char *output_of(const char *format, ...);
+char *content_of(const char *path);
+[[gnu::format(printf, 2, 3)]] void expect_words(const char *text, const char *format, ...);
+int occurrences(const char *text, const char *words);
+
 /* Going round the provider: ring.c */
 
 struct forgery {
