@@ -78,7 +78,7 @@ deb:
 	@scripts/build-deb
 
 setup:
-	@scripts/install-packages build guest test full lint
+	@scripts/install-packages build guest test full matrix lint
 
 demo:
 	@scripts/install-packages build guest
@@ -119,6 +119,7 @@ help:
 	@echo 'make demo            show skiff beside rxe in a guest'
 	@echo 'make test            run the tests; TESTS="..." holds arguments for tests/run'
 	@echo 'make test-full       run the slow tests too'
+	@echo 'make test-matrix     run three kernels with three rdma-cores, and arm64; takes TESTS'
 	@echo 'make soak            run a million simulator seeds; takes SEEDS and FIRST_SEED'
 	@echo 'make fuzz            run the fuzzers for FUZZ_TIME, by default 20m'
 	@echo 'make coverage        measure how much of the transport the simulator runs'

@@ -8,6 +8,11 @@ BACKPORTS_SUITE=trixie
 # What that kernel's Kbuild runs. Debian 12's compiler and C library are too old for it.
 KBUILD_PACKAGES=(gcc make libc6-dev libelf1t64 libssl3t64 pahole kmod)
 
+# belongs RELEASE NAME: NAME is that release or its series. "any" stands for every series.
+belongs() {
+	[[ $2 == any || $1 == "$2" || ($2 =~ ^[0-9]+\.[0-9]+$ && $1 == "$2".*) ]]
+}
+
 # use_backports ARCHITECTURE: from here on this shell's apt knows only those packages. The host's
 # own sources and lists are left alone.
 use_backports() {
@@ -32,6 +37,15 @@ use_backports() {
 	export APT_CONFIG=$folder/apt.conf
 	flock "$folder" apt-get -qq --error-on=any update >&2 ||
 		die "cannot read the list of $BACKPORTS_SUITE-backports"
+}
+
+# newest_backport NAME: the metapackage there soon moves on to the next series.
+newest_backport() {
+	local release
+	apt-cache pkgnames "linux-modules-$BACKPORTED_SERIES." |
+		sed -n 's/^linux-modules-\([0-9.]*+deb[0-9]*-amd64\)$/\1/p' | while read -r release; do
+		! belongs "$release" "$1" || echo "$release"
+	done | sort -V | tail -n 1
 }
 
 # relocate_headers TREE RELEASE: Debian's headers expect to live in /usr/src.

@@ -26,6 +26,8 @@ def make_parser() -> argparse.ArgumentParser:
     add("-j", "--jobs", type=int, default=2, metavar="N",
         help="guests and host suites that run at once (default: 2)")
     add("--full", action="store_true", help="include the slow suites")
+    add("--matrix", action="store_true",
+        help="choose among the suites of the kernel and rdma-core matrix instead")
     add("-l", "--list", action="store_true", help="show what would run")
     add("-v", "--verbose", action="store_true", help="show the output of suites that pass too")
     return parser
@@ -87,7 +89,7 @@ def main() -> int:
     os.environ["SKIFF_BUILD"] = os.environ["BUILD"] = os.environ.get("BUILD") or "build"
     os.environ.pop("MAKEFLAGS", None)
     try:
-        plan = make_plan(select(given.suites, given.full), given.kernel)
+        plan = make_plan(select(given.suites, given.full, given.matrix), given.kernel)
     except ValueError as error:
         parser.error(str(error))
     if given.list:

@@ -4,13 +4,13 @@
 import itertools
 import re
 import shlex
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 HOST = "host"
 DEFAULT_KERNELS = "6.12"
 DEFAULT_TIMEOUT = "600"
-KEYS = "kernels|full-kernels|tier|timeout|prepare|options|alone"
+KEYS = "kernels|full-kernels|matrix-kernels|tier|timeout|prepare|options|alone"
 
 
 @dataclass
@@ -18,6 +18,7 @@ class Suite:
     path: Path  # from the top of the checkout
     places: list[str]  # HOST, or kernels
     full_places: list[str]  # more kernels, for the full tier
+    matrix_places: list[str]  # its only places in the matrix
     full_only: bool
     timeout: int
     prepare: list[str]  # a command for the host, or nothing
@@ -42,14 +43,23 @@ def read_suite(path: Path) -> Suite:
     if not places:
         raise ValueError(f"{path}: the list of kernels is empty")
     return Suite(path, places if path.parent.name == "guest" else [HOST],
-                 fields.get("full-kernels", "").replace(",", " ").split(), "tier" in fields,
+                 fields.get("full-kernels", "").replace(",", " ").split(),
+                 fields.get("matrix-kernels", "").replace(",", " ").split(), "tier" in fields,
                  int(timeout), shlex.split(fields.get("prepare", "")),
                  shlex.split(fields.get("options", "")), "alone" in fields)
 
 
-def select(names: list[str], full: bool) -> list[Suite]:
-    """A suite asked for by its own name runs whatever its tier."""
+def find(matrix: bool) -> list[Suite]:
     suites = [read_suite(path) for path in sorted(Path("tests").glob("*/*.test"))]
+    if not matrix:
+        return [suite for suite in suites if suite.path.parent.name != "matrix"]
+    return [replace(suite, places=suite.matrix_places, full_places=[], full_only=False)
+            for suite in suites if suite.matrix_places]
+
+
+def select(names: list[str], full: bool, matrix: bool) -> list[Suite]:
+    """A suite asked for by its own name runs whatever its tier."""
+    suites = find(matrix)
 
     def named(suite: Suite, name: str) -> bool:
         return name in (suite.name, suite.path.stem, suite.path.name, str(suite.path))

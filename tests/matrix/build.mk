@@ -1,0 +1,30 @@
+# SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+
+# The program "library" has the cases for verbs that rdma-core 44 lacks.
+since_rdma_core = $(shell test "0$(RDMA_CORE)" -ge $(1) && echo tests/matrix/library/$(2))
+LIBRARY_OBJECTS := $(patsubst %.c,$(BUILD)/obj/%.o,$(call since_rdma_core,45,flush.c) \
+	$(call since_rdma_core,65,counters.c))
+
+$(BUILD)/obj/tests/matrix/%.o: tests/matrix/%.c
+	@mkdir -p $(@D)
+	$(CC) $(CPPFLAGS) -Itests/guest/verbs $(CFLAGS) -c -o $@ $<
+
+$(BUILD)/tests/library: $(LIBRARY_OBJECTS) \
+		$(patsubst %.c,$(BUILD)/obj/%.o,$(wildcard tests/guest/verbs/harness/*.c))
+	@mkdir -p $(@D)
+	$(CC) $(CFLAGS) $(LDFLAGS) -pthread -o $@ $^ -libverbs
+
+.PHONY: test-matrix matrix-provider matrix-programs
+
+test-matrix:
+	@scripts/install-packages build guest test matrix
+	@$(MAKE) $(JOBS) user test-programs
+	@tests/run --matrix $(TESTS)
+
+# These two are made in each library's root folder.
+matrix-provider: $(PROVIDER)
+
+# A second make, as TEST_TARGETS is not yet complete. What does not use rdma-core is left out.
+matrix-programs:
+	@$(MAKE) user $(if $(LIBRARY_OBJECTS),$(BUILD)/tests/library) \
+		$(filter-out $(FUZZ_TARGETS) %/pan %/sim %/crc-test,$(TEST_TARGETS))

@@ -1,0 +1,17 @@
+# SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+# shellcheck shell=bash
+# shellcheck disable=SC2034 # For the scripts beside it.
+# The matrix's libraries, and the way into their root folders.
+
+BUILD=${BUILD:-build}
+
+# The Debian that has each rdma-core.
+declare -A DEBIAN_OF=([44]=bookworm [56]=trixie [65]=forky)
+# The provider that each must refuse. 44 and 56 give theirs the same file name and symbols.
+declare -A MISFIT_OF=([44]=56 [56]=44 [65]=56)
+
+# in_guest_root ROOT_FOLDER COMMAND...: in a guest, with what it takes to load modules.
+in_guest_root() {
+	scripts/chroot run --bind . --bind "$BUILD" --bind /run --bind /etc/modprobe.d \
+		--bind "/lib/modules/$(uname -r)" "$@"
+}
