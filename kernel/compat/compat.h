@@ -39,6 +39,11 @@ static inline void hrtimer_setup(struct hrtimer *timer,
 #define eventfd_signal(eventfd) eventfd_signal(eventfd, 1)
 #endif
 
+/* A queue that was not unbound used to be per-CPU without saying so. */
+#ifndef HAVE_WQ_PERCPU
+#define WQ_PERCPU 0
+#endif
+
 #ifndef HAVE_VM_FLAGS_SET
 static inline void vm_flags_set(struct vm_area_struct *vma, vm_flags_t flags)
 {

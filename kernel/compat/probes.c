@@ -27,6 +27,9 @@ void probe(void)
 #ifdef HAVE_EVENTFD_SIGNAL_ONE
 	eventfd_signal(NULL);
 #endif
+#ifdef HAVE_WQ_PERCPU
+	BUILD_BUG_ON(!WQ_PERCPU);
+#endif
 #ifdef HAVE_VM_FLAGS_SET
 	vm_flags_set(NULL, 0);
 #endif

@@ -90,7 +90,8 @@ int skiff_engine_init(void)
 	/* Storage runs on both queues, so they must work when memory is short. */
 	skiff_turn_queue = alloc_workqueue("skiff", WQ_UNBOUND | WQ_MEM_RECLAIM | WQ_SYSFS,
 					   min_t(int, num_possible_cpus(), WQ_MAX_ACTIVE));
-	skiff_handler_queue = alloc_workqueue("skiff_handlers", WQ_HIGHPRI | WQ_MEM_RECLAIM, 0);
+	skiff_handler_queue =
+		alloc_workqueue("skiff_handlers", WQ_PERCPU | WQ_HIGHPRI | WQ_MEM_RECLAIM, 0);
 	if (skiff_cpus && skiff_turn_queue && skiff_handler_queue)
 		err = skiff_receive_init();
 	if (err)
