@@ -104,7 +104,7 @@ static inline struct ib_device *skiff_place_device(struct ib_device *device, str
 #ifdef HAVE_REPORT_PORT_EVENT
 #define SKIFF_INIT_REPORT_PORT_EVENT(function) .report_port_event = function
 #else
-#define SKIFF_INIT_REPORT_PORT_EVENT(function)
+#define SKIFF_INIT_REPORT_PORT_EVENT(...)
 #endif
 
 /* What the UDP tunnel calls take. */

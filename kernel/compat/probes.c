@@ -17,9 +17,9 @@ static __maybe_unused int create(struct ib_cq *cq, const struct ib_cq_init_attr 
 	return 0;
 }
 
-void probe(void);
+void probe(struct ib_device *device);
 
-void probe(void)
+void probe(struct ib_device *device)
 {
 #ifdef HAVE_HRTIMER_SETUP
 	hrtimer_setup(NULL, NULL, CLOCK_MONOTONIC, HRTIMER_MODE_ABS);
@@ -28,7 +28,7 @@ void probe(void)
 	eventfd_signal(NULL);
 #endif
 #ifdef HAVE_WQ_PERCPU
-	BUILD_BUG_ON(!WQ_PERCPU);
+	BUILD_BUG_ON(WQ_PERCPU == WQ_UNBOUND);
 #endif
 #ifdef HAVE_VM_FLAGS_SET
 	vm_flags_set(NULL, 0);
@@ -37,7 +37,7 @@ void probe(void)
 	const struct ib_device_ops ops __maybe_unused = { .create_cq = create };
 #endif
 #ifdef HAVE_RESIZE_USER_CQ
-	BUILD_BUG_ON(!offsetof(struct ib_device_ops, resize_user_cq));
+	BUILD_BUG_ON(!sizeof(device->ops.resize_user_cq));
 #endif
 #ifdef HAVE_DMAH
 	BUILD_BUG_ON(!sizeof(struct ib_dmah));
@@ -46,7 +46,7 @@ void probe(void)
 	ib_umem_get_va(NULL, 0, 0, 0);
 #endif
 #ifdef HAVE_REPORT_PORT_EVENT
-	BUILD_BUG_ON(!offsetof(struct ib_device_ops, report_port_event));
+	BUILD_BUG_ON(!sizeof(device->ops.report_port_event));
 #endif
 #ifdef HAVE_TUNNEL_SOCK
 	udp_tunnel_sock_release((struct sock *)NULL);
