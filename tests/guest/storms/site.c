@@ -131,7 +131,7 @@ static void add_veth(void)
 	char ends[2][96];
 
 	for (int i = 0; i < 2; i++)
-		snprintf(ends[i], sizeof(ends[i]), "%s address %s mtu 9000 netns %s",
+		snprintf(ends[i], sizeof(ends[i]), "%s address %s mtu 9000 netns %.15s",
 			 places[i].netdev, places[i].mac,
 			 *places[i].namespace ? places[i].namespace : "1");
 	shell("ip link add %s type veth peer %s", ends[0], ends[1]);
