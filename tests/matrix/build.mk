@@ -27,4 +27,4 @@ matrix-provider: $(PROVIDER)
 # A second make, as TEST_TARGETS is not yet complete. What does not use rdma-core is left out.
 matrix-programs:
 	@$(MAKE) user $(if $(LIBRARY_OBJECTS),$(BUILD)/tests/library) \
-		$(filter-out $(FUZZ_TARGETS) %/pan %/sim %/crc-test,$(TEST_TARGETS))
+		$(filter-out $(FUZZ_TARGETS) %/pan %/sim %-test,$(TEST_TARGETS))

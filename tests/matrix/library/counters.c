@@ -134,7 +134,7 @@ static void bad_attributes(void)
 
 	CHECK_REFUSED(ibv_create_comp_cntr(near.context, &mask), EINVAL);
 	CHECK_REFUSED(ibv_create_comp_cntr(near.context, &flags), EINVAL);
-	CHECK_REFUSED(ibv_create_comp_cntr(near.context, &type), ENOTSUP);
+	CHECK_REFUSED(ibv_create_comp_cntr(near.context, &type), EINVAL);
 }
 
 static void as_many_as_advertised(void)
