@@ -5,7 +5,8 @@
 
 #include <rdma/skiff-abi.h>
 
-#define SKIFF_MAX_CNTRS 65536
+/* Each is a mapping, of which a process may by default have 65,530. */
+#define SKIFF_MAX_CNTRS 32768
 #define SKIFF_MAX_TAG_SGE 4
 
 enum skiff_toolkit_objects {
