@@ -8,7 +8,10 @@
 #define MIN_TIMEOUT 8
 #define TIMEOUT_UNIT_NS 4096ULL
 #define MAX_PROBES 32
-/* About 1 s. A peer that is not skiff ignores a typed atomic, which must not wait for ever. */
+/*
+ * About 1 s. A peer that is not skiff ignores a typed atomic. Neither that must wait for ever, nor
+ * the requests before it, which its response was to acknowledge.
+ */
 #define TYPED_ATOMIC_TIMEOUT 18
 
 static u64 timeout_from(const struct skiff_transport *transport, u64 now)
@@ -18,7 +21,7 @@ static u64 timeout_from(const struct skiff_transport *transport, u64 now)
 	if (!requester->window)
 		return now + transport->recovery->rnr_delay_ns;
 	if (!requester->timeout)
-		return skiff_request_at(requester, requester->head)->op == SKIFF_OP_TYPED_ATOMIC ?
+		return transport->extras && transport->extras->typed_atomics ?
 			       now + (TIMEOUT_UNIT_NS << TYPED_ATOMIC_TIMEOUT) :
 			       0;
 	return now + (TIMEOUT_UNIT_NS << max_t(u8, requester->timeout, MIN_TIMEOUT));
