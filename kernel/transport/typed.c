@@ -25,6 +25,14 @@ static enum skiff_cause check_request(struct skiff_transport *transport,
 	return skiff_check_qp_rights(transport, IB_ACCESS_REMOTE_ATOMIC);
 }
 
+/* Results have been written over those of the oldest reply, which must not be sent again. */
+static void forget_oldest_reply(struct skiff_responder *responder)
+{
+	responder->replies_kept = min(responder->replies_kept, responder->reply_mask);
+	if (responder->reply_tail - responder->reply_next > responder->reply_mask)
+		responder->reply_next++;
+}
+
 /* If it has to give up, it goes on from there when the request comes again. */
 static enum skiff_cause apply(struct skiff_responder *responder, const struct skiff_span *span,
 			      struct skiff_cursor *target, u8 *results)
@@ -52,6 +60,7 @@ static enum skiff_cause apply(struct skiff_responder *responder, const struct sk
 			skiff_cursor_skip(target, atomic.size);
 		} else if (!skiff_atomic_apply(&atomic, target, results + done)) {
 			responder->typed_done = done;
+			forget_oldest_reply(responder);
 			return SKIFF_CAUSE_LATER;
 		}
 	}
