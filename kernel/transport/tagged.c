@@ -5,9 +5,9 @@
 
 enum tag_opcode {
 	NO_TAG,
-	RENDEZVOUS,
-	FINISHED,
-	EAGER,
+	TAG_RENDEZVOUS,
+	TAG_FINISHED,
+	TAG_EAGER,
 };
 
 /* The tag header, and then that of a rendezvous. */
@@ -29,11 +29,11 @@ static enum tag_opcode read_header(const struct skiff_span *span, u8 *header)
 	if (span->length < TAG_HEADER_BYTES)
 		return NO_TAG;
 	skiff_cursor_read(&payload, header, min_t(u32, span->length, SKIFF_MAX_RENDEZVOUS_HEADER));
-	if (header[0] == EAGER)
-		return EAGER;
-	if (header[0] == RENDEZVOUS && (span->flags & (SKIFF_LAST | SKIFF_INV)) == SKIFF_LAST &&
+	if (header[0] == TAG_EAGER)
+		return TAG_EAGER;
+	if (header[0] == TAG_RENDEZVOUS && (span->flags & (SKIFF_LAST | SKIFF_INV)) == SKIFF_LAST &&
 	    span->length >= RENDEZVOUS_HEADER_BYTES && span->length <= SKIFF_MAX_RENDEZVOUS_HEADER)
-		return RENDEZVOUS;
+		return TAG_RENDEZVOUS;
 	return NO_TAG;
 }
 
@@ -48,13 +48,14 @@ static void announce(struct skiff_transport *transport, const struct skiff_span 
 		.flags = SKIFF_WC_TAG_MATCH,
 	};
 
-	/* A rendezvous has no other completion that could carry it. */
+	/* A rendezvous has no other completion that could carry its flags. */
 	if (span && (span->flags & SKIFF_IMM)) {
 		completion.flags |= IB_WC_WITH_IMM;
 		completion.imm_data = span->imm_data;
 	}
 	transport->extras->tagging = SKIFF_TAGGING_ANNOUNCED;
-	skiff_host_complete_tagged(transport, &completion, &transport->extras->info, false);
+	skiff_host_complete_tagged(transport, &completion, &transport->extras->info,
+				   span && (span->flags & SKIFF_SOLICITED));
 }
 
 /* Returns false if the data would not fit. */
@@ -66,7 +67,7 @@ static bool start_rendezvous(struct skiff_transport *transport, const struct ski
 	rendezvous->length = get_unaligned_be32(rendezvous->reply + LENGTH_AT);
 	if (rendezvous->length > transport->responder.recv_length)
 		return false;
-	rendezvous->reply[0] = FINISHED;
+	rendezvous->reply[0] = TAG_FINISHED;
 	rendezvous->reply_bytes = span->length;
 	announce(transport, span);
 	transport->extras->tagging = SKIFF_TAGGING_NONE;
@@ -103,7 +104,7 @@ int skiff_tagged_begin(struct skiff_transport *transport, struct skiff_span *spa
 	extras->tagging = matched ? SKIFF_TAGGING_MATCHED : SKIFF_TAGGING_UNEXPECTED;
 	if (!matched)
 		return span->length;
-	if (opcode == EAGER) {
+	if (opcode == TAG_EAGER) {
 		if (span->packets > 1 || !(span->flags & SKIFF_LAST))
 			announce(transport, NULL);
 		skiff_cursor_skip(&span->payload, TAG_HEADER_BYTES);
