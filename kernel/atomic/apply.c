@@ -57,8 +57,27 @@ static bool combine(const struct skiff_atomic *atomic, u8 *value)
 				    atomic->compare);
 }
 
+/* The commonest operation has an instruction of its own, which loses no race. */
+static bool add_at_once(const struct skiff_atomic *atomic, void *place, u8 *original)
+{
+	union word word;
+
+	if (atomic->op != SKIFF_ATOMIC_SUM || atomic->type < SKIFF_TYPE_INT32 ||
+	    atomic->type > SKIFF_TYPE_UINT64)
+		return false;
+	memcpy(word.bytes, atomic->operand, sizeof(word));
+	if (atomic->size == sizeof(u32))
+		word.single = atomic_fetch_add(word.single, (atomic_t *)place);
+	else
+		word.whole = atomic64_fetch_add(word.whole, (atomic64_t *)place);
+	memcpy(original, word.bytes, atomic->size);
+	return true;
+}
+
 static bool apply_to_word(struct skiff_atomic *atomic, void *place, u8 *original)
 {
+	if (add_at_once(atomic, place, original))
+		return true;
 	do {
 		union word old = load(place, atomic->size), new = old;
 

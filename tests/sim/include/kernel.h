@@ -59,6 +59,7 @@ typedef __s32 s32;
 #define atomic_cmpxchg cmpxchg
 #define atomic64_cmpxchg cmpxchg
 #define atomic64_fetch_add(amount, word) __sync_fetch_and_add(word, amount)
+#define atomic_fetch_add atomic64_fetch_add
 #define atomic64_add_return(amount, word) (*(word) += (amount))
 #define atomic64_set_release(word, value) (*(word) = (value))
 
