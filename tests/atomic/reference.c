@@ -47,7 +47,7 @@ struct arithmetic {
 	static void calculate_##name(void *result, const void *a, char sign, const void *b)   \
 	{                                                                                     \
 		wide x = LOAD(type, a), y = LOAD(type, b);                                    \
-                                                                                              \
+		/* One step, so that nothing can be fused with it. */                         \
 		if (sign == '*')                                                              \
 			x *= y;                                                               \
 		else                                                                          \

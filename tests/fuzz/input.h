@@ -58,6 +58,7 @@ enum setup_options {
 	SETUP_NOT_READY = 1 << 4, /* the second end starts in RTR */
 	SETUP_LOSSY = 1 << 5,
 	SETUP_SHORT_OF_MEMORY = 1 << 6,
+	SETUP_CONTENDED = 1 << 7, /* typed atomics lose races */
 };
 
 struct setup {
@@ -70,6 +71,7 @@ struct setup {
 	u8 max_rd_atomic;
 	u8 retries;
 	u8 seed;
+	u8 extras;
 };
 
 /* How the packets that have been lined up arrive. */
@@ -99,6 +101,7 @@ enum packet_options {
 /* The header's service, padding, P_Key, QPN, PSN and Q_Key are differences too. */
 struct packet_step {
 	u8 header[SKIFF_MAX_HEADER_BYTES];
+	u8 payload[RENDEZVOUS_HEADER_BYTES]; /* its start; the rest is noise */
 	u16 length;
 	u8 options;
 	u8 repeats; /* with the following PSNs */

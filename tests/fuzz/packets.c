@@ -38,7 +38,7 @@ static void resolve_extensions(const struct flow *flow, u8 opcode, u8 *at)
 	} else if (row->flags & SKIFF_INV) {
 		resolve(flow, &key, NULL);
 		put_unaligned_be32(key, at);
-	} else if (row->op == SKIFF_OP_FLUSH) {
+	} else if (row->op == SKIFF_OP_FLUSH || row->op == SKIFF_OP_TYPED_ATOMIC) {
 		resolve_range(flow, at + 4);
 	} else if (row->op != SKIFF_OP_SEND && !skiff_op_is_response(row->op) &&
 		   (row->flags & SKIFF_FIRST)) {
@@ -77,6 +77,7 @@ static void line_up(struct flow *flow, const struct packet_step *step)
 
 	memcpy(packet, header, header_bytes);
 	random_fill(packet + header_bytes, size - header_bytes);
+	memcpy(packet + header_bytes, step->payload, min(length, sizeof(step->payload)));
 	size -= step->cut % size;
 	if (!datagram.size)
 		datagram.segment = size;

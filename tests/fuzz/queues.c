@@ -5,7 +5,7 @@
 
 /* The build copies fetch() out of kernel/engine/run.c, the rest of which needs a kernel. */
 #define skiff_qp qp
-#define skiff_inject_failure(qp) ((void)0)
+#define skiff_inject_failure(qp) ((void)(qp))
 #include "fetch.inc"
 
 static int take_recv(struct qp *qp, struct skiff_recv_wqe *recv)
@@ -57,6 +57,8 @@ static void resolve_operands(const struct flow *flow, struct skiff_send_wqe *wqe
 	if (wqe->opcode == SKIFF_WR_LOCAL_INV || wqe->opcode == SKIFF_WR_SEND_WITH_INV)
 		resolve(wqe->opcode == SKIFF_WR_LOCAL_INV ? flow : peer, &wqe->invalidate_rkey,
 			NULL);
+	if (wqe->opcode == SKIFF_WR_TYPED_ATOMIC)
+		resolve(flow, &wqe->remote.typed.result_lkey, &wqe->remote.typed.result_addr);
 	if (flow->qp->settings.service == SKIFF_UD) {
 		wqe->datagram.qpn ^= peer->qp->transport.scope.qpn;
 		wqe->datagram.qkey ^= QKEY;
@@ -76,7 +78,8 @@ void queues_write_send(struct flow *flow, const union send_entry *entry)
 
 	memcpy(wqe, entry, sizeof(*entry));
 	resolve_operands(flow, wqe);
-	resolve_list(flow, wqe->sge);
+	if (!(wqe->flags & SKIFF_WR_INLINE))
+		resolve_list(flow, wqe->sge);
 	wqe->wr_id ^= ring->header->client_index;
 }
 
@@ -130,7 +133,10 @@ void model_sent(struct flow *flow, const struct skiff_completion *completion)
 void model_received(struct flow *flow, const struct skiff_completion *completion, bool solicited)
 {
 	struct flow *receiver = flow->qp->peer->flow;
+	const u64 *counts = receiver->qp->counters[SKIFF_COUNTED_RECV].values;
 
+	if (receiver->qp->settings.extras & WITH_COUNTERS)
+		check_equal(counts[0] + counts[1], receiver->qp->received.count);
 	check(receiver->holds_recv);
 	check_equal(completion->wr_id, receiver->recv_id);
 	receiver->holds_recv = false;

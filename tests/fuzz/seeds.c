@@ -11,6 +11,7 @@
 
 enum wire_opcode {
 	SEND_FIRST = 0x00,
+	SEND_ONLY = 0x04,
 	WRITE_FIRST = 0x06,
 	READ = 0x0c,
 	RESPONSE_FIRST = 0x0d,
@@ -43,6 +44,7 @@ static void begin(u8 service, u8 options)
 	setup->depth_shift = 3;
 	setup->max_rd_atomic = 2;
 	setup->retries = 2 * 8 + 2;
+	setup->extras = scripts % 2 ? WITH_COUNTERS : 0;
 }
 
 static void end(void)
@@ -116,8 +118,92 @@ static void seed_windows(u8 options)
 	}
 }
 
+static void begin_with_extras(u8 options)
+{
+	begin(0, options);
+	script->setup.extras = ALL_EXTRAS;
+}
+
+/* Returns the bytes of its operands. */
+static u32 add_typed(u8 side, u8 op, u8 type, u32 elements)
+{
+	u32 bytes = skiff_atomic_vectors(op) * elements * skiff_atomic_size(op, type);
+	struct skiff_send_wqe *wqe = add_send(side, SKIFF_WR_TYPED_ATOMIC, bytes);
+
+	wqe->elements = elements;
+	wqe->remote.typed.op = op;
+	wqe->remote.typed.type = type;
+	wqe->remote.typed.flags = SKIFF_ATOMIC_FETCH;
+	wqe->remote.typed.result_addr = MTU;
+	if (elements == 1) {
+		wqe->flags |= SKIFF_WR_INLINE;
+		wqe->count = bytes;
+	}
+	return bytes;
+}
+
+static void seed_typed_requests(u8 type)
+{
+	begin_with_extras(type % 2 * SETUP_DIRECT | (type % 3 ? SETUP_CONTENDED : SETUP_LOSSY));
+	for (u8 op = 0; op <= SKIFF_ATOMIC_MSWAP; op++) {
+		if (!skiff_atomic_size(op, type))
+			continue;
+		add_typed(0, op, type, op % 2 ? 1 : skiff_atomic_max_count(op, type, MTU));
+		add(STEP_WAIT, 0)->wait_us = 100;
+	}
+	end();
+}
+
+static const struct tagged {
+	u8 opcode;
+	u8 tag; /* the odd ones match */
+	u16 length;
+	u16 wanted; /* by a rendezvous */
+} tagged_sends[] = {
+	{ TAG_EAGER, 1, 40 },
+	{ TAG_EAGER, 1, 2 * MTU },
+	{ TAG_EAGER, 0, 2 * MTU },
+	{ TAG_EAGER, 1, TAG_HEADER_BYTES - 1 },
+	{ TAG_RENDEZVOUS, 1, 32, 100 },
+	{ TAG_RENDEZVOUS, 0, 64, 100 },
+	{ TAG_RENDEZVOUS, 1, 40, OPEN_REGION_BYTES + 1 },
+	{ TAG_RENDEZVOUS, 1, 65 },
+	{ TAG_FINISHED, 1, 32 },
+};
+
+static void write_tag_header(const struct tagged *tagged, u8 *header)
+{
+	memset(header, 0, RENDEZVOUS_HEADER_BYTES);
+	header[0] = tagged->opcode;
+	header[TAG_HEADER_BYTES - 1] = tagged->tag;
+	put_unaligned_be32(tagged->wanted, header + RENDEZVOUS_HEADER_BYTES - 4);
+}
+
+/* The receiver first writes the header into the sender's memory. */
+static void seed_tagged_request(const struct tagged *tagged)
+{
+	struct skiff_send_wqe *wqe;
+
+	begin_with_extras(scripts % 2 * SETUP_DIRECT);
+	wqe = add_send(1, SKIFF_WR_WRITE, 0);
+	wqe->flags = SKIFF_WR_INLINE;
+	wqe->count = RENDEZVOUS_HEADER_BYTES;
+	write_tag_header(tagged, (u8 *)wqe->sge);
+	add(STEP_WAIT, 0)->wait_us = 20;
+	add_recv(1);
+	add_send(0, SKIFF_WR_SEND, tagged->length);
+	add_send(0, SKIFF_WR_SEND_WITH_IMM, tagged->length);
+	add(STEP_WAIT, 0)->wait_us = 15;
+	add_recv(1);
+	end();
+}
+
 static void seed_rings(void)
 {
+	for (u8 type = 0; type <= SKIFF_TYPE_LONG_DOUBLE_COMPLEX; type++)
+		seed_typed_requests(type);
+	for (u32 i = 0; i < ARRAY_SIZE(tagged_sends); i++)
+		seed_tagged_request(&tagged_sends[i]);
 	for (u8 options = 0; options <= SETUP_DIRECT; options++) {
 		for (u8 service = 0; service < SERVICES; service++)
 			seed_requests(service, options);
@@ -235,6 +321,40 @@ static void seed_overtaking(u8 first, u8 middles)
 	end();
 }
 
+static void seed_typed_packets(u8 type)
+{
+	begin_with_extras(SETUP_SEVERED | (type % 2 ? SETUP_CONTENDED : 0));
+	for (u8 op = 0; op <= SKIFF_ATOMIC_MSWAP; op++) {
+		u32 extent = (1 + op % 4) * skiff_atomic_size(op, type);
+		struct packet_step *packet;
+
+		if (!extent)
+			continue;
+		packet = add_packet(TYPED_OPCODE, skiff_atomic_vectors(op) * extent, 0, 0);
+		memcpy(packet->header + SKIFF_BTH_BYTES, (u8[]){ op, type, SKIFF_ATOMIC_FETCH }, 3);
+		put_unaligned_be32(extent, packet->header + SKIFF_BTH_BYTES + 16);
+	}
+	/* The last again, and then a request of our own with its response. */
+	script[steps] = script[steps - 1];
+	put_unaligned_be32(SKIFF_PSN_MASK, script[steps++].packet.header + 8);
+	add_packet(RESPONSE_ONLY, add_typed(1, SKIFF_ATOMIC_SUM, type, 2), 0, SKIFF_ACK);
+	end();
+}
+
+static void seed_tagged_packets(const struct tagged *tagged)
+{
+	bool only = tagged->length <= MTU;
+
+	begin_with_extras(SETUP_SEVERED);
+	add_recv(1);
+	write_tag_header(tagged,
+			 add_packet(only ? SEND_ONLY : SEND_FIRST, min(tagged->length, MTU), 0, 0)
+				 ->payload);
+	if (!only)
+		add_packet(SEND_FIRST + 2, tagged->length - MTU, 0, 0);
+	end();
+}
+
 static void seed_packets(void)
 {
 	static const u8 syndromes[] = { SKIFF_ACK, SKIFF_RNR_NAK | 1, SKIFF_NAK_SEQUENCE,
@@ -267,6 +387,10 @@ static void seed_packets(void)
 	add_packet(READ, 0, LARGE_REGION_BYTES, 0);
 	end();
 	seed_damaged_middle();
+	for (u8 type = 0; type <= SKIFF_TYPE_LONG_DOUBLE_COMPLEX; type++)
+		seed_typed_packets(type);
+	for (u32 i = 0; i < ARRAY_SIZE(tagged_sends); i++)
+		seed_tagged_packets(&tagged_sends[i]);
 }
 
 int main(int argc, char **argv)

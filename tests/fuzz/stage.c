@@ -70,6 +70,8 @@ static struct settings read_settings(const struct setup *setup)
 	settings.retry_count = setup->retries % 8;
 	settings.rnr_retry = setup->retries / 8 % 7;
 	settings.psn = setup->psn;
+	settings.extras = setup->extras &
+			  (settings.service == SKIFF_RC ? ALL_EXTRAS : WITH_COUNTERS);
 	return settings;
 }
 
@@ -84,6 +86,8 @@ static void begin(const struct setup *setup)
 	world.link.severed = setup->options & SETUP_SEVERED;
 	world.link.loss = setup->options & SETUP_LOSSY ? 10 : 0;
 	world.no_memory = setup->options & SETUP_SHORT_OF_MEMORY ? 30 : 0;
+	world.rival = passing_rival;
+	world.streaks = setup->options & SETUP_CONTENDED ? 8 : 0;
 	qp = pair_create(&settings);
 	for (u32 side = 0; side < 2; side++, qp = qp->peer) {
 		flows[side] = (struct flow){ .qp = qp };
@@ -92,6 +96,7 @@ static void begin(const struct setup *setup)
 		create_regions(qp->flow, setup->options & SETUP_LARGE ? LARGE_REGION_BYTES :
 									OPEN_REGION_BYTES);
 		queues_create(qp->flow);
+		qp->counters[SKIFF_COUNTED_RECV].tally.bytes = false;
 	}
 	if (setup->options & SETUP_NOT_READY)
 		qp_set_state(qp->peer, IB_QPS_RTR);

@@ -8,7 +8,7 @@ SIM_PRODUCT := $(wildcard kernel/atomic/*.c kernel/transport/*.c) \
 SIM_OBJECTS := $(patsubst %.c,$(SIM_BUILD)/%.o,$(SIM_PRODUCT) $(wildcard tests/sim/*.c))
 SIM_HEADERS := $(addprefix $(SIM_BUILD)/include/, $(filter-out linux/types.h, \
 	$(sort $(shell sed -En 's,^.include <((linux|asm|trace)/.*)>,\1,p' $(SIM_PRODUCT) \
-		kernel/transport/*.h kernel/mem/*.h kernel/atomic/*.[ch]))))
+		kernel/transport/*.h kernel/mem/*.h kernel/atomic/*.h))))
 SIM_CPPFLAGS := -I$(SIM_BUILD)/include -Itests/sim/include -Ikernel \
 	-include tests/sim/include/kernel.h '-D__aligned(bytes)=__attribute__((aligned(bytes)))'
 SIM_INSTRUMENTS := -fsanitize=address,undefined -fno-sanitize-recover=all
@@ -18,6 +18,8 @@ SIM_CFLAGS := $(SIM_INSTRUMENTS) -fno-strict-aliasing \
 $(SIM_HEADERS):
 	@mkdir -p $(@D)
 	@touch $@
+
+%/kernel/atomic/apply.o: SIM_CPPFLAGS += -include tests/sim/include/rival.h
 
 $(SIM_BUILD)/%.o: %.c | $(SIM_HEADERS)
 	@mkdir -p $(@D)

@@ -6,14 +6,20 @@
 #define NO_EVENT SIM_EVENT_TYPES
 
 /* Seeds choose the carrier and the budget. */
-static struct scene begin(u8 service)
+static struct scene begin_with(u8 service, u8 extras)
 {
 	struct settings settings = default_settings;
 
 	settings.service = service;
+	settings.extras = extras;
 	world.link.direct = below(2) * 100;
 	world.budget = chance(50) ? 1 : SKIFF_TURN_BUDGET;
 	return scene_create(&settings);
+}
+
+static struct scene begin(u8 service)
+{
+	return begin_with(service, chance(50) ? WITH_COUNTERS : 0);
 }
 
 static void fails_with(const struct scene *scene, const union send_entry *entry,
@@ -124,6 +130,159 @@ static void misaligned_atomic(void)
 	entry.wqe.remote.addr += 1 + below(7);
 	fails_with(&scene, &entry, IB_WC_REM_INV_REQ_ERR);
 	peer_failed(&scene, IB_WC_SUCCESS, IB_EVENT_QP_REQ_ERR);
+}
+
+static void invalid_typed_atomic(void)
+{
+	struct scene scene = begin_with(SKIFF_RC, WITH_TYPED_ATOMICS);
+	union send_entry entry = scene_typed(&scene, 4);
+	struct skiff_wqe_remote *remote = &entry.wqe.remote;
+
+	switch (below(8)) {
+	case 0:
+		scene.qp->transport.extras = NULL;
+		break;
+	case 1:
+		scene.qp->transport.extras->typed_atomics = false;
+		break;
+	case 2:
+		remote->typed.op = SKIFF_ATOMIC_MSWAP + 1;
+		break;
+	case 3:
+		remote->typed.type = SKIFF_TYPE_LONG_DOUBLE_COMPLEX + 1;
+		break;
+	case 4:
+		remote->typed.op = SKIFF_ATOMIC_BOR;
+		remote->typed.type = SKIFF_TYPE_FLOAT;
+		break;
+	case 5:
+		remote->typed.op = SKIFF_ATOMIC_READ;
+		remote->typed.flags = 0;
+		break;
+	case 6:
+		remote->typed.flags |= 2 << below(7);
+		break;
+	default:
+		remote->typed.reserved = 1;
+	}
+	fails_with(&scene, &entry, IB_WC_LOC_QP_OP_ERR);
+}
+
+static void typed_atomic_of_wrong_length(void)
+{
+	static const u32 counts[] = { 0, 256 / sizeof(u16) + 1, (1U << 31) + 4 };
+	struct scene scene = begin_with(SKIFF_RC, WITH_TYPED_ATOMICS);
+	bool bad_count = chance(50);
+	union send_entry entry = scene_typed(&scene, bad_count ? counts[below(3)] : 4);
+
+	if (!bad_count)
+		entry.wqe.sge[0].length += chance(50) ? 1 : -1;
+	fails_with(&scene, &entry, IB_WC_LOC_LEN_ERR);
+}
+
+static void typed_atomic_without_memory(void)
+{
+	struct scene scene = begin_with(SKIFF_RC, WITH_TYPED_ATOMICS);
+	union send_entry entry = scene_typed(&scene, 4);
+	struct skiff_grant *read_only = memory_create(scene.qp, 8, 0);
+
+	if (chance(30)) {
+		entry.wqe.sge[0].lkey++;
+	} else if (chance(50)) {
+		entry.wqe.remote.typed.result_addr = scene.local->iova + SCENE_BYTES - 7;
+	} else {
+		entry.wqe.remote.typed.result_addr = read_only->iova;
+		entry.wqe.remote.typed.result_lkey = read_only->key;
+	}
+	fails_with(&scene, &entry, IB_WC_LOC_PROT_ERR);
+}
+
+/* The end of the run finds any change to memory that lacks local write access. */
+static void aim_at_fresh_memory(const struct scene *scene, union send_entry *entry, u32 access)
+{
+	struct skiff_grant *memory = memory_create(scene->peer, 64, IB_ACCESS_REMOTE_ATOMIC);
+
+	memory->access = access;
+	entry->wqe.remote.addr = memory->iova;
+	entry->wqe.remote.rkey = memory->key;
+}
+
+static void typed_atomic_without_access(void)
+{
+	struct scene scene = begin_with(SKIFF_RC, WITH_TYPED_ATOMICS);
+	union send_entry entry = scene_typed(&scene, 4);
+	bool beyond = chance(50);
+
+	aim_at_fresh_memory(&scene, &entry,
+			    beyond ? REMOTE_ACCESS : REMOTE_ACCESS & ~IB_ACCESS_REMOTE_ATOMIC);
+	if (beyond)
+		entry.wqe.remote.addr += 64 - 3 * sizeof(u16);
+	fails_with(&scene, &entry, IB_WC_REM_ACCESS_ERR);
+	peer_failed(&scene, IB_WC_SUCCESS, IB_EVENT_QP_ACCESS_ERR);
+}
+
+/* After the BTH come the operation, the type, the flags, a reserved byte and a RETH. */
+static bool spoil_typed_header(u8 *packet, u32 *bytes)
+{
+	static const u8 changes[][2] = {
+		{ 0, SKIFF_ATOMIC_MSWAP + 1 },
+		{ 0, SKIFF_ATOMIC_CSWAP },
+		{ 1, 0xff },
+		{ 2, 3 },
+		{ 3, 1 },
+		{ 16, 0x80 },
+		{ 19, 0 },
+		{ 19, 9 },
+		{ 19, 10 },
+	};
+	const u8 *change = changes[below(ARRAY_SIZE(changes))];
+
+	if (packet[0] == TYPED_OPCODE)
+		packet[SKIFF_BTH_BYTES + change[0]] = change[1];
+	return true;
+}
+
+static void typed_atomic_refused_by_peer(void)
+{
+	struct scene scene = begin_with(SKIFF_RC, WITH_TYPED_ATOMICS);
+	union send_entry entry = scene_typed(&scene, 4);
+	struct skiff_grant *memory = memory_create(scene.peer, 64, REMOTE_ACCESS);
+	u32 way = below(8);
+
+	entry.wqe.remote.rkey = memory->key;
+	/* The first two are aligned either as an iova or as an address. */
+	if (way < 2)
+		memory->iova = 1;
+	entry.wqe.remote.addr = memory->iova + (way == 1);
+	if (way == 2) {
+		scene.peer->transport.extras = NULL;
+		pair_reconnect(scene.qp);
+	} else if (way == 3) {
+		scene.peer->transport.responder.access &= ~IB_ACCESS_REMOTE_ATOMIC;
+	} else if (way > 3) {
+		world.link.direct = 0;
+		world.link.filter = spoil_typed_header;
+	}
+	fails_with(&scene, &entry, IB_WC_REM_INV_REQ_ERR);
+	peer_failed(&scene, IB_WC_SUCCESS, IB_EVENT_QP_REQ_ERR);
+}
+
+static bool ask_for_other_results(u8 *packet, u32 *bytes)
+{
+	if (packet[0] == TYPED_OPCODE)
+		packet[SKIFF_BTH_BYTES + 2] ^= SKIFF_ATOMIC_FETCH;
+	return true;
+}
+
+static void typed_response_of_wrong_length(void)
+{
+	struct scene scene = begin_with(SKIFF_RC, WITH_TYPED_ATOMICS);
+	union send_entry entry = scene_typed(&scene, 4);
+
+	entry.wqe.remote.typed.flags = below(2);
+	world.link.direct = 0;
+	world.link.filter = ask_for_other_results;
+	fails_with(&scene, &entry, IB_WC_BAD_RESP_ERR);
 }
 
 static void short_receive(void)
@@ -243,6 +402,12 @@ const struct test error_tests[] = {
 	TEST(bind_error, 20),
 	TEST(remote_access_error, 100),
 	TEST(misaligned_atomic, 20),
+	TEST(invalid_typed_atomic, 80),
+	TEST(typed_atomic_of_wrong_length, 60),
+	TEST(typed_atomic_without_memory, 40),
+	TEST(typed_atomic_without_access, 20),
+	TEST(typed_atomic_refused_by_peer, 150),
+	TEST(typed_response_of_wrong_length, 20),
 	TEST(short_receive, 20),
 	TEST(read_only_receive, 20),
 	TEST(broken_receive_queue, 40),

@@ -28,6 +28,8 @@ static u8 random_opcode(const struct flow *flow)
 	};
 	u8 service = flow->qp->settings.service;
 
+	if ((flow->qp->settings.extras & WITH_TYPED_ATOMICS) && chance(25))
+		return SKIFF_WR_TYPED_ATOMIC;
 	return opcodes[below(service == SKIFF_UD ? 2 : service == SKIFF_UC ? 6 : sizeof(opcodes))];
 }
 
@@ -88,12 +90,41 @@ static bool disturbs_a_read(const struct flow *flow, const struct request *reque
 			continue;
 		if (opcode == SKIFF_WR_SEND_WITH_INV && read->uses_window)
 			return true;
-		if ((is_write(opcode) || is_atomic(opcode)) &&
-		    request->offset < read->offset + read->length &&
+		if (changes_target(opcode) && request->offset < read->offset + read->length &&
 		    read->offset < request->offset + request->length)
 			return true;
 	}
 	return false;
+}
+
+/* Most are small and near the start, where they meet each other and the standard atomics. */
+static void shape_typed(const struct flow *flow, struct request *request)
+{
+	struct skiff_send_wqe *wqe = &request->entry.wqe;
+	u32 op, type, size, most;
+
+	do {
+		op = below(SKIFF_ATOMIC_MSWAP + 1);
+		type = below(SKIFF_TYPE_LONG_DOUBLE_COMPLEX + 1);
+		size = skiff_atomic_size(op, type);
+	} while (!size);
+	most = min(skiff_atomic_max_count(op, type, 1U << flow->qp->settings.mtu_shift),
+		   flow->target->length / size);
+	wqe->elements = chance(15) ? most : 1 + below(chance(70) ? 3 : most);
+	wqe->remote.typed.op = op;
+	wqe->remote.typed.type = type;
+	request->length = wqe->elements * size;
+	request->offset = below(flow->target->length - request->length + 1) %
+			  (chance(70) ? 64 : ~0U);
+	request->offset -= request->offset % skiff_atomic_alignment(size);
+	if (op == SKIFF_ATOMIC_READ || chance(60)) {
+		struct skiff_grant *result =
+			memory_create(flow->qp, request->length, IB_ACCESS_LOCAL_WRITE);
+
+		wqe->remote.typed.flags = SKIFF_ATOMIC_FETCH;
+		wqe->remote.typed.result_addr = result->iova;
+		wqe->remote.typed.result_lkey = result->key;
+	}
 }
 
 static void aim(struct flow *flow, struct request *request)
@@ -103,6 +134,8 @@ static void aim(struct flow *flow, struct request *request)
 	if (is_atomic(wqe->opcode) || wqe->opcode == SKIFF_WR_ATOMIC_WRITE) {
 		request->length = sizeof(u64);
 		request->offset = below(4) * sizeof(u64);
+	} else if (wqe->opcode == SKIFF_WR_TYPED_ATOMIC) {
+		shape_typed(flow, request);
 	} else {
 		request->offset = below(flow->target->length - request->length + 1);
 	}
@@ -125,6 +158,31 @@ static void aim(struct flow *flow, struct request *request)
 	}
 }
 
+static void attach(const struct flow *flow, struct skiff_send_wqe *wqe, const u8 *bytes, u32 length,
+		   bool may_inline)
+{
+	if (may_inline && length <= MAX_INLINE && chance(50)) {
+		wqe->flags |= SKIFF_WR_INLINE;
+		wqe->count = length;
+		memcpy(wqe->sge, bytes, length);
+	} else {
+		wqe->count = list_create(flow->qp, wqe->sge, bytes, length);
+	}
+}
+
+static void give_operands(struct flow *flow, struct request *request)
+{
+	struct skiff_send_wqe *wqe = &request->entry.wqe;
+	u32 length = request->length;
+
+	request->operands = allocate(2 * length);
+	random_fill(request->operands, 2 * length);
+	if (chance(50))
+		memory_read(flow->target, request->offset, request->operands + length, length);
+	attach(flow, wqe, request->operands, skiff_atomic_vectors(wqe->remote.typed.op) * length,
+	       true);
+}
+
 static void give_data(struct flow *flow, struct request *request)
 {
 	struct skiff_send_wqe *wqe = &request->entry.wqe;
@@ -133,13 +191,12 @@ static void give_data(struct flow *flow, struct request *request)
 	request->data = allocate(request->length);
 	if (sends)
 		random_fill(request->data, request->length);
-	if (sends && request->length <= MAX_INLINE && chance(50)) {
-		wqe->flags |= SKIFF_WR_INLINE;
-		wqe->count = request->length;
-		memcpy(wqe->sge, request->data, request->length);
-	} else {
-		wqe->count = list_create(flow->qp, wqe->sge, request->data, request->length);
-	}
+	if (matches_tags(flow, request))
+		tags_write_header(request);
+	if (wqe->opcode == SKIFF_WR_TYPED_ATOMIC)
+		give_operands(flow, request);
+	else
+		attach(flow, wqe, request->data, request->length, sends);
 }
 
 static void build_transfer(struct flow *flow, struct request *request)
@@ -177,6 +234,8 @@ void provide_receives(struct flow *flow, u32 requests)
 			length = SKIFF_GRH_BYTES + flow->max_length;
 		else if (request->entry.wqe.opcode == SKIFF_WR_WRITE_WITH_IMM)
 			length = 0;
+		else if (matches_tags(flow, request))
+			length = tags_buffer_length(flow, request);
 		entry.wqe.count = list_create(peer, entry.wqe.sge, NULL, length);
 		qp_post_recv(peer, &entry);
 	}

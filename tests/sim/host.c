@@ -25,22 +25,10 @@ const struct settings default_settings = {
 	.psn = SKIFF_PSN_MASK - 1,
 };
 
-static struct qp *qp_of(struct skiff_transport *transport)
-{
-	return container_of(transport, struct qp, transport);
-}
-
 static void defer(struct qp *qp)
 {
 	if (qp->turn_at == NEVER)
 		qp->turn_at = world.now + below(2 * US);
-}
-
-static void record(struct log *log, const struct skiff_completion *completion)
-{
-	if (log->count < LOG_ENTRIES)
-		log->entries[log->count] = *completion;
-	log->count++;
 }
 
 void skiff_host_complete_send(struct skiff_transport *transport,
@@ -327,6 +315,8 @@ void qp_reset(struct qp *qp)
 	skiff_requester_reset(transport, transport->requester.tail);
 	skiff_responder_reset(transport);
 	link_forget(transport->scope.qpn);
+	check_equal(qp->matching.unexpected, 0);
+	qp->matching.announced = false;
 	qp->recvs_posted = 0;
 	qp->recvs_taken = 0;
 	qp->turn_at = NEVER;
@@ -354,7 +344,10 @@ static void connect_qp(struct qp *qp)
 	responder->max_rd_atomic = settings->max_rd_atomic;
 	while (responder->reply_mask + 1 < settings->max_rd_atomic)
 		responder->reply_mask = 2 * responder->reply_mask + 1;
-	responder->replies = allocate((responder->reply_mask + 1) * sizeof(*responder->replies));
+	responder->keeps_results = transport->extras && transport->extras->typed_atomics;
+	responder->replies = allocate((responder->reply_mask + 1) *
+				      (sizeof(*responder->replies) +
+				       responder->keeps_results * SKIFF_ATOMIC_MAX_BYTES));
 }
 
 void pair_reconnect(struct qp *qp)
@@ -391,6 +384,8 @@ static struct qp *qp_create(const struct settings *settings)
 		.responder.recv = allocate(sizeof(union recv_entry)),
 		.responder.recv_scope = scope,
 	};
+	if (settings->extras)
+		extras_create(qp);
 	return qp;
 }
 

@@ -20,6 +20,8 @@ static struct scene begin(void)
 	settings.service = services[below(sizeof(services))];
 	settings.rnr_retry = 2;
 	settings.depth = 16;
+	settings.extras = below(ALL_EXTRAS + 1) &
+			  (settings.service == SKIFF_RC ? ALL_EXTRAS : WITH_COUNTERS);
 	world.budget = chance(70) ? SKIFF_TURN_BUDGET : 1;
 	scene = scene_create(&settings);
 	known[0] = scene.local;
@@ -84,6 +86,17 @@ static void spoil_entry(union send_entry *entry)
 	scramble(entry->bytes, sizeof(*wqe) + sizeof(*wqe->sge));
 }
 
+/* SENDs start with it. */
+static void write_tag_header(const struct scene *scene)
+{
+	u8 header[RENDEZVOUS_HEADER_BYTES];
+
+	random_fill(header, sizeof(header));
+	header[0] = below(TAG_EAGER + 2);
+	put_unaligned_be32(odd_length(), header + sizeof(header) - 4);
+	memory_write(scene->local, 0, header, sizeof(header));
+}
+
 static void post_requests(const struct scene *scene, bool spoiled)
 {
 	for (u32 count = 1 + below(6); count; count--) {
@@ -94,7 +107,10 @@ static void post_requests(const struct scene *scene, bool spoiled)
 			opcode = spoiled ? SKIFF_WR_LOCAL_INV + below(9) : SKIFF_WR_ATOMIC_WRITE;
 		if (scene->qp->settings.service != SKIFF_RC && chance(80))
 			opcode = scene->qp->settings.service == SKIFF_UD ? 2 + below(2) : below(4);
-		entry = scene_request(scene, opcode, opcode > SKIFF_WR_READ ? 8 : below(1100));
+		entry = scene_request(scene, opcode,
+				      opcode > SKIFF_WR_READ ? 8 : below(chance(30) ? 70 : 1100));
+		if ((scene->qp->settings.extras & WITH_TYPED_ATOMICS) && chance(20))
+			entry = scene_typed(scene, 1 + below(128));
 		if (spoiled && chance(60))
 			spoil_entry(&entry);
 		qp_post_send(scene->qp, &entry);
@@ -130,9 +146,11 @@ static bool spoil_packet(u8 *packet, u32 *bytes)
 	if (chance(75))
 		return true;
 	if (header >= SKIFF_BTH_BYTES + 16 && chance(50)) {
-		put_unaligned_be64(range.addr, packet + 12);
-		put_unaligned_be32(range.lkey, packet + 20);
-		put_unaligned_be32(range.length, packet + 24);
+		u8 *reth = packet + SKIFF_BTH_BYTES + (packet[0] == TYPED_OPCODE ? 4 : 0);
+
+		put_unaligned_be64(range.addr, reth);
+		put_unaligned_be32(range.lkey, reth + 8);
+		put_unaligned_be32(range.length, reth + 12);
 	}
 	if (chance(30))
 		packet[0] = (packet[0] & 0xe0) | below(32);
@@ -157,6 +175,7 @@ static void run_rounds(bool spoiled_entries)
 	for (int round = 0; round < ROUNDS; round++) {
 		u32 first_index = scene.qp->transport.requester.tail;
 
+		write_tag_header(&scene);
 		post_requests(&scene, spoiled_entries);
 		scene_post(&bystander, SKIFF_WR_WRITE, 600);
 		end_round(&scene, first_index);

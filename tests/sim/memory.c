@@ -14,7 +14,7 @@
 
 struct allocation {
 	struct allocation *next;
-	u64 bytes[];
+	u8 bytes[] __aligned(16);
 };
 
 struct memory {
@@ -135,7 +135,7 @@ static void scatter(struct memory *memory)
 struct skiff_grant *memory_create(const struct qp *owner, u32 length, u32 access)
 {
 	struct skiff_region *region = region_create(owner, SKIFF_REGION_USER);
-	u64 alignment = access & IB_ACCESS_REMOTE_ATOMIC ? ~7ULL : ~0ULL;
+	u64 alignment = access & IB_ACCESS_REMOTE_ATOMIC ? ~15ULL : ~0ULL;
 	struct skiff_grant *grant = &region->grant;
 
 	grant->block_shift = (length < 2048 ? 5 : 10) + below(3);

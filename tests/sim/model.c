@@ -4,6 +4,7 @@
  * each and in order on a shadow of the target, and the real target must agree with it.
  */
 
+#include "atomic/combine.h"
 #include "model.h"
 
 struct tally tally;
@@ -21,12 +22,25 @@ static const u8 completion_opcodes[] = {
 	[SKIFF_WR_BIND_MW] = IB_WC_BIND_MW,
 	[SKIFF_WR_FLUSH] = IB_WC_FLUSH,
 	[SKIFF_WR_ATOMIC_WRITE] = IB_WC_ATOMIC_WRITE,
+	[SKIFF_WR_TYPED_ATOMIC] = IB_WC_FETCH_ADD,
 	[SKIFF_WR_REG_MR] = IB_WC_REG_MR,
 };
 
 static bool is_reliable(const struct flow *flow)
 {
 	return flow->qp->settings.service == SKIFF_RC;
+}
+
+/* tests/atomic has checked the arithmetic. */
+static void combine(const struct request *request, u8 *target)
+{
+	const struct skiff_wqe_remote *remote = &request->entry.wqe.remote;
+	u32 size = request->length / request->entry.wqe.elements;
+
+	for (u32 at = 0; at < request->length; at += size)
+		skiff_atomic_combine(remote->typed.op, remote->typed.type, target + at,
+				     request->operands + at,
+				     request->operands + request->length + at);
 }
 
 static void execute(struct flow *flow, struct request *request)
@@ -36,10 +50,12 @@ static void execute(struct flow *flow, struct request *request)
 
 	if (is_write(wqe->opcode))
 		memcpy(at, request->data, request->length);
-	else if (wqe->opcode == SKIFF_WR_READ || is_atomic(wqe->opcode))
+	else if (wqe->opcode == SKIFF_WR_READ || changes_target(wqe->opcode))
 		memcpy(request->data, at, request->length);
 
-	if (wqe->opcode == SKIFF_WR_FETCH_ADD)
+	if (wqe->opcode == SKIFF_WR_TYPED_ATOMIC)
+		combine(request, at);
+	else if (wqe->opcode == SKIFF_WR_FETCH_ADD)
 		*(u64 *)at += wqe->remote.atomic.swap_add;
 	else if (wqe->opcode == SKIFF_WR_COMPARE_SWAP && *(u64 *)at == wqe->remote.atomic.compare)
 		*(u64 *)at = wqe->remote.atomic.swap_add;
@@ -51,11 +67,21 @@ static void execute_until(struct flow *flow, u32 end)
 		execute(flow, &flow->requests[flow->executed++]);
 }
 
-static void check_target(struct flow *flow, u32 end)
+void model_check_target(struct flow *flow, u32 end)
 {
 	execute_until(flow, end);
 	check_equal(flow->executed, end);
 	check(memory_holds(flow->target, 0, flow->shadow, flow->target->length));
+}
+
+static void check_results(const struct request *request)
+{
+	const struct skiff_wqe_remote *remote = &request->entry.wqe.remote;
+	struct skiff_sge result = { 0, request->length, remote->typed.result_lkey };
+
+	check(!remote->typed.flags || list_holds(&result, 1, request->data, request->length));
+	tally.typed_ops |= 1U << remote->typed.op;
+	tally.types |= 1U << remote->typed.type;
 }
 
 static void succeed(struct flow *flow)
@@ -66,12 +92,15 @@ static void succeed(struct flow *flow)
 
 	check(!flow->flushing);
 	tally.successes[flow->qp->settings.service][wqe->opcode]++;
+	counts_note_sent(flow, request, IB_WC_SUCCESS);
 	if (is_reliable(flow)) {
 		execute_until(flow, flow->completed);
 		check(!needs_recv(wqe->opcode) || flow->delivered >= flow->completed);
 	}
 	if (wqe->opcode == SKIFF_WR_READ || is_atomic(wqe->opcode)) {
 		check(list_holds(wqe->sge, wqe->count, request->data, request->length));
+	} else if (wqe->opcode == SKIFF_WR_TYPED_ATOMIC) {
+		check_results(request);
 	} else if (wqe->opcode == SKIFF_WR_BIND_MW || wqe->opcode == SKIFF_WR_REG_MR) {
 		check(reverse->window->grant.valid);
 		reverse->window_state = WINDOW_BOUND;
@@ -109,15 +138,18 @@ void model_sent(struct flow *flow, const struct skiff_completion *completion)
 		tally.errors |= EXCUSE(completion->status);
 		flow->flushing = true;
 		flow->completed++;
+		counts_note_sent(flow, request, completion->status);
+		counts_check_sent(flow);
 		return;
 	}
 
 	check_equal(completion->status, IB_WC_SUCCESS);
 	check(is_signaled(flow, completion->wr_id));
 	check_equal(completion->opcode, completion_opcodes[request->entry.wqe.opcode]);
-	if (completion->opcode == IB_WC_RDMA_READ)
+	if (completion->opcode == IB_WC_RDMA_READ || completion->opcode == IB_WC_FETCH_ADD)
 		check_equal(completion->byte_len, request->length);
 	succeed(flow);
+	counts_check_sent(flow);
 }
 
 static bool matches(const struct flow *flow, const struct request *request,
@@ -126,23 +158,29 @@ static bool matches(const struct flow *flow, const struct request *request,
 	const struct skiff_recv_wqe *recv = &flow->qp->peer->recvs[completion->wr_id].wqe;
 	const struct skiff_send_wqe *wqe = &request->entry.wqe;
 	u32 header = flow->qp->settings.service == SKIFF_UD ? SKIFF_GRH_BYTES : 0;
-	u8 flags = header ? IB_WC_GRH : 0, *wanted;
+	struct delivery due = {
+		.opcode = is_write(wqe->opcode) ? IB_WC_RECV_RDMA_WITH_IMM : IB_WC_RECV,
+		.flags = header ? IB_WC_GRH : 0,
+		.byte_len = header + request->length,
+		.length = is_write(wqe->opcode) ? 0 : request->length,
+	};
+	u8 *wanted;
 
 	if (wqe->opcode != SKIFF_WR_SEND)
-		flags |= wqe->opcode == SKIFF_WR_SEND_WITH_INV ? IB_WC_WITH_INVALIDATE :
-								 IB_WC_WITH_IMM;
-	if (!needs_recv(wqe->opcode) || completion->byte_len != header + request->length ||
-	    (completion->flags & ~IB_WC_WITH_NETWORK_HDR_TYPE) != flags ||
+		due.flags |= wqe->opcode == SKIFF_WR_SEND_WITH_INV ? IB_WC_WITH_INVALIDATE :
+								     IB_WC_WITH_IMM;
+	if (matches_tags(flow, request))
+		tags_expect(flow, request, recv, &due);
+	if (!needs_recv(wqe->opcode) || completion->status != due.status ||
+	    completion->opcode != due.opcode || completion->byte_len != due.byte_len ||
+	    (completion->flags & ~IB_WC_WITH_NETWORK_HDR_TYPE) != due.flags ||
 	    solicited != !!(wqe->flags & SKIFF_WR_SOLICITED) ||
 	    (wqe->opcode != SKIFF_WR_SEND && completion->imm_data != wqe->imm_data))
 		return false;
-	if (wqe->opcode == SKIFF_WR_WRITE_WITH_IMM)
-		return completion->opcode == IB_WC_RECV_RDMA_WITH_IMM;
 
-	wanted = allocate(completion->byte_len);
-	memcpy(wanted + header, request->data, request->length);
-	return completion->opcode == IB_WC_RECV &&
-	       list_holds(recv->sge, recv->count, wanted, completion->byte_len);
+	wanted = allocate(header + due.length);
+	memcpy(wanted + header, request->data + due.start, due.length);
+	return list_holds(recv->sge, recv->count, wanted, header + due.length);
 }
 
 void model_received(struct flow *flow, const struct skiff_completion *completion, bool solicited)
@@ -150,13 +188,13 @@ void model_received(struct flow *flow, const struct skiff_completion *completion
 	u32 index = flow->ordered ? flow->delivered : 0;
 
 	check_equal(completion->wr_id, flow->recvs_completed++);
+	counts_note_received(flow, completion);
 	if (flow->qp->peer->transport.state == IB_QPS_ERR) {
 		if (!(flow->recv_excuses & EXCUSE(completion->status)))
 			check_equal(completion->status, IB_WC_WR_FLUSH_ERR);
 		flow->recv_excuses = 0;
 		return;
 	}
-	check_equal(completion->status, IB_WC_SUCCESS);
 	check_equal(completion->src_qpn, flow->qp->transport.scope.qpn);
 
 	for (;; index++) {
@@ -168,7 +206,7 @@ void model_received(struct flow *flow, const struct skiff_completion *completion
 	flow->delivered = index + 1;
 	/* All earlier writes have landed by now, and no later one. */
 	if (flow->lossless)
-		check_target(flow, flow->delivered);
+		model_check_target(flow, flow->delivered);
 	if (completion->flags & IB_WC_WITH_INVALIDATE) {
 		check(!flow->window->grant.valid);
 		flow->window_state = WINDOW_FREE;
@@ -181,10 +219,16 @@ static bool stops_at_next(const struct flow *flow, const u8 *target)
 	const struct request *next = &flow->requests[flow->executed];
 	u32 start = 0, end = 0;
 
-	if (flow->executed < flow->posted && is_write(next->entry.wqe.opcode)) {
+	if (flow->executed < flow->posted && (is_write(next->entry.wqe.opcode) || next->operands)) {
+		u8 *after = next->data;
+
 		start = next->offset;
 		end = start;
-		while (end - start < next->length && target[end] == next->data[end - start])
+		if (next->operands) {
+			after = memcpy(allocate(next->length), flow->shadow + start, next->length);
+			combine(next, after);
+		}
+		while (end - start < next->length && target[end] == after[end - start])
 			end++;
 	}
 	return !memcmp(target, flow->shadow, start) &&
@@ -211,6 +255,7 @@ void model_finish(struct flow *flow)
 {
 	check_equal(flow->qp->released, flow->qp->transport.requester.tail);
 	succeed_silently_until(flow, flow->posted);
+	counts_check_sent(flow);
 	if (flow->send_excuses && (flow->qp->transport.state == IB_QPS_ERR ||
 				   flow->qp->peer->transport.state == IB_QPS_ERR)) {
 		model_check_interrupted(flow);
@@ -220,7 +265,8 @@ void model_finish(struct flow *flow)
 	tally.wraps += (flow->qp->transport.requester.tail_psn & SKIFF_PSN_MASK) <
 		       (flow->qp->settings.psn & SKIFF_PSN_MASK);
 	if (flow->lossless) {
-		check_target(flow, flow->posted);
+		model_check_target(flow, flow->posted);
+		counts_finish(flow);
 		check_equal(flow->recvs_completed, flow->qp->peer->recvs_posted);
 	}
 }

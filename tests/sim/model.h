@@ -13,6 +13,7 @@ struct request {
 	u32 length;
 	u32 offset; /* in the target */
 	u8 *data; /* what it carries or, once the model has executed it, what it must fetch */
+	u8 *operands; /* of a typed atomic, whose @length is that in the target */
 	bool uses_window;
 };
 
@@ -40,6 +41,8 @@ struct flow {
 	u32 delivered; /* one past the request that the last receive was for */
 	u32 provided; /* the requests before it have a receive, if they need one */
 	u32 recvs_completed;
+	u32 counted; /* one past the last WRITE or atomic that the peer has counted */
+	u64 counts[SKIFF_COUNTED_KINDS][2]; /* what its requests must have added at either end */
 
 	/* The peer's memory, and a window or fast MR over it that the peer's flow binds. */
 	struct skiff_grant *target;
@@ -55,11 +58,36 @@ struct flow {
 	bool late_receives;
 };
 
+/* What a tag-matching peer must make of a SEND. */
+enum tagging {
+	UNTAGGED,
+	UNEXPECTED,
+	EAGER,
+	EAGER_IN_PIECES,
+	RENDEZVOUS,
+	RENDEZVOUS_TOO_LONG,
+	TAGGINGS,
+};
+
+/* A receive's completion, and the part of the message that is in its buffer. */
+struct delivery {
+	u8 status;
+	u8 opcode;
+	u8 flags;
+	u32 byte_len;
+	u32 start;
+	u32 length;
+};
+
 /* What workloads have come to since the program started. */
 struct tally {
 	u32 successes[SKIFF_UD + 1][SKIFF_WR_REG_MR + 1];
 	u32 errors; /* as in the excuses */
 	u32 wraps;
+	u32 counts[SKIFF_COUNTED_KINDS][2];
+	u32 taggings; /* a bit for each enum tagging */
+	u32 typed_ops; /* likewise, as is the next */
+	u32 types;
 };
 
 extern struct tally tally;
@@ -81,8 +109,35 @@ static inline bool is_atomic(u8 opcode)
 	return opcode == SKIFF_WR_COMPARE_SWAP || opcode == SKIFF_WR_FETCH_ADD;
 }
 
+static inline bool matches_tags(const struct flow *flow, const struct request *request)
+{
+	u8 opcode = request->entry.wqe.opcode;
+
+	return (flow->qp->settings.extras & WITH_TAGS) && needs_recv(opcode) && !is_write(opcode);
+}
+
+static inline bool changes_target(u8 opcode)
+{
+	return is_write(opcode) || is_atomic(opcode) || opcode == SKIFF_WR_TYPED_ATOMIC;
+}
+
+void model_check_target(struct flow *flow, u32 end);
 void model_check_interrupted(struct flow *flow);
 void model_finish(struct flow *flow);
+
+/* model_counts.c */
+void counts_restart(struct flow *flow);
+void counts_note_sent(struct flow *flow, const struct request *request, enum ib_wc_status status);
+void counts_note_received(struct flow *flow, const struct skiff_completion *completion);
+void counts_check_sent(const struct flow *flow);
+void counts_check_alarm(struct counter *counter);
+void counts_finish(const struct flow *flow);
+
+/* model_tags.c */
+void tags_write_header(struct request *request);
+u32 tags_buffer_length(const struct flow *flow, const struct request *request);
+void tags_expect(const struct flow *flow, const struct request *request,
+		 const struct skiff_recv_wqe *recv, struct delivery *delivery);
 
 /* workload.c */
 void start_flow(struct flow *flow);

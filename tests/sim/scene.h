@@ -43,6 +43,20 @@ static inline union send_entry scene_request(const struct scene *scene, u8 opcod
 	return entry;
 }
 
+/* Adds @count 16-bit numbers, and fetches the old ones to the second half of the local memory. */
+static inline union send_entry scene_typed(const struct scene *scene, u32 count)
+{
+	union send_entry entry = scene_request(scene, SKIFF_WR_TYPED_ATOMIC, count * sizeof(u16));
+
+	entry.wqe.elements = count;
+	entry.wqe.remote.typed.op = SKIFF_ATOMIC_SUM;
+	entry.wqe.remote.typed.type = SKIFF_TYPE_UINT16;
+	entry.wqe.remote.typed.flags = SKIFF_ATOMIC_FETCH;
+	entry.wqe.remote.typed.result_addr = scene->local->iova + SCENE_BYTES / 2;
+	entry.wqe.remote.typed.result_lkey = scene->local->key;
+	return entry;
+}
+
 static inline void scene_post(const struct scene *scene, u8 opcode, u32 length)
 {
 	union send_entry entry = scene_request(scene, opcode, length);

@@ -15,6 +15,7 @@
 #define MAX_INLINE (MAX_SGE * 16)
 #define MAX_RECVS 256
 #define LOG_ENTRIES 64
+#define TYPED_OPCODE 0xc0
 #define QKEY 0x11223344
 #define US 1000ULL
 #define LATENCY (5 * US)
@@ -43,6 +44,39 @@ struct log {
 	struct skiff_completion entries[LOG_ENTRIES];
 };
 
+enum extras {
+	WITH_COUNTERS = 1 << 0, /* one of each kind, which counts requests or bytes by chance */
+	WITH_TYPED_ATOMICS = 1 << 1,
+	WITH_TAGS = 1 << 2,
+	ALL_EXTRAS = (1 << 3) - 1,
+};
+
+/* A message's header, as libibverbs defines it. */
+enum tag_header {
+	TAG_RENDEZVOUS = 1,
+	TAG_FINISHED = 2,
+	TAG_EAGER = 3,
+	TAG_HEADER_BYTES = 16,
+	RENDEZVOUS_HEADER_BYTES = 32,
+};
+
+struct counter {
+	struct skiff_tally tally;
+	u64 values[2];
+	u32 alarms;
+	struct qp *qp;
+};
+
+/* What the transport has told the host of the latest tagged message. */
+struct matching {
+	u32 unexpected; /* counted as such, and not completed yet */
+	bool announced; /* and not completed yet */
+	bool solicited;
+	struct skiff_completion announcement;
+	struct skiff_tag_info info;
+	struct skiff_rendezvous rendezvous;
+};
+
 struct settings {
 	u8 service;
 	u8 mtu_shift;
@@ -51,6 +85,7 @@ struct settings {
 	u8 rnr_retry;
 	u8 rnr_timer;
 	u8 max_rd_atomic;
+	u8 extras; /* only RC gets more than counters */
 	u32 depth;
 	u32 psn;
 };
@@ -72,6 +107,10 @@ struct qp {
 	struct skiff_ring send_ring;
 	int (*take_recv)(struct qp *qp, struct skiff_recv_wqe *recv);
 
+	struct counter counters[SKIFF_COUNTED_KINDS];
+	struct matching matching;
+
+	struct log own;
 	struct log sent;
 	struct log received;
 	u32 events[SIM_EVENT_TYPES];
@@ -108,6 +147,11 @@ struct world {
 	void (*write_back)(u8 *bytes, size_t length); /* sees what leaves the caches */
 	u64 unfenced; /* bytes written back since the last pmem_wmb() */
 	u64 persisted; /* and before it */
+	void (*alarm)(struct counter *counter);
+	/* Runs just before a typed atomic's compare-and-exchange. True makes that fail. */
+	bool (*rival)(void *place);
+	u32 streaks; /* for passing_rival(): how many are to come, and what is left of this one */
+	u32 races_to_lose;
 	struct link link;
 	u32 packets[SKIFF_OPS]; /* given to the link */
 	struct skiff_counters counters;
@@ -168,6 +212,22 @@ void host_arrive(struct skiff_span *span, struct skiff_span *end);
 void run_until(u64 time);
 void run_until_idle(void);
 
+/* extras.c */
+void extras_create(struct qp *qp);
+bool passing_rival(void *place);
+
+static inline struct qp *qp_of(struct skiff_transport *transport)
+{
+	return container_of(transport, struct qp, transport);
+}
+
+static inline void record(struct log *log, const struct skiff_completion *completion)
+{
+	if (log->count < LOG_ENTRIES)
+		log->entries[log->count] = *completion;
+	log->count++;
+}
+
 /* link.c */
 void link_send(struct skiff_span *span);
 void link_send_bytes(const u8 *packet, u32 bytes, u64 delay);
@@ -193,5 +253,6 @@ struct test {
 /* Each ends with an empty entry. */
 extern const struct test workload_tests[], error_tests[], recovery_tests[], hostile_tests[];
 extern const struct test repair_tests[], congestion_tests[], flush_tests[];
+extern const struct test typed_tests[], counter_tests[];
 
 #endif

@@ -27,6 +27,7 @@ void start_flow(struct flow *flow)
 	memory_read(flow->target, 0, flow->shadow, flow->target->length);
 	skiff_key_invalidate(&flow->qp->peer->transport.scope, flow->window->grant.key);
 	flow->window_state = WINDOW_FREE;
+	counts_restart(flow);
 }
 
 static void create_flow(struct qp *qp, bool perfect_link)
@@ -65,6 +66,9 @@ static void create_connection(bool perfect_link, bool needs_timer)
 	settings.timeout = needs_timer ? 8 + below(3) : 0;
 	settings.rnr_timer = 1 + below(12);
 	settings.max_rd_atomic = chance(80) ? below(6) : SKIFF_MAX_RD_ATOMIC;
+	if (chance(50))
+		settings.extras = below(ALL_EXTRAS + 1) &
+				  (settings.service == SKIFF_RC ? ALL_EXTRAS : WITH_COUNTERS);
 	settings.depth = 1U << below(8);
 	/* The wire's PSN wraps at 2^24, and the requester's own at 2^32. */
 	settings.psn = chance(50) ? random_word() : (chance(50) ? 0 : 1U << 24) - below(60);
@@ -81,6 +85,8 @@ static void spoil_link(struct link *link)
 	link->max_delay = chance(50) ? 4 * LATENCY : 1500 * US;
 	link->marks = chance(20) ? below(30) : 0;
 	world.no_memory = chance(60) ? 0 : chance(50) ? 100 : below(50);
+	world.rival = passing_rival;
+	world.streaks = below(4);
 	link->direct = chance(15) ? 50 : 0;
 	link->false_bursts = chance(30) ? 50 : 0;
 }
@@ -125,6 +131,7 @@ static void run_workload(unsigned int options)
 {
 	if (options & FAULTY_LINK)
 		spoil_link(&world.link);
+	world.alarm = counts_check_alarm;
 	world.link.max_train = 1 + below(64);
 	if (chance(50))
 		world.budget = 1 + below(chance(50) ? 600 : 20000);
@@ -171,18 +178,24 @@ static u32 opcodes_that_succeeded(u8 service)
 /* A generator that stopped making something would pass every other test. */
 static void workloads_reach_everything(void)
 {
-	for (u64 seed = 0; seed < 400; seed++) {
+	for (u64 seed = 0; seed < 1000; seed++) {
 		world_end();
 		world_begin(seed);
 		state_changes();
 	}
-	check_equal(opcodes_that_succeeded(SKIFF_RC), 13);
+	check_equal(opcodes_that_succeeded(SKIFF_RC), 14);
 	check_equal(opcodes_that_succeeded(SKIFF_UC), 7);
 	check_equal(opcodes_that_succeeded(SKIFF_UD), 2);
 	check_equal(tally.errors, EXCUSE(IB_WC_WR_FLUSH_ERR) | EXCUSE(IB_WC_RETRY_EXC_ERR) |
 					  EXCUSE(IB_WC_LOC_PROT_ERR) | EXCUSE(IB_WC_REM_OP_ERR) |
 					  EXCUSE(IB_WC_REM_ACCESS_ERR));
 	check(tally.wraps >= 50);
+	check_equal(tally.taggings, (1U << TAGGINGS) - 1);
+	for (u32 kind = 0; kind < SKIFF_COUNTED_KINDS; kind++)
+		check(tally.counts[kind][0] && tally.counts[kind][1]);
+	check_equal(tally.typed_ops, (2U << SKIFF_ATOMIC_MSWAP) - 1);
+	for (u32 type = 0; type <= SKIFF_TYPE_LONG_DOUBLE_COMPLEX; type++)
+		check_equal(tally.types >> type & 1, !!skiff_atomic_size(SKIFF_ATOMIC_SUM, type));
 }
 
 const struct test workload_tests[] = {
