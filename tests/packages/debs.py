@@ -97,6 +97,13 @@ def test_a_checkout_in_the_place_of_the_sources_is_spared(folder):
     equal(output_of("git", "-C", checkout, "status", "--short"), "")
 
 
+def test_the_unit_passes_verification_under_any_prefix(folder):
+    run(["make", "-C", clone("skiff"), "install-unit", f"PREFIX={folder}/a&b c"])
+    for prefix in "/usr", "a&b c":
+        equal(output_of("systemd-analyze", "verify", "--man=no",
+                        f"{prefix}/lib/systemd/system/skiff@.service"), "")
+
+
 def test_the_packages_carry_traffic(_):
     try_traffic(KERNEL, "packages")
 
