@@ -3,6 +3,10 @@
 #include <stdio.h>
 
 #include <infiniband/skiffdv.h>
+#include <skiff-rma.h>
+
+/* So that the second library must be found too. */
+int (*rma_barrier)(struct skiff_rma *rma) = skiff_rma_barrier;
 
 int main(void)
 {

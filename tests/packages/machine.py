@@ -120,7 +120,7 @@ def boot(release, options, script, *arguments):
 
 
 def try_traffic(release, label):
-    flags = run(["pkg-config", "--cflags", "--libs", "libskiff"]).stdout.split()
+    flags = run(["pkg-config", "--cflags", "--libs", "libskiff", "libskiff-rma"]).stdout.split()
     run(["cc", "-Wall", "-Werror", HERE / "linked.c", "-o", "/tmp/linked", *flags])
     # Counted, the clock is as steady as perftest demands, however busy the host is.
     boot(release, ["--count-instructions"], "traffic", label, "/tmp/linked")
