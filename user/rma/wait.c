@@ -7,6 +7,12 @@
 
 /* A sleeper wakes this often, to probe. */
 #define NAP_NS (500 * NS_PER_MS)
+/*
+ * All atomics at this rank are news. A sleeper that has been woken in vain so often looks only at
+ * intervals, for as long as they keep coming.
+ */
+#define FALSE_ALARMS 8
+#define DOZE_NS NS_PER_MS
 
 /* @seen was read before the caller looked for what it wants. */
 static int await_news(struct skiff_rma *rma, uint64_t seen)
@@ -62,19 +68,27 @@ int peer_look(struct peer *peer, const uint64_t *signal, uint64_t least)
 
 int peer_await(struct peer *peer, const uint64_t *signal, uint64_t least)
 {
+	const struct timespec doze = { .tv_nsec = DOZE_NS };
+	uint64_t before = 0;
+
 	for (int yields = 0; yields < YIELDS; yields++) {
 		if (load_acquire(signal) >= least)
 			return 0;
 		sched_yield();
 	}
-	for (;;) {
+	for (uint64_t alarms = 0;;) {
 		uint64_t seen = skiffdv_read_cntr(peer->rma->news);
 		int err = peer_look(peer, signal, least);
 
 		if (err != EAGAIN)
 			return err;
-		err = await_news(peer->rma, seen);
-		if (err)
-			return peer_fail(peer, err);
+		if (seen != before && ++alarms > FALSE_ALARMS) {
+			nanosleep(&doze, NULL);
+		} else {
+			err = await_news(peer->rma, seen);
+			if (err)
+				return peer_fail(peer, err);
+		}
+		before = seen;
 	}
 }
