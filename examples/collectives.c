@@ -36,13 +36,23 @@ static void check(int error, const char *call)
 		errx(1, "%s: %s", call, strerror(error < 0 ? errno : error));
 }
 
-static struct rdma_cm_id *endpoint(char **argv, int rank, int flags)
+/* To listen as @rank or, given the listener, to call @rank from the same device. */
+static struct rdma_cm_id *endpoint(char **argv, int rank, struct rdma_cm_id *listener)
 {
-	struct rdma_addrinfo hints = { .ai_flags = flags, .ai_port_space = RDMA_PS_TCP }, *address;
+	struct rdma_addrinfo hints = { .ai_flags = RAI_PASSIVE, .ai_port_space = RDMA_PS_TCP },
+			     *address;
 	struct ibv_qp_init_attr attr = { .qp_type = IBV_QPT_RC, .cap = { 2, 1, 1, 1, 0 } };
+	struct sockaddr_in6 source;
 	struct rdma_cm_id *id;
 	char port[16];
 
+	if (listener) {
+		source = listener->route.addr.src_sin6;
+		source.sin6_port = 0; /* where IPv4 has it too */
+		hints.ai_flags = 0;
+		hints.ai_src_addr = (struct sockaddr *)&source;
+		hints.ai_src_len = sizeof(source);
+	}
 	snprintf(port, sizeof(port), "%d", atoi(argv[2]) + rank);
 	must(rdma_getaddrinfo(argv[3 + rank], port, &hints, &address));
 	must(rdma_create_ep(&id, address, NULL, &attr));
@@ -135,7 +145,7 @@ int main(int argc, char **argv)
 
 	if (rank < 0 || rank >= ranks)
 		errx(2, "usage: RANK PORT HOST...");
-	listener = endpoint(argv, rank, RAI_PASSIVE);
+	listener = endpoint(argv, rank, NULL);
 	must(listener->verbs ? rdma_listen(listener, 2) : ENODEV);
 	mr = ibv_reg_mr(listener->pd, sums, sizeof(sums),
 			IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE |
@@ -146,7 +156,7 @@ int main(int argc, char **argv)
 	must(mr && up && down && sent ? 0 : -1);
 
 	for (int tries = 1; rank; tries++) {
-		parent.id = endpoint(argv, (rank - 1) / 2, 0);
+		parent.id = endpoint(argv, (rank - 1) / 2, listener);
 		if (!join(&parent, down))
 			break;
 		must(tries < 600 ? 0 : ETIMEDOUT);

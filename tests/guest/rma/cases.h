@@ -11,7 +11,7 @@
 
 #include <skiff-rma.h>
 
-#define MAX_RANKS 5
+#define MAX_RANKS 6
 #define WINDOW_BYTES (256 * 1024)
 
 #define EXPECT(got, wanted) expect(__FILE__, __LINE__, #got, got, wanted)

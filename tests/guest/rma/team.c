@@ -3,6 +3,7 @@
 #include <dirent.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/resource.h>
 
 #include "cases.h"
 
@@ -119,7 +120,7 @@ static void barriers(void)
 	}
 }
 
-/* Of five ranks, no barrier has connected any to the one three after it. */
+/* Of six ranks, no barrier has connected any to the one three after it. */
 static void connects_to_busy_ranks(void)
 {
 	int far = (rank + 3) % ranks;
@@ -135,7 +136,30 @@ static void connects_to_busy_ranks(void)
 	if (rank == 4)
 		await_steps(1, 2);
 	step();
-	EXPECT(words[0], rank >= 3);
+	EXPECT(words[0], rank == 3 || rank == 4);
+}
+
+/* Rank 3 can map no more queues when rank 0 first calls. */
+static void target_without_room(void)
+{
+	struct rlimit limit, none;
+
+	OK(getrlimit(RLIMIT_AS, &limit));
+	none = (struct rlimit){ 0, limit.rlim_max };
+	/* A connection to a rank that has been waited for may still be in the making. */
+	for (int other = 0; other < ranks; other++) {
+		size_t size;
+
+		if (other != (rank + 3) % ranks)
+			OK(skiff_rma_window_size(window, other, &size));
+	}
+	meet();
+	OK(setrlimit(RLIMIT_AS, rank == 3 ? &none : &limit));
+	meet();
+	if (!rank)
+		EXPECT(skiff_rma_lock(window, 3, SKIFF_RMA_SHARED), EREMOTEIO);
+	meet();
+	OK(setrlimit(RLIMIT_AS, &limit));
 }
 
 static void simultaneous_connects(void)
@@ -203,7 +227,8 @@ const struct rma_case team_cases[] = {
 	{ "ranks with different keys refuse each other", wrong_key, 2, .bare = true },
 	{ "nobody leaves a barrier early", barriers, .ranks = 5 },
 	{ "a rank is connected to while it computes or sleeps", connects_to_busy_ranks,
-	  .ranks = 5 },
+	  .ranks = 6 },
+	{ "a target that cannot accept says so", target_without_room, .ranks = 6 },
 	{ "all ranks connect to each other at once", simultaneous_connects, 4, .bare = true },
 	{ "windows differ in size, fail together and are replaced", windows, .ranks = 3 },
 	{ "the window after the last is refused", most_windows, .ranks = 1 },
