@@ -95,7 +95,7 @@ storm:
 	@tests/guest/storms/run
 
 bench:
-	@scripts/install-packages build guest test
+	@scripts/install-packages build guest test full
 	@$(MAKE) $(JOBS) user bench-programs
 	@tests/bench/run
 

@@ -29,6 +29,10 @@ PERFTESTS = {
     "ib_write_bw:65536": ("64 KiB WRITE, MB/s", 65536),
     "ib_read_bw:65536": ("64 KiB READ, MB/s", 65536),
 }
+EPOCHS = {
+    "lock-cycle": "Lock, 32-bit fetch-add, unlock",
+    "put-fence": "8 B put and fence",
+}
 
 
 def drivers(machine: Machine) -> list[str]:
@@ -218,6 +222,39 @@ def kicks(machine: Machine) -> None:
            for link in CARRIERS for label in labels])
 
 
+def toolkit(machine: Machine) -> None:
+    """epochs beside Open MPI over UCX on rxe; counted WRITEs; matching among many tags"""
+    pairs = {"8 B WRITE stream: plain; counted at both ends": ("write:8", "write-counted:8"),
+             "Tagged 8 B SEND: one tag waits; 10,000 wait": ("tags:1", "tags:10000")}
+    has_mpi = "rxe" in machine.rivals
+    steps = [Step(SUBJECT, link, [label for pair in pairs.values() for label in pair])
+             for link in CARRIERS]
+    steps += [Step(SUBJECT, link, ["rma"], tool="epochs") for link in CARRIERS]
+    steps += [Step("rxe", link, ["mpi"], tool="epochs") for link in CARRIERS if has_mpi]
+    results = machine.run(steps, cost=True)
+
+    def beside_mpi(link: Link, label: str) -> list[Cell]:
+        ours = results.median(SUBJECT, link, label)
+        if not has_mpi:
+            return [ours, None, None, None]
+        whole, idle = (results.median("rxe", link, name) for name in (label, f"{label}/idle"))
+        return [ours, whole, whole - idle, (whole - idle) / ours]
+
+    heading(f"{machine.cost_unit.capitalize()} for the one-sided toolkit")
+    paragraph("""Two ranks, with libskiff-rma on skiff and with Open MPI over UCX on rxe. MPI is
+        made to yield after each poll that finds nothing, and "MPI, busy" leaves out those polls
+        and yields. The ratio is to that figure; skiff's includes its waiting.""")
+    table(["Link", "Operation", SUBJECT, "MPI", "MPI, busy", "× MPI"],
+          [[str(link), name, *beside_mpi(link, label)]
+           for link in CARRIERS for label, name in EPOCHS.items()])
+    rows: list[list[Cell]] = []
+    for link in CARRIERS:
+        for name, labels in pairs.items():
+            first, second = (results.median(SUBJECT, link, label) for label in labels)
+            rows.append([str(link), name, first, second, second / first])
+    table(["Link", "Operations", "First", "Second", "Ratio"], rows)
+
+
 def crc(machine: Machine) -> None:
     """the ICRC routines beside ISA-L and libdeflate, natively"""
     report = output_of(str(BUILD / "tests/crc-bench"))
@@ -227,6 +264,6 @@ def crc(machine: Machine) -> None:
 
 Section = Callable[[Machine], None]
 ALL: list[Section] = [cost, sizes, perftest, memory, scale, parallel, fairness, loss, sharing,
-                      kicks, crc]
+                      kicks, toolkit, crc]
 # These two need a machine with nothing else on it, and with one CPU.
 GUEST_ONLY: list[Section] = [memory, fairness]

@@ -6,8 +6,8 @@ $(PROBE_OBJECTS): $(BUILD)/obj/%.o: %.c
 	@mkdir -p $(@D)
 	$(CC) $(CPPFLAGS) $(CFLAGS) -c -o $@ $<
 
-$(BUILD)/tests/bench-probe: $(PROBE_OBJECTS)
+$(BUILD)/tests/bench-probe: $(PROBE_OBJECTS) | $(PROVIDER)
 	@mkdir -p $(@D)
-	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ -lrdmacm -libverbs -pthread
+	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ $(LIBSKIFF_LIBS) -lrdmacm -libverbs -pthread
 
 BENCH_TARGETS += $(BUILD)/tests/bench-probe

@@ -33,6 +33,8 @@ static const struct measurement {
 	{ "write", measure_stream, { .opcode = IBV_WR_RDMA_WRITE } },
 	{ "write-inline", measure_stream, { .opcode = IBV_WR_RDMA_WRITE, .style = STYLE_INLINE } },
 	{ "write-wr", measure_stream, { .opcode = IBV_WR_RDMA_WRITE, .style = STYLE_WR } },
+	{ "write-counted", measure_stream, { .opcode = IBV_WR_RDMA_WRITE, .counted = true } },
+	{ "tags", measure_tags, { .tagged = true } },
 	{ "read", measure_stream, { .opcode = IBV_WR_RDMA_READ } },
 	{ "tcp", measure_tcp, {} },
 	{ "copy", measure_copy, {} },

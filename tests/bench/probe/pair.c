@@ -37,18 +37,45 @@ static struct ibv_qp_init_attr_ex describe_qp(const struct end *end, unsigned in
 		.qp_type = IBV_QPT_RC,
 		.send_cq = end->cq,
 		.recv_cq = end->cq,
+		.srq = end->srq,
 		.cap = { depth, depth, 1, 1, 0 },
 		.comp_mask = IBV_QP_INIT_ATTR_PD,
 		.pd = end->pd,
 	};
 }
 
-static void create_queues(struct end *end, enum style style)
+static void create_tag_srq(struct end *end, size_t tags)
 {
+	struct ibv_srq_init_attr_ex attr = {
+		.attr = { .max_wr = QUEUE_DEPTH, .max_sge = 1 },
+		.comp_mask = IBV_SRQ_INIT_ATTR_TYPE | IBV_SRQ_INIT_ATTR_PD | IBV_SRQ_INIT_ATTR_CQ |
+			     IBV_SRQ_INIT_ATTR_TM,
+		.srq_type = IBV_SRQT_TM,
+		.pd = end->pd,
+		.cq = end->cq,
+		.tm_cap = { .max_num_tags = tags, .max_ops = 1 },
+	};
+
+	end->srq = need(ibv_create_srq_ex(end->id->verbs, &attr), "a tag-matching SRQ");
+}
+
+static void count_writes(struct end *end)
+{
+	end->cntr = need(skiffdv_create_cntr(end->id->verbs, 0), "a counter");
+	must(skiffdv_attach_cntr(end->qp, end->cntr,
+				 SKIFFDV_COUNT_WRITE | SKIFFDV_COUNT_REMOTE_WRITE),
+	     "attach a counter");
+}
+
+static void create_queues(struct end *end, const struct job *job, bool tagged)
+{
+	enum style style = job->style;
 	struct ibv_qp_init_attr_ex attr;
 
 	end->pd = need(ibv_alloc_pd(end->id->verbs), "a PD");
 	end->cq = need(ibv_create_cq(end->id->verbs, 4 * QUEUE_DEPTH, NULL, NULL, 0), "a CQ");
+	if (tagged)
+		create_tag_srq(end, job->amount);
 	attr = describe_qp(end, QUEUE_DEPTH);
 	if (style == STYLE_INLINE)
 		attr.cap.max_inline_data = INLINE_BYTES;
@@ -59,6 +86,8 @@ static void create_queues(struct end *end, enum style style)
 	must(rdma_create_qp_ex(end->id, &attr), "create a QP");
 	end->qp = end->id->qp;
 	end->qp_ex = style == STYLE_WR ? need(ibv_qp_to_qp_ex(end->qp), "an extended QP") : NULL;
+	if (job->counted)
+		count_writes(end);
 }
 
 void pair_connect(struct pair *pair, const struct job *job)
@@ -90,10 +119,10 @@ void pair_connect(struct pair *pair, const struct job *job)
 		     "set the timeout");
 
 	*pair = (struct pair){ .near.id = caller, .style = job->style };
-	create_queues(&pair->near, job->style);
+	create_queues(&pair->near, job, false);
 	must(rdma_connect(caller, &parameters), "connect");
 	pair->far.id = await_event(listener, RDMA_CM_EVENT_CONNECT_REQUEST);
-	create_queues(&pair->far, job->style);
+	create_queues(&pair->far, job, job->tagged);
 	must(rdma_accept(pair->far.id, &parameters), "accept");
 	await_event(caller, RDMA_CM_EVENT_ESTABLISHED);
 	await_event(listener, RDMA_CM_EVENT_ESTABLISHED);

@@ -2,7 +2,7 @@
 #ifndef BENCH_PROBE_H
 #define BENCH_PROBE_H
 
-#include <infiniband/verbs.h>
+#include <infiniband/skiffdv.h>
 #include <netinet/in.h>
 #include <rdma/rdma_cma.h>
 #include <stdbool.h>
@@ -25,6 +25,8 @@ struct job {
 	enum ibv_wr_opcode opcode;
 	enum style style;
 	int threads;
+	bool counted; /* both ends count WRITEs */
+	bool tagged; /* the far end matches as many tags as the amount */
 	uint8_t ack_timeout; /* 0 for rdma_cm's own */
 };
 
@@ -35,6 +37,8 @@ struct end {
 	struct ibv_qp *qp;
 	struct ibv_qp_ex *qp_ex; /* with STYLE_WR */
 	struct ibv_mr *mr;
+	struct ibv_srq *srq; /* if it matches tags */
+	struct skiffdv_cntr *cntr; /* if it counts */
 };
 
 /* Two connected RC queue pairs. One thread drives both. */
@@ -69,6 +73,7 @@ double stream_batch(struct pair *pair, enum ibv_wr_opcode opcode, size_t size);
 /* The measurements, each described where it is defined. */
 void measure_sends(const struct job *job);
 void measure_stream(const struct job *job);
+void measure_tags(const struct job *job);
 void measure_tcp(const struct job *job);
 void measure_copy(const struct job *job);
 void measure_scale(const struct job *job);

@@ -113,6 +113,13 @@ double stream_batch(struct pair *pair, enum ibv_wr_opcode opcode, size_t size)
 	return time;
 }
 
+static void check_counts(const struct pair *pair, uint64_t count)
+{
+	if (skiffdv_read_cntr(pair->near.cntr) != count ||
+	    skiffdv_read_cntr(pair->far.cntr) != count)
+		errx(1, "a count is wrong");
+}
+
 /* Batches of WRITEs or READs. */
 void measure_stream(const struct job *job)
 {
@@ -127,4 +134,6 @@ void measure_stream(const struct job *job)
 	for (unsigned int round = 0; round < rounds; round++)
 		time += stream_batch(&pair, job->opcode, job->amount);
 	report_cost(job, &pair, time, kicks, rounds * batch_size(job->amount));
+	if (job->counted)
+		check_counts(&pair, (rounds + 1) * batch_size(job->amount));
 }
