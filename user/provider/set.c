@@ -191,27 +191,37 @@ static bool find_ready(struct skiffdv_set *set, bool arm, void **cookie)
 	return found;
 }
 
+/* What becomes ready after this signals the eventfd anew. Returns 0, EIO or ETIMEDOUT. */
+static int look_before_sleeping(struct skiffdv_set *set, void **cookie)
+{
+	eventfd_t signals;
+	bool signalled = !eventfd_read(set->eventfd, &signals);
+	bool dead = skiff_is_dead(to_context(set->context));
+	bool found = find_ready(set, true, cookie);
+
+	if (!found && !dead)
+		return ETIMEDOUT;
+	/* The signal was meant for the other threads too. */
+	if (signalled)
+		eventfd_write(set->eventfd, 1);
+	return found ? 0 : EIO;
+}
+
 int skiffdv_wait_set(struct skiffdv_set *set, int64_t timeout_ns, void **cookie)
 {
-	struct skiff_context *context = to_context(set->context);
 	int64_t deadline = skiff_deadline(timeout_ns);
-	eventfd_t signals;
-	int err = 0;
+	int err;
 
-	skiff_doorbell_progress(context);
-	while (!err) {
-		bool dead;
-
-		if (find_ready(set, false, cookie))
-			return 0;
-		/* What becomes ready after the look that follows signals the eventfd anew. */
-		eventfd_read(set->eventfd, &signals);
-		dead = skiff_is_dead(context);
-		if (find_ready(set, true, cookie))
-			return 0;
-		err = dead ? EIO : skiff_sleep(set->eventfd, deadline);
+	skiff_doorbell_progress(to_context(set->context));
+	while (!find_ready(set, false, cookie)) {
+		err = look_before_sleeping(set, cookie);
+		if (err != ETIMEDOUT)
+			return err;
+		err = skiff_sleep(set->eventfd, deadline);
+		if (err)
+			return err;
 	}
-	return err;
+	return 0;
 }
 
 int skiffdv_set_fd(struct skiffdv_set *set)
