@@ -142,6 +142,7 @@ void skiff_tagged_finish(struct skiff_transport *transport, struct skiff_complet
 
 	if (completion->status) {
 		skiff_tagged_forget(transport);
+		completion->opcode = SKIFF_WC_TAG_RECV;
 	} else if (completion->opcode == IB_WC_RECV) {
 		completion->opcode = tagging == SKIFF_TAGGING_UNTAGGED ? SKIFF_WC_NO_TAG :
 									 SKIFF_WC_TAG_RECV;

@@ -90,7 +90,8 @@ void skiff_host_complete_tagged(struct skiff_transport *transport,
 	if (!completion->status)
 		check_equal(matching->announced, flags == SKIFF_WC_TAG_DATA_VALID);
 	/* The host's count of unexpected messages must be what the program can see. */
-	check_equal(matching->unexpected, completion->opcode == SKIFF_WC_TAG_RECV && !flags);
+	check_equal(matching->unexpected,
+		    !completion->status && completion->opcode == SKIFF_WC_TAG_RECV && !flags);
 	matching->unexpected = 0;
 	matching->announced = false;
 	skiff_host_complete_recv(transport, completion, solicited);

@@ -93,6 +93,12 @@ bool skiff_cq_is_ready(struct skiff_cq *cq, bool watch)
 	return ready;
 }
 
+/* They are the SRQ's: the program must learn of each tag that is used, and count the unexpected. */
+static bool is_of_tag_matching(const struct skiff_completion *completion)
+{
+	return completion->opcode >= SKIFF_WC_TAG_ADD && completion->opcode <= SKIFF_WC_NO_TAG;
+}
+
 /* Takes a QP's completions out, and frees their places. The others keep their order. */
 void skiff_cq_purge(struct ibv_cq *ibv, uint32_t qpn)
 {
@@ -105,7 +111,7 @@ void skiff_cq_purge(struct ibv_cq *ibv, uint32_t qpn)
 	for (kept = end; end != cq->ring.index;) {
 		const struct skiff_cqe *entry = entry_at(cq, --end);
 
-		if (entry->completion.qpn != qpn)
+		if (entry->completion.qpn != qpn || is_of_tag_matching(&entry->completion))
 			memmove(entry_at(cq, --kept), entry, offsetof(struct skiff_cqe, stamp));
 	}
 	skiff_ring_advance(&cq->ring, kept);
