@@ -111,8 +111,9 @@ void skiff_cntr_defer(struct skiff_cntr *cntr)
 }
 
 /* Returns the lowest threshold that is still to be reached. */
-static u64 signal_watches(struct skiff_cntr *cntr, u64 successes)
+static u64 signal_watches(struct skiff_cntr *cntr)
 {
+	u64 successes = skiff_cntr_successes(cntr);
 	bool failed = skiff_cntr_errors(cntr);
 	struct watch *watch;
 	u64 alarm = U64_MAX;
@@ -120,12 +121,13 @@ static u64 signal_watches(struct skiff_cntr *cntr, u64 successes)
 	list_for_each_entry(watch, &cntr->watches, node) {
 		bool met = failed || successes >= watch->threshold;
 
-		if (met && !watch->met)
+		if (met && (!watch->met || cntr->was_set))
 			eventfd_signal(watch->eventfd);
 		watch->met = met;
 		if (!met)
 			alarm = min(alarm, watch->threshold);
 	}
+	cntr->was_set = false;
 	return alarm;
 }
 
@@ -139,7 +141,7 @@ int skiff_cntr_serve(struct skiff_cntr *cntr)
 	successes = skiff_cntr_successes(cntr);
 	while (fired < FIRE_BATCH && skiff_trigger_fire_next(cntr))
 		fired++;
-	alarm = signal_watches(cntr, successes);
+	alarm = signal_watches(cntr);
 	alarm = min(alarm, skiff_triggers_alarm(cntr));
 	/* Either a count sees the alarm, or we see the count. */
 	smp_store_mb(cntr->tally.alarm, alarm);
@@ -168,6 +170,7 @@ void skiff_cntr_change(struct skiff_cntr *cntr, const struct skiff_cntr_update *
 	lockdep_assert_held(&cntr->context->feed_lock);
 	if (update->flags & SKIFF_UPDATE_SET) {
 		cntr->peak = skiff_cntr_level(cntr);
+		cntr->was_set = true;
 		atomic64_xchg(value, update->value);
 	} else {
 		atomic64_add_return(update->value, value);

@@ -19,6 +19,7 @@ struct skiff_cntr {
 	/* Under the context's feed lock. */
 	struct list_head watches;
 	u32 watch_count;
+	bool was_set; /* since the watches were looked at: one may be met for a second time */
 	struct rb_root_cached triggers; /* by threshold, and then by ticket */
 	struct list_head updates; /* the triggers that are to change it */
 	u64 peak; /* what it had reached before it was set, until the triggers for that have fired */
