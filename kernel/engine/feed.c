@@ -94,8 +94,18 @@ void skiff_feed_add(struct skiff_qp *qp, struct skiff_errand *errand)
 	skiff_revisit_qp(qp);
 }
 
+/* The ring is looked at anew, as it may have grown before the errand came. */
+static bool follows_ring(const struct skiff_qp *qp, const struct skiff_errand *errand)
+{
+	u32 next = skiff_qp_extras(qp)->ring_next;
+	u32 posted = skiff_ring_client_index(&qp->send_ring) - next;
+
+	return posted && posted <= skiff_ring_depth(&qp->send_ring) &&
+	       skiff_before(next, errand->after);
+}
+
 /* Returns the oldest errand, unless there is none or an entry of the ring is to go before it. */
-static struct skiff_errand *take_errand(struct skiff_qp *qp, bool ring_has_more)
+static struct skiff_errand *take_errand(struct skiff_qp *qp)
 {
 	struct skiff_qp_extras *extras = skiff_qp_extras(qp);
 	struct skiff_errand *errand;
@@ -105,7 +115,7 @@ static struct skiff_errand *take_errand(struct skiff_qp *qp, bool ring_has_more)
 		return NULL;
 	spin_lock(&qp->context->feed_lock);
 	errand = list_first_entry_or_null(&extras->ready, struct skiff_errand, node);
-	if (errand && ring_has_more && skiff_before(extras->ring_next, errand->after))
+	if (errand && follows_ring(qp, errand))
 		errand = NULL;
 	else if (errand && errand->kind == SKIFF_ERRAND_RENDEZVOUS_READ)
 		list_move_tail(&errand->node, &extras->under_way);
@@ -145,7 +155,7 @@ bool skiff_feed_fetch(struct skiff_qp *qp)
 	}
 	while (requester->tail - requester->head <= requester->mask &&
 	       requester->tail - requester->next < SKIFF_FETCH_BATCH) {
-		struct skiff_errand *errand = take_errand(qp, posted);
+		struct skiff_errand *errand = take_errand(qp);
 
 		if (errand) {
 			post_errand(qp, errand);
@@ -158,7 +168,19 @@ bool skiff_feed_fetch(struct skiff_qp *qp)
 		}
 	}
 	/* A queue that is full of what has been sent goes on when that is acknowledged. */
-	return requester->next != requester->tail || skiff_state(&qp->transport) >= IB_QPS_SQE;
+	return skiff_requester_pending(&qp->transport) || skiff_state(&qp->transport) >= IB_QPS_SQE;
+}
+
+/* Whether no errand waits and no rendezvous is reading. In a hold. */
+bool skiff_feed_is_idle(struct skiff_qp *qp)
+{
+	struct skiff_qp_extras *extras = skiff_qp_extras(qp);
+	bool idle;
+
+	spin_lock(&qp->context->feed_lock);
+	idle = list_empty(&extras->ready) && list_empty(&extras->under_way);
+	spin_unlock(&qp->context->feed_lock);
+	return idle;
 }
 
 /* Under both locks. The caller frees what is @dropped. */

@@ -52,6 +52,7 @@ void skiff_qp_free_extras(struct skiff_qp *qp);
 
 void skiff_feed_add(struct skiff_qp *qp, struct skiff_errand *errand);
 bool skiff_feed_fetch(struct skiff_qp *qp);
+bool skiff_feed_is_idle(struct skiff_qp *qp);
 void skiff_feed_reset(struct skiff_qp *qp, struct list_head *dropped);
 void skiff_errands_free(struct skiff_context *context, struct list_head *errands);
 

@@ -104,7 +104,9 @@ static bool flush_receives(struct skiff_cpu *cpu, struct skiff_qp *qp)
 	skiff_publish_recv_flags(qp);
 	if (!skiff_responder_flush(&qp->transport, &cpu->turn, !qp->ib.srq))
 		return false;
-	if (qp->ib.srq && !qp->transport.responder.drained) {
+	/* A rendezvous gives its buffer back in the requester's flush, and a turn follows that. */
+	if (qp->ib.srq && !qp->transport.responder.drained &&
+	    (!qp->fed || skiff_feed_is_idle(qp))) {
 		qp->transport.responder.drained = true;
 		skiff_host_event(&qp->transport, IB_EVENT_QP_LAST_WQE_REACHED);
 	}
