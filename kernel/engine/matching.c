@@ -4,6 +4,7 @@
 #include "engine/cq.h"
 #include "engine/engine.h"
 #include "engine/inject.h"
+#include "engine/inject.h"
 #include "engine/tags.h"
 #include "transport/responder.h"
 
@@ -14,6 +15,8 @@ int skiff_host_match(struct skiff_transport *transport, u64 tag, struct skiff_re
 	struct skiff_errand *read;
 	int err = 0;
 
+	if (skiff_inject_rnr(qp))
+		return -EAGAIN;
 	if (skiff_inject_rnr(qp))
 		return -EAGAIN;
 	spin_lock(&srq->lock);
