@@ -12,7 +12,7 @@ import os
 import sys
 import unittest
 
-LEAST_PASSES = 100
+LEAST_PASSES = 104
 # It posts sends and expects their completions at once, which verbs do not promise.
 RACY = "test_resize_cq"
 

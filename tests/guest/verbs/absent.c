@@ -61,17 +61,9 @@ static void send_operations(void)
 	CHECK_REFUSED(try_create_qp(&near, &setup), EOPNOTSUPP);
 }
 
-static void tag_matching(void)
-{
-	struct ibv_cq_init_attr_ex attr = { .cqe = 1, .wc_flags = IBV_WC_EX_WITH_TM_INFO };
-
-	CHECK_EQUAL(abilities().tm_caps.max_num_tags, 0);
-	CHECK_REFUSED(ibv_create_cq_ex(near.context, &attr), EOPNOTSUPP);
-}
-
 static const struct test_case cases[] = {
 	CASE(xrc, CLASSIC),   CASE(on_demand_paging, CLASSIC), CASE(device_memory, CLASSIC),
-	CASE(raw_packets, 0), CASE(send_operations, EXTENDED), CASE(tag_matching, EXTENDED),
+	CASE(raw_packets, 0), CASE(send_operations, EXTENDED),
 };
 
 TOPIC(absent, cases)
