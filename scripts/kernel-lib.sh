@@ -7,6 +7,7 @@ BACKPORTED_SERIES=7.3
 BACKPORTS_SUITE=trixie
 # What that kernel's Kbuild runs. Debian 12's compiler and C library are too old for it.
 KBUILD_PACKAGES=(gcc make libc6-dev libelf1t64 libssl3t64 pahole kmod)
+host_mirror=
 
 # belongs RELEASE NAME: NAME is that release or its series. "any" stands for every series.
 belongs() {
@@ -16,13 +17,14 @@ belongs() {
 # use_backports ARCHITECTURE: from here on this shell's apt knows only those packages. The host's
 # own sources and lists are left alone.
 use_backports() {
-	local folder=$CACHE/apt/$BACKPORTS_SUITE-backports-$1 mirror
+	local folder=$CACHE/apt/$BACKPORTS_SUITE-backports-$1
 
-	mirror=$(debian_mirror)
-	[[ $mirror ]] || die "Linux $BACKPORTED_SERIES comes from Debian's backports, and apt has no" \
-		"Debian mirror. If this is Debian, run: sudo apt-get update"
+	# After the first call apt no longer knows it.
+	host_mirror=${host_mirror:-$(debian_mirror)}
+	[[ $host_mirror ]] || die "Linux $BACKPORTED_SERIES comes from Debian's backports, and apt" \
+		"has no Debian mirror. If this is Debian, run: sudo apt-get update"
 	mkdir -p "$folder"/{lists/partial,empty}
-	echo "deb [signed-by=/usr/share/keyrings/debian-archive-keyring.gpg] $mirror" \
+	echo "deb [signed-by=/usr/share/keyrings/debian-archive-keyring.gpg] $host_mirror" \
 		"$BACKPORTS_SUITE-backports main" >"$folder/sources.list"
 	cat >"$folder/apt.conf" <<-EOF
 		Dir::Etc::SourceList "$folder/sources.list";
