@@ -135,7 +135,7 @@ static int pin(struct skiff_mr *mr, u64 start, u64 length, u64 iova, int access)
 		return skiff_refuse(device, -EINVAL, "an MR's iova wraps round");
 	umem = skiff_pages_pin(mr->context, start, length, access);
 	if (IS_ERR(umem))
-		return skiff_refuse(device, PTR_ERR(umem), "cannot pin %llu bytes: %pe", length,
+		return skiff_refuse(device, PTR_ERR(umem), "cannot lock %llu bytes: %pe", length,
 				    umem);
 	mr->umem = umem;
 	err = check_persistence(umem, access);

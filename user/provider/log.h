@@ -54,9 +54,13 @@ void skiff_log_extended_posts(struct ibv_qp *qp);
 	skiff_log((err) ? SKIFF_LOG_ERROR : SKIFF_LOG_INFO, SKIFF_LOG_##subsystem, \
 		  (context)->device, err, __VA_ARGS__)
 
+/* A wrapper has its verb's name. */
+#define log_verb(subsystem, context, err, format, ...) \
+	log_result(subsystem, context, err, "%s" format, __func__, ##__VA_ARGS__)
+
 /* @result is a format for @name, which is evaluated only if there is an @object. */
-#define log_made(subsystem, context, object, result, name, format, ...)                           \
-	((object) ? log_result(subsystem, context, 0, format " = " result, ##__VA_ARGS__, name) : \
-		    log_result(subsystem, context, errno, format, ##__VA_ARGS__))
+#define log_made(subsystem, context, object, result, name, format, ...)                         \
+	((object) ? log_verb(subsystem, context, 0, format " = " result, ##__VA_ARGS__, name) : \
+		    log_verb(subsystem, context, errno, format, ##__VA_ARGS__))
 
 #endif

@@ -19,7 +19,7 @@ static int query_device_ex(struct ibv_context *context,
 	int err = UNLOGGED(context).query_device_ex(context, input, attr, size);
 
 	if (err)
-		log_result(DEVICE, context, err, "query_device()");
+		log_verb(DEVICE, context, err, "()");
 	return err;
 }
 
@@ -28,7 +28,7 @@ static int query_port(struct ibv_context *context, uint8_t port, struct ibv_port
 	int err = UNLOGGED(context).query_port(context, port, attr);
 
 	if (err)
-		log_result(DEVICE, context, err, "query_port(%u)", port);
+		log_verb(DEVICE, context, err, "(%u)", port);
 	return err;
 }
 
@@ -36,7 +36,7 @@ static struct ibv_pd *alloc_pd(struct ibv_context *context)
 {
 	struct ibv_pd *pd = UNLOGGED(context).alloc_pd(context);
 
-	log_made(PD, context, pd, "PD %u", pd->handle, "alloc_pd()");
+	log_made(PD, context, pd, "PD %u", pd->handle, "()");
 	return pd;
 }
 
@@ -45,8 +45,7 @@ static struct ibv_pd *alloc_parent_domain(struct ibv_context *context,
 {
 	struct ibv_pd *pd = UNLOGGED(context).alloc_parent_domain(context, attr);
 
-	log_made(PD, context, pd, "PD %u", pd->handle, "alloc_parent_domain(comp_mask %#x)",
-		 attr->comp_mask);
+	log_made(PD, context, pd, "PD %u", pd->handle, "(comp_mask %#x)", attr->comp_mask);
 	return pd;
 }
 
@@ -56,7 +55,7 @@ static int dealloc_pd(struct ibv_pd *pd)
 	uint32_t handle = pd->handle;
 	int err = UNLOGGED(context).dealloc_pd(pd);
 
-	log_result(PD, context, err, "dealloc_pd(PD %u)", handle);
+	log_verb(PD, context, err, "(PD %u)", handle);
 	return err;
 }
 
@@ -64,7 +63,7 @@ static struct ibv_td *alloc_td(struct ibv_context *context, struct ibv_td_init_a
 {
 	struct ibv_td *td = UNLOGGED(context).alloc_td(context, attr);
 
-	log_result(PD, context, td ? 0 : errno, "alloc_td(comp_mask %#x)", attr->comp_mask);
+	log_verb(PD, context, td ? 0 : errno, "(comp_mask %#x)", attr->comp_mask);
 	return td;
 }
 
@@ -73,7 +72,7 @@ static int dealloc_td(struct ibv_td *td)
 	struct ibv_context *context = td->context;
 	int err = UNLOGGED(context).dealloc_td(td);
 
-	log_result(PD, context, err, "dealloc_td()");
+	log_verb(PD, context, err, "()");
 	return err;
 }
 
@@ -84,9 +83,8 @@ static struct ibv_ah *create_ah(struct ibv_pd *pd, struct ibv_ah_attr *attr)
 
 	inet_ntop(AF_INET6, &attr->grh.dgid, peer, sizeof(peer));
 	ah = UNLOGGED(pd->context).create_ah(pd, attr);
-	log_made(AH, pd->context, ah, "AH %u", ah->handle, "create_ah(PD %u, GID %u to %s%s)",
-		 pd->handle, attr->grh.sgid_index, peer,
-		 attr->is_global ? "" : "; RoCE needs is_global");
+	log_made(AH, pd->context, ah, "AH %u", ah->handle, "(PD %u, GID %u to %s%s)", pd->handle,
+		 attr->grh.sgid_index, peer, attr->is_global ? "" : "; RoCE needs is_global");
 	return ah;
 }
 
@@ -96,7 +94,7 @@ static int destroy_ah(struct ibv_ah *ah)
 	uint32_t handle = ah->handle;
 	int err = UNLOGGED(context).destroy_ah(ah);
 
-	log_result(AH, context, err, "destroy_ah(AH %u)", handle);
+	log_verb(AH, context, err, "(AH %u)", handle);
 	return err;
 }
 
@@ -120,9 +118,8 @@ static struct ibv_mr *reg_mr(struct ibv_pd *pd, void *addr, size_t length, uint6
 {
 	struct ibv_mr *mr = UNLOGGED(pd->context).reg_mr(pd, addr, length, iova, access);
 
-	log_made(MR, pd->context, mr, "key %#x", mr->lkey,
-		 "reg_mr(PD %u, %zu bytes at %p, access %#x)%s", pd->handle, length, addr, access,
-		 mr ? "" : why_not_pinned(errno, access));
+	log_made(MR, pd->context, mr, "key %#x", mr->lkey, "(PD %u, %zu bytes at %p, access %#x)%s",
+		 pd->handle, length, addr, access, mr ? "" : why_not_pinned(errno, access));
 	return mr;
 }
 
@@ -131,9 +128,8 @@ static int rereg_mr(struct verbs_mr *mr, int flags, struct ibv_pd *pd, void *add
 {
 	int err = UNLOGGED(mr->mr.context).rereg_mr(mr, flags, pd, addr, length, access);
 
-	log_result(MR, mr->mr.context, err,
-		   "rereg_mr(key %#x, flags %#x, %zu bytes at %p, access %#x)%s", mr->mr.lkey,
-		   flags, length, addr, access, why_not_pinned(err, access));
+	log_verb(MR, mr->mr.context, err, "(key %#x, flags %#x, %zu bytes at %p, access %#x)%s",
+		 mr->mr.lkey, flags, length, addr, access, why_not_pinned(err, access));
 	return err;
 }
 
@@ -143,7 +139,7 @@ static int dereg_mr(struct verbs_mr *mr)
 	uint32_t key = mr->mr.lkey;
 	int err = UNLOGGED(context).dereg_mr(mr);
 
-	log_result(MR, context, err, "dereg_mr(key %#x)", key);
+	log_verb(MR, context, err, "(key %#x)", key);
 	return err;
 }
 
@@ -151,8 +147,7 @@ static struct ibv_mw *alloc_mw(struct ibv_pd *pd, enum ibv_mw_type type)
 {
 	struct ibv_mw *mw = UNLOGGED(pd->context).alloc_mw(pd, type);
 
-	log_made(MR, pd->context, mw, "key %#x", mw->rkey, "alloc_mw(PD %u, type %d)", pd->handle,
-		 type);
+	log_made(MR, pd->context, mw, "key %#x", mw->rkey, "(PD %u, type %d)", pd->handle, type);
 	return mw;
 }
 
@@ -162,7 +157,7 @@ static int dealloc_mw(struct ibv_mw *mw)
 	uint32_t key = mw->rkey;
 	int err = UNLOGGED(context).dealloc_mw(mw);
 
-	log_result(MR, context, err, "dealloc_mw(key %#x)", key);
+	log_verb(MR, context, err, "(key %#x)", key);
 	return err;
 }
 

@@ -6,8 +6,9 @@
 #include "builder.h"
 #include "log.h"
 
-#define log_refusal(context, err, ...) \
-	skiff_log(SKIFF_LOG_WARNING, SKIFF_LOG_POST, (context)->device, err, __VA_ARGS__)
+#define log_refusal(context, err, format, ...)                                            \
+	skiff_log(SKIFF_LOG_WARNING, SKIFF_LOG_POST, (context)->device, err, "%s" format, \
+		  __func__, ##__VA_ARGS__)
 
 /* Atomic, and the same for every QP. */
 static int (*unlogged_complete)(struct ibv_qp_ex *qp);
@@ -57,9 +58,8 @@ static int post_send(struct ibv_qp *qp, struct ibv_send_wr *wr, struct ibv_send_
 	int err = UNLOGGED(qp->context).post_send(qp, wr, bad);
 
 	if (err)
-		log_refusal(qp->context, err, "post_send(QP %u, wr_id %" PRIu64 ", opcode %d)%s",
-			    qp->qp_num, (*bad)->wr_id, (*bad)->opcode,
-			    why_not_sent(to_qp(qp), *bad, err));
+		log_refusal(qp->context, err, "(QP %u, wr_id %" PRIu64 ", opcode %d)%s", qp->qp_num,
+			    (*bad)->wr_id, (*bad)->opcode, why_not_sent(to_qp(qp), *bad, err));
 	return err;
 }
 
@@ -68,7 +68,7 @@ static int wr_complete(struct ibv_qp_ex *qp)
 	int err = load_relaxed(&unlogged_complete)(qp);
 
 	if (err)
-		log_refusal(qp->qp_base.context, err, "wr_complete(QP %u)%s", qp->qp_base.qp_num,
+		log_refusal(qp->qp_base.context, err, "(QP %u)%s", qp->qp_base.qp_num,
 			    why_not_sent(to_qp(qp), NULL, err));
 	return err;
 }
@@ -78,7 +78,7 @@ static int bind_mw(struct ibv_qp *qp, struct ibv_mw *mw, struct ibv_mw_bind *bin
 	int err = UNLOGGED(qp->context).bind_mw(qp, mw, bind);
 
 	if (err)
-		log_refusal(qp->context, err, "bind_mw(QP %u, key %#x)%s", qp->qp_num, mw->rkey,
+		log_refusal(qp->context, err, "(QP %u, key %#x)%s", qp->qp_num, mw->rkey,
 			    why_not_sent(to_qp(qp), NULL, err));
 	return err;
 }
@@ -100,7 +100,7 @@ static int post_recv(struct ibv_qp *qp, struct ibv_recv_wr *wr, struct ibv_recv_
 	reason = why_not_queued(err);
 	if (err == EINVAL && !is_open(&to_qp(qp)->recv_queue.ring))
 		reason = "; the QP is in RESET, or has no receive queue of its own";
-	log_refusal(qp->context, err, "post_recv(QP %u, wr_id %" PRIu64 ")%s", qp->qp_num,
+	log_refusal(qp->context, err, "(QP %u, wr_id %" PRIu64 ")%s", qp->qp_num,
 		    *bad ? (*bad)->wr_id : 0, reason);
 	return err;
 }
@@ -110,8 +110,8 @@ static int post_srq_recv(struct ibv_srq *srq, struct ibv_recv_wr *wr, struct ibv
 	int err = UNLOGGED(srq->context).post_srq_recv(srq, wr, bad);
 
 	if (err)
-		log_refusal(srq->context, err, "post_srq_recv(SRQ %u, wr_id %" PRIu64 ")%s",
-			    srq->handle, *bad ? (*bad)->wr_id : 0, why_not_queued(err));
+		log_refusal(srq->context, err, "(SRQ %u, wr_id %" PRIu64 ")%s", srq->handle,
+			    *bad ? (*bad)->wr_id : 0, why_not_queued(err));
 	return err;
 }
 
@@ -120,7 +120,7 @@ static int post_srq_ops(struct ibv_srq *srq, struct ibv_ops_wr *wr, struct ibv_o
 	int err = UNLOGGED(srq->context).post_srq_ops(srq, wr, bad);
 
 	if (err)
-		log_refusal(srq->context, err, "post_srq_ops(SRQ %u, wr_id %" PRIu64 ", opcode %d)",
+		log_refusal(srq->context, err, "(SRQ %u, wr_id %" PRIu64 ", opcode %d)",
 			    srq->handle, (*bad)->wr_id, (*bad)->opcode);
 	return err;
 }

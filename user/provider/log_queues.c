@@ -2,21 +2,18 @@
 /* Logs the verbs that make, change and destroy CQs, SRQs and QPs. */
 
 #include <arpa/inet.h>
+#include <stdio.h>
 
 #include "log.h"
 
-#define CAPS "%u sends of %u SGEs or %u inline bytes, %u receives of %u SGEs"
-#define CAPS_OF(cap)                                                                     \
-	(cap).max_send_wr, (cap).max_send_sge, (cap).max_inline_data, (cap).max_recv_wr, \
-		(cap).max_recv_sge
+#define SHAPE_BYTES 128
 
 static struct ibv_cq *create_cq(struct ibv_context *context, int entries,
 				struct ibv_comp_channel *channel, int vector)
 {
 	struct ibv_cq *cq = UNLOGGED(context).create_cq(context, entries, channel, vector);
 
-	log_made(CQ, context, cq, "CQ %u", cq->handle, "create_cq(%d entries, vector %d)", entries,
-		 vector);
+	log_made(CQ, context, cq, "CQ %u", cq->handle, "(%d entries, vector %d)", entries, vector);
 	return cq;
 }
 
@@ -25,7 +22,7 @@ static struct ibv_cq_ex *create_cq_ex(struct ibv_context *context, struct ibv_cq
 	struct ibv_cq_ex *cq = UNLOGGED(context).create_cq_ex(context, attr);
 
 	log_made(CQ, context, cq, "CQ %u", cq->handle,
-		 "create_cq_ex(%u entries, vector %u, comp_mask %#x, wc_flags %#llx)", attr->cqe,
+		 "(%u entries, vector %u, comp_mask %#x, wc_flags %#llx)", attr->cqe,
 		 attr->comp_vector, attr->comp_mask, (unsigned long long)attr->wc_flags);
 	return cq;
 }
@@ -34,7 +31,7 @@ static int resize_cq(struct ibv_cq *cq, int entries)
 {
 	int err = UNLOGGED(cq->context).resize_cq(cq, entries);
 
-	log_result(CQ, cq->context, err, "resize_cq(CQ %u, %d entries)", cq->handle, entries);
+	log_verb(CQ, cq->context, err, "(CQ %u, %d entries)", cq->handle, entries);
 	return err;
 }
 
@@ -44,7 +41,7 @@ static int destroy_cq(struct ibv_cq *cq)
 	uint32_t handle = cq->handle;
 	int err = UNLOGGED(context).destroy_cq(cq);
 
-	log_result(CQ, context, err, "destroy_cq(CQ %u)", handle);
+	log_verb(CQ, context, err, "(CQ %u)", handle);
 	return err;
 }
 
@@ -52,7 +49,7 @@ static struct ibv_srq *create_srq(struct ibv_pd *pd, struct ibv_srq_init_attr *i
 {
 	struct ibv_srq *srq = UNLOGGED(pd->context).create_srq(pd, init);
 
-	log_made(SRQ, pd->context, srq, "SRQ %u", srq->handle, "create_srq(%u receives of %u SGEs)",
+	log_made(SRQ, pd->context, srq, "SRQ %u", srq->handle, "(%u receives of %u SGEs)",
 		 init->attr.max_wr, init->attr.max_sge);
 	return srq;
 }
@@ -62,8 +59,8 @@ static struct ibv_srq *create_srq_ex(struct ibv_context *context, struct ibv_srq
 	struct ibv_srq *srq = UNLOGGED(context).create_srq_ex(context, init);
 
 	log_made(SRQ, context, srq, "SRQ %u", srq->handle,
-		 "create_srq_ex(%u receives of %u SGEs, comp_mask %#x)", init->attr.max_wr,
-		 init->attr.max_sge, init->comp_mask);
+		 "(%u receives of %u SGEs, comp_mask %#x)", init->attr.max_wr, init->attr.max_sge,
+		 init->comp_mask);
 	return srq;
 }
 
@@ -71,9 +68,9 @@ static int modify_srq(struct ibv_srq *srq, struct ibv_srq_attr *attr, int mask)
 {
 	int err = UNLOGGED(srq->context).modify_srq(srq, attr, mask);
 
-	log_result(SRQ, srq->context, err, "modify_srq(SRQ %u, mask %#x, max_wr %u, limit %u)",
-		   srq->handle, mask, mask & IBV_SRQ_MAX_WR ? attr->max_wr : 0,
-		   mask & IBV_SRQ_LIMIT ? attr->srq_limit : 0);
+	log_verb(SRQ, srq->context, err, "(SRQ %u, mask %#x, max_wr %u, limit %u)", srq->handle,
+		 mask, mask & IBV_SRQ_MAX_WR ? attr->max_wr : 0,
+		 mask & IBV_SRQ_LIMIT ? attr->srq_limit : 0);
 	return err;
 }
 
@@ -82,7 +79,7 @@ static int query_srq(struct ibv_srq *srq, struct ibv_srq_attr *attr)
 	int err = UNLOGGED(srq->context).query_srq(srq, attr);
 
 	if (err)
-		log_result(SRQ, srq->context, err, "query_srq(SRQ %u)", srq->handle);
+		log_verb(SRQ, srq->context, err, "(SRQ %u)", srq->handle);
 	return err;
 }
 
@@ -92,7 +89,7 @@ static int destroy_srq(struct ibv_srq *srq)
 	uint32_t handle = srq->handle;
 	int err = UNLOGGED(context).destroy_srq(srq);
 
-	log_result(SRQ, context, err, "destroy_srq(SRQ %u)", handle);
+	log_verb(SRQ, context, err, "(SRQ %u)", handle);
 	return err;
 }
 
@@ -117,24 +114,35 @@ static const char *state_name(enum ibv_qp_state state)
 	return (unsigned int)state <= IBV_QPS_ERR ? names[state] : "an unknown state";
 }
 
+static void describe(char shape[SHAPE_BYTES], enum ibv_qp_type type, const struct ibv_qp_cap *cap)
+{
+	snprintf(shape, SHAPE_BYTES,
+		 "%s, %u sends of %u SGEs or %u inline bytes, %u receives of %u SGEs",
+		 type_name(type), cap->max_send_wr, cap->max_send_sge, cap->max_inline_data,
+		 cap->max_recv_wr, cap->max_recv_sge);
+}
+
 static struct ibv_qp *create_qp(struct ibv_pd *pd, struct ibv_qp_init_attr *init)
 {
-	struct ibv_qp *qp = UNLOGGED(pd->context).create_qp(pd, init);
+	char shape[SHAPE_BYTES];
+	struct ibv_qp *qp;
 
-	log_made(QP, pd->context, qp, "QP %u", qp->qp_num, "create_qp(%s, " CAPS ")",
-		 type_name(init->qp_type), CAPS_OF(init->cap));
+	describe(shape, init->qp_type, &init->cap);
+	qp = UNLOGGED(pd->context).create_qp(pd, init);
+	log_made(QP, pd->context, qp, "QP %u", qp->qp_num, "(%s)", shape);
 	return qp;
 }
 
 static struct ibv_qp *create_qp_ex(struct ibv_context *context, struct ibv_qp_init_attr_ex *init)
 {
-	struct ibv_qp *qp = UNLOGGED(context).create_qp_ex(context, init);
 	bool extended = init->comp_mask & IBV_QP_INIT_ATTR_SEND_OPS_FLAGS;
+	char shape[SHAPE_BYTES];
+	struct ibv_qp *qp;
 
-	log_made(QP, context, qp, "QP %u", qp->qp_num,
-		 "create_qp_ex(%s, " CAPS ", comp_mask %#x, send_ops %#llx)",
-		 type_name(init->qp_type), CAPS_OF(init->cap), init->comp_mask,
-		 extended ? (unsigned long long)init->send_ops_flags : 0);
+	describe(shape, init->qp_type, &init->cap);
+	qp = UNLOGGED(context).create_qp_ex(context, init);
+	log_made(QP, context, qp, "QP %u", qp->qp_num, "(%s, comp_mask %#x, send_ops %#llx)", shape,
+		 init->comp_mask, extended ? (unsigned long long)init->send_ops_flags : 0);
 	if (qp && extended)
 		skiff_log_extended_posts(qp);
 	return qp;
@@ -181,9 +189,9 @@ static int modify_qp(struct ibv_qp *qp, struct ibv_qp_attr *attr, int mask)
 {
 	int err = UNLOGGED(qp->context).modify_qp(qp, attr, mask);
 
-	log_result(QP, qp->context, err, "modify_qp(QP %u, %s to %s, mask %#x)", qp->qp_num,
-		   state_name(qp->state),
-		   state_name(mask & IBV_QP_STATE ? attr->qp_state : qp->state), mask);
+	log_verb(QP, qp->context, err, "(QP %u, %s to %s, mask %#x)", qp->qp_num,
+		 state_name(qp->state),
+		 state_name(mask & IBV_QP_STATE ? attr->qp_state : qp->state), mask);
 	log_attributes(qp, attr, mask, err ? SKIFF_LOG_ERROR : SKIFF_LOG_DEBUG);
 	return err;
 }
@@ -194,7 +202,7 @@ static int query_qp(struct ibv_qp *qp, struct ibv_qp_attr *attr, int mask,
 	int err = UNLOGGED(qp->context).query_qp(qp, attr, mask, init);
 
 	if (err)
-		log_result(QP, qp->context, err, "query_qp(QP %u, mask %#x)", qp->qp_num, mask);
+		log_verb(QP, qp->context, err, "(QP %u, mask %#x)", qp->qp_num, mask);
 	return err;
 }
 
@@ -223,7 +231,7 @@ static int destroy_qp(struct ibv_qp *qp)
 	uint32_t number = qp->qp_num;
 	int err = UNLOGGED(context).destroy_qp(qp);
 
-	log_result(QP, context, err, "destroy_qp(QP %u)", number);
+	log_verb(QP, context, err, "(QP %u)", number);
 	return err;
 }
 
