@@ -153,7 +153,7 @@ static struct nl_msg *new_job_request(enum skiff_command command, uint32_t key)
 	return request;
 }
 
-static void add(const struct arguments *arguments)
+static void add_job(const struct arguments *arguments)
 {
 	uint32_t key = parse_key(arguments);
 	struct nl_msg *request = new_job_request(SKIFF_CMD_JOB_ADD, key);
@@ -177,7 +177,7 @@ static void add(const struct arguments *arguments)
 		fail(EXIT_FAILURE, "cannot add job %u: %s", key, error);
 }
 
-static void del(const struct arguments *arguments)
+static void delete_job(const struct arguments *arguments)
 {
 	uint32_t key = parse_key(arguments);
 	const char *error = send_request(new_job_request(SKIFF_CMD_JOB_DEL, key), NULL);
@@ -272,9 +272,9 @@ void job(const struct arguments *arguments)
 {
 	static const struct action actions[] = {
 		{ "show", show_jobs, 1 },
-		{ "add", add, INT_MAX },
-		{ "del", del, 1 },
-		{ "delete", del, 1 },
+		{ "add", add_job, INT_MAX },
+		{ "del", delete_job, 1 },
+		{ "delete", delete_job, 1 },
 		{},
 	};
 

@@ -44,7 +44,7 @@ void skiffctl(const char *format, ...)
 
 	va_start(arguments, format);
 	if (spawn_skiffctl(format, arguments))
-		fail("skiffctl %s: %s", format, output);
+		fail("%s %s: %s", __func__, format, output);
 	va_end(arguments);
 }
 

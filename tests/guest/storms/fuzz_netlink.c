@@ -47,12 +47,12 @@ static uint64_t cgroup_id;
 
 static void put_limit(struct message *message)
 {
-	struct [[gnu::packed]] {
-		struct nlattr header;
-		uint64_t value;
-	} limit = { { sizeof(limit), 1 + dice(SKIFF_RESOURCE_MAX + 1) }, random_bits() };
+	uint32_t nest[3];
+	struct nlattr header = { sizeof(nest), 1 + dice(SKIFF_RESOURCE_MAX + 1) };
 
-	message_put(message, SKIFF_ATTR_JOB_LIMITS | NLA_F_NESTED, &limit, sizeof(limit));
+	fill_randomly(nest, sizeof(nest));
+	memcpy(nest, &header, sizeof(header));
+	message_put(message, SKIFF_ATTR_JOB_LIMITS | NLA_F_NESTED, nest, sizeof(nest));
 }
 
 static void put_good_attribute(struct message *message, uint16_t type)
