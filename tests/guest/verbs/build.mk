@@ -7,7 +7,7 @@ verbs_objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(sort $(wildcard tests/guest/ve
 HARNESS_OBJECTS := $(call verbs_objects,harness/)
 VERBS_OBJECTS := $(call verbs_objects,)
 ENGINE_OBJECTS := $(call verbs_objects,engine/)
-TOOLKIT_OBJECTS := $(call verbs_objects,toolkit/)
+TOOLKIT_OBJECTS := $(call verbs_objects,toolkit/) $(ATOMIC_REFERENCE:%.c=$(BUILD)/obj/%.o)
 
 $(HARNESS_OBJECTS) $(VERBS_OBJECTS): $(BUILD)/obj/%.o: %.c
 	@mkdir -p $(@D)
