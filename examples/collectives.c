@@ -51,7 +51,8 @@ static struct rdma_cm_id *endpoint(char **argv, int rank, struct rdma_cm_id *lis
 		source.sin6_port = 0; /* where IPv4 has it too */
 		hints.ai_flags = 0;
 		hints.ai_src_addr = (struct sockaddr *)&source;
-		hints.ai_src_len = sizeof(source);
+		hints.ai_src_len = source.sin6_family == AF_INET ? sizeof(struct sockaddr_in) :
+								   sizeof(source);
 	}
 	snprintf(port, sizeof(port), "%d", atoi(argv[2]) + rank);
 	must(rdma_getaddrinfo(argv[3 + rank], port, &hints, &address));

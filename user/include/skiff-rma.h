@@ -92,7 +92,7 @@ int skiff_rma_unlock(struct skiff_rma_window *window, int rank);
 int skiff_rma_lock_all(struct skiff_rma_window *window);
 int skiff_rma_unlock_all(struct skiff_rma_window *window);
 
-/* A target lets @origins in from post to wait. An origin reaches @targets from start to complete. */
+/* @origins are let in from post to wait, and @targets are reached from start to complete. */
 int skiff_rma_post(struct skiff_rma_window *window, const int *origins, size_t count);
 int skiff_rma_start(struct skiff_rma_window *window, const int *targets, size_t count);
 int skiff_rma_complete(struct skiff_rma_window *window);

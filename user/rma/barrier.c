@@ -39,7 +39,7 @@ int team_agree(struct skiff_rma *rma, int err)
 	rma->barriers++;
 	for (int round = 0; 1 << round < rma->ranks; round++)
 		err = run_round(rma, round, err);
-	/* The caller may exit now. A peer that has had its signal may have, so errors mean nothing. */
+	/* Our caller may exit next. So may a peer that has its signal, so errors mean nothing. */
 	for (int distance = 1; distance < rma->ranks; distance *= 2)
 		if (load_acquire(&peer_after(rma, distance)->connected))
 			link_drain(peer_after(rma, distance));

@@ -114,9 +114,10 @@ static int take_exclusive(struct skiff_rma_window *window, struct target *target
 static int take_shared(struct skiff_rma_window *window, struct target *target)
 {
 	uint64_t claim = claim_of(window, SKIFF_RMA_SHARED), word;
-	int err = say_sharing(window, target, 1) ?:
-						   operate(target, SKIFFDV_ATOMIC_SUM, &claim, &word);
+	int err = say_sharing(window, target, 1);
 
+	if (!err)
+		err = operate(target, SKIFFDV_ATOMIC_SUM, &claim, &word);
 	if (err)
 		return err;
 	for (unsigned long tries = 0; !err && word >> OWNER_SHIFT; tries++)

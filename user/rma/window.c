@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
-/* Windows. A rank puts their keys on its board, where a peer reads them when it first needs them. */
+/* Windows. A rank puts their keys on its board, where a peer reads them at first need. */
 
 #include "window.h"
 
@@ -106,8 +106,10 @@ int window_reach(struct skiff_rma_window *window, int rank)
 
 	if (err || target->has_keys)
 		return err;
-	err = link_read(peer, place_at(peer->board, offset), &target->keys, sizeof(target->keys), NULL) ?:
-		      link_drain(peer);
+	err = link_read(peer, place_at(peer->board, offset), &target->keys, sizeof(target->keys),
+			NULL);
+	if (!err)
+		err = link_drain(peer);
 	target->has_keys = !err;
 	return err;
 }

@@ -20,7 +20,7 @@ struct shared *shared;
 struct skiff_rma_config config;
 struct skiff_rma *rma;
 struct skiff_rma_window *window;
-uint64_t words[WINDOW_BYTES / sizeof(uint64_t)] __attribute__((aligned(16)));
+uint64_t words[WINDOW_BYTES / sizeof(uint64_t)];
 int rank, ranks, left, right;
 
 void expect(const char *file, int line, const char *what, long long got, long long wanted)
@@ -46,6 +46,8 @@ void close_team(void)
 /* Nobody leaves before all have their errors, which therefore come from the victim alone. */
 void survive(void)
 {
+	/* A collective that fails does not wait for all the living, who may be using the window. */
+	meet();
 	EXPECT(skiff_rma_window_destroy(window) != 0, true);
 	meet();
 	EXPECT(skiff_rma_close(rma) != 0, true);

@@ -66,7 +66,7 @@ static void alone_from_environment(void)
 	char spaced[128];
 	int files = 0;
 
-	snprintf(spaced, sizeof(spaced), " %s \n", config.addresses);
+	snprintf(spaced, sizeof(spaced), " %s\t", config.addresses);
 	setenv("SKIFF_RMA_ADDRESSES", spaced, 1);
 	setenv("SKIFF_RMA_RANK", "zero", 1);
 	EXPECT(skiff_rma_open(NULL, 0, &rma), EINVAL);
