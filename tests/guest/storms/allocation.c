@@ -6,6 +6,7 @@
 
 #include <rdma/rdma_netlink.h>
 
+#include "../verbs/toolkit/fixture.h"
 #include "storm.h"
 
 #define FAULTS "/sys/kernel/debug/"
@@ -239,6 +240,79 @@ static bool attach_to_group(void)
 	return true;
 }
 
+static bool make_cntr(void)
+{
+	struct skiffdv_cntr *cntr;
+
+	ARMED(cntr = skiffdv_create_cntr(near.context, 0));
+	return cntr && own_cntr(cntr);
+}
+
+static bool attach_cntr(void)
+{
+	struct skiffdv_cntr *cntr = new_cntr(&near);
+	struct end *end = new_end(&near, small(IBV_QPT_RC));
+	bool worked = ARMED(!skiffdv_attach_cntr(end->qp, cntr, SKIFFDV_COUNT_SEND));
+
+	still_carries(join(end, end), worked);
+	expect_counts(cntr, worked, 0);
+	return worked;
+}
+
+static bool wait_for_cntr(void)
+{
+	struct skiffdv_cntr *cntr = new_cntr(&near);
+
+	return ARMED(skiffdv_wait_cntr(cntr, 1, 1) == ETIMEDOUT);
+}
+
+static bool add_to_set(void)
+{
+	struct skiffdv_cntr *cntr = new_cntr(&near);
+	struct skiffdv_set *set = new_set(&near);
+	bool worked = ARMED(!skiffdv_set_add_cntr(set, cntr, 0, NULL));
+	void *cookie;
+
+	CHECK_EQUAL(skiffdv_wait_set(set, 0, &cookie), worked ? 0 : ETIMEDOUT);
+	return worked;
+}
+
+static bool post_trigger(void)
+{
+	struct skiffdv_trigger trigger = { .cntr = new_cntr(&near), .threshold = 1 };
+	struct end *end = looped(small(IBV_QPT_RC));
+	struct request send = sized(end, IBV_WR_SEND, 8);
+	bool worked = ARMED(!try_post_at(end, &send, &trigger));
+
+	CHECK_EQUAL(skiffdv_cancel_trigger(&trigger), worked ? 0 : ENOENT);
+	return still_carries(end, worked);
+}
+
+static bool make_tag_srq(void)
+{
+	struct ibv_cq *cq = new_cq(&near, 4, NULL);
+
+	return ARMED(try_create_tag_srq(&near, cq, 4));
+}
+
+static bool make_matching_qp(void)
+{
+	struct setup setup = matching_setup(new_matcher(&near, 1));
+
+	setup.cap = (struct ibv_qp_cap){};
+	return ARMED(try_create_qp(&near, &setup));
+}
+
+static bool post_tag(void)
+{
+	struct matcher *matcher = new_matcher(&near, 1);
+	struct ibv_ops_wr wr = tag_addition(1, EXACT, &(struct ibv_sge){});
+	bool worked = ARMED(!try_tag_op(matcher, &wr));
+
+	CHECK_EQUAL(try_tag_op(matcher, &wr), worked ? ENOMEM : 0);
+	return worked;
+}
+
 static int armed_request(int protocol, const struct message *message)
 {
 	int socket = netlink_open(protocol), error;
@@ -341,6 +415,14 @@ unsigned int fail_objects_round(unsigned int number)
 		{ "an engine thread", start_engine_thread },
 		{ "resizing an SRQ", resize_srq },
 		{ "resizing a CQ", resize_cq },
+		{ "a counter", make_cntr },
+		{ "attaching a counter", attach_cntr },
+		{ "a wait", wait_for_cntr },
+		{ "a member of a set", add_to_set },
+		{ "a trigger", post_trigger },
+		{ "a tag-matching SRQ", make_tag_srq },
+		{ "a QP that matches tags", make_matching_qp },
+		{ "a tag", post_tag },
 	};
 	unsigned int count = 0;
 

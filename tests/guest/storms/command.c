@@ -148,6 +148,38 @@ int open_kick_file(int file, int *kick_file)
 	return error;
 }
 
+static void add_spoilt_input(struct call *call, uint16_t id, void *bytes, size_t size)
+{
+	if (!bytes)
+		return;
+	if (one_in(4))
+		mutate(bytes, size);
+	add_input(call, id, bytes, one_in(32) ? dice(size) : size);
+}
+
+int call_toolkit(int file, const struct method *method, void *response)
+{
+	struct call call = new_call(method->object, method->number);
+	int error;
+
+	if (method->cntr)
+		add_attribute(&call, SKIFF_ATTR_CNTR, *method->cntr, 0);
+	if (method->target)
+		add_attribute(&call, SKIFF_ATTR_TARGET_CNTR, *method->target, 0);
+	if (method->queue)
+		add_attribute(&call, SKIFF_ATTR_QUEUE, *method->queue, 0);
+	add_spoilt_input(&call, SKIFF_ATTR_REQUEST, method->request, method->request_size);
+	add_spoilt_input(&call, SKIFF_ATTR_OPERATION, method->operation, method->operation_size);
+	if (method->response_size)
+		add_attribute(&call, SKIFF_ATTR_RESPONSE, (uintptr_t)any_output(),
+			      method->response_size);
+	error = make_call(file, &call);
+	if (method->cntr)
+		*method->cntr = call.attributes[0].data;
+	memcpy(response, output_area(), RESPONSE_BYTES);
+	return error;
+}
+
 /* Small numbers stand for handles and sizes; as addresses, they only fault. */
 int call_any_method(int file)
 {

@@ -3,6 +3,8 @@
 #ifndef STORM_COMMAND_H
 #define STORM_COMMAND_H
 
+#include <rdma/skiff_toolkit.h>
+
 #include "storm.h"
 
 struct command {
@@ -13,10 +15,20 @@ struct command {
 	size_t response_size;
 };
 
+/* One of skiff_toolkit.h. It has the attributes whose pointers or sizes are set. */
+struct method {
+	uint16_t object, number;
+	uint32_t *cntr; /* gets the handle of a new one */
+	const uint32_t *target, *queue;
+	void *request, *operation;
+	size_t request_size, operation_size, response_size;
+};
+
 /* Each returns 0 or an errno value. */
 
 /* @response gets RESPONSE_BYTES: the core's part, and then the driver's. */
 int send_command(int file, const struct command *command, void *response);
+int call_toolkit(int file, const struct method *method, void *response);
 /* Asks for a kick fd. */
 int open_kick_file(int file, int *kick_file);
 /* Calls a method with attributes of any kind. */

@@ -3,15 +3,19 @@
  * Plays a provider that has gone wrong, on a uverbs file of its own. Each move would mostly work,
  * on objects that earlier moves have made, if it were not then spoilt.
  */
+#include <endian.h>
 #include <fcntl.h>
 #include <limits.h>
 #include <stdio.h>
+#include <sys/eventfd.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
 
+#include <infiniband/tm_types.h>
+
 #include "command.h"
 
-#define INPUTS 600
+#define INPUTS 1000
 #define REMEMBERED 4
 #define REGION_BYTES (64 * KIB)
 #define LARGEST_MAPPING (4 * MIB)
@@ -24,16 +28,19 @@ enum kind {
 	SRQ,
 	QP,
 	AH,
+	CNTR,
 	KINDS
 };
 
 /* What it believes of its context, which a spoilt command makes untrue. */
 static struct {
-	int file, kick_file;
+	int file, kick_file, eventfd;
 	uint32_t handles[KINDS][REMEMBERED];
 	unsigned int made[KINDS];
 	/* Of the newest QP. */
 	uint32_t qpn, doorbell, type, state;
+	struct skiff_sge registered; /* the start of the newest MR */
+	struct skiff_trigger_name trigger;
 	struct skiff_ring_layout unmapped;
 	unsigned int accepted;
 } session;
@@ -41,6 +48,9 @@ static struct {
 static union {
 	uint32_t handle;
 	struct ib_uverbs_create_qp_resp qp;
+	struct ib_uverbs_reg_mr_resp mr;
+	struct skiff_create_cntr_resp cntr;
+	uint64_t ticket;
 	uint8_t bytes[RESPONSE_BYTES];
 } response;
 
@@ -100,6 +110,7 @@ static void make_mr(void)
 
 	remember(MR, ASK(REG_MR, reg_mr, .start = start, .length = any_size(REGION_BYTES / 2),
 			 .hca_va = start, .pd_handle = any(PD), .access_flags = any_access()));
+	session.registered = (struct skiff_sge){ start, 64, response.mr.lkey };
 }
 
 static void change_mr(void)
@@ -212,6 +223,134 @@ static void change_membership(void)
 	      sizeof(request), 0);
 }
 
+static void make_tag_srq(void)
+{
+	struct ib_uverbs_create_xsrq request = { .srq_type = IBV_SRQT_TM,
+						 .pd_handle = any(PD),
+						 .max_wr = any_size(64),
+						 .max_sge = dice(4),
+						 .max_num_tags = any_size(16),
+						 .cq_handle = any(CQ) };
+
+	if (remember(SRQ, issue(IB_USER_VERBS_CMD_CREATE_XSRQ, &request, sizeof(request),
+				SIZE(create_srq_resp))))
+		note_ring(SIZE(create_srq_resp));
+}
+
+static bool invoke(struct method method)
+{
+	bool accepted = !call_toolkit(session.file, &method, &response);
+
+	session.accepted += accepted;
+	return accepted;
+}
+
+#define HANDLE(kind) (&(uint32_t){ any(kind) })
+#define REQUEST(value) .request = &(value), .request_size = sizeof(value)
+#define ON_CNTR(NUMBER, ...)                                                                 \
+	invoke((struct method){ SKIFF_OBJECT_CNTR, SKIFF_METHOD_CNTR_##NUMBER, HANDLE(CNTR), \
+				__VA_ARGS__ })
+#define ON_QUEUE(kind, NUMBER, ...)                                                  \
+	invoke((struct method){ SKIFF_OBJECT_QUEUES, SKIFF_METHOD_##kind##_##NUMBER, \
+				.queue = HANDLE(kind), __VA_ARGS__ })
+
+static void make_cntr(void)
+{
+	uint32_t flags = dice(2), handle = 0;
+
+	if (!invoke((struct method){ SKIFF_OBJECT_CNTR, SKIFF_METHOD_CNTR_CREATE, &handle,
+				     REQUEST(flags), .response_size = sizeof(response.cntr) }))
+		return;
+	session.unmapped.mmap_offset = response.cntr.mmap_offset;
+	session.unmapped.mmap_size = response.cntr.mmap_size;
+	response.handle = handle;
+	remember(CNTR, true);
+}
+
+static void extend_qp(void)
+{
+	uint32_t kinds = dice(256) & dice(256);
+
+	if (one_in(4))
+		ON_QUEUE(QP, ENABLE_ATOMICS);
+	else
+		ON_CNTR(ATTACH, .queue = HANDLE(QP), REQUEST(kinds));
+}
+
+static void update_cntr(void)
+{
+	struct skiff_cntr_update update = { .value = dice(4), .flags = dice(4) };
+	uint64_t threshold = dice(8);
+
+	if (one_in(2))
+		ON_CNTR(UPDATE, REQUEST(update));
+	else if (ON_CNTR(TRIGGER_UPDATE, .target = HANDLE(CNTR), REQUEST(threshold),
+			 .operation = &update, .operation_size = sizeof(update),
+			 .response_size = sizeof(response.ticket)))
+		session.trigger = (struct skiff_trigger_name){ threshold, response.ticket };
+}
+
+/* Half are messages with tags, for a QP that is its own peer. */
+static void post_trigger(void)
+{
+	struct {
+		struct skiff_send_wqe wqe;
+		union {
+			struct skiff_sge sge;
+			struct ibv_tmh tag;
+		};
+		struct ibv_rvh rendezvous;
+	} entry = { .wqe = { .opcode = dice(18), .flags = dice(8), .count = dice(2) },
+		    .sge = session.registered,
+		    .rendezvous = { htobe64(session.registered.addr),
+				    htobe32(session.registered.lkey), htobe32(dice(80)) } };
+	uint64_t threshold = dice(4);
+
+	entry.wqe.remote.addr = session.registered.addr;
+	entry.wqe.remote.rkey = session.registered.lkey;
+	if (one_in(2)) {
+		entry.wqe = (struct skiff_send_wqe){ .opcode = SKIFF_WR_SEND,
+						     .flags = SKIFF_WR_INLINE,
+						     .count = sizeof(entry) - sizeof(entry.wqe) };
+		entry.tag = (struct ibv_tmh){ .opcode = dice(4), .tag = htobe64(dice(4)) };
+	}
+	ON_CNTR(TRIGGER_POST, .queue = HANDLE(QP), REQUEST(threshold), .operation = &entry,
+		.operation_size = entry.wqe.count > 1 ? sizeof(entry) : sizeof(struct forgery),
+		.response_size = sizeof(response.ticket));
+}
+
+static void cancel_triggers(void)
+{
+	if (one_in(4))
+		ON_CNTR(CANCEL);
+	else
+		ON_CNTR(CANCEL, REQUEST(session.trigger));
+}
+
+static void change_watch(void)
+{
+	struct skiff_watch watch = { dice(3), session.eventfd, one_in(3) };
+
+	if (one_in(2))
+		ON_CNTR(WATCH, REQUEST(watch));
+	else
+		ON_QUEUE(CQ, WATCH, REQUEST(watch));
+}
+
+static void change_tags(void)
+{
+	struct skiff_tag_op op = { .opcode = one_in(2) ? SKIFF_TAG_ADD : dice(3),
+				   .flags = dice(4),
+				   .count = dice(2),
+				   .unexpected = dice(2),
+				   .handle = dice(4),
+				   .tag = dice(4),
+				   .mask = dice(4),
+				   .sge = { session.registered } };
+
+	ON_QUEUE(SRQ, TAG_OP, REQUEST(op), .response_size = sizeof(response.handle));
+}
+
 static void query_any(void)
 {
 	if (one_in(2))
@@ -241,6 +380,8 @@ static void destroy_any(void)
 		ASK(DESTROY_SRQ, destroy_srq, .srq_handle = handle);
 	else if (kind == QP)
 		ASK(DESTROY_QP, destroy_qp, .qp_handle = handle);
+	else if (kind == CNTR)
+		ON_CNTR(DESTROY);
 	else
 		TELL(DESTROY_AH, destroy_ah, handle);
 }
@@ -308,6 +449,7 @@ static void open_session(void)
 
 	snprintf(path, sizeof(path), "/dev/infiniband/%s", near.device->dev_name);
 	session.kick_file = -1;
+	session.eventfd = eventfd(0, 0);
 	session.file = open(path, O_RDWR | O_CLOEXEC);
 	CHECK(session.file >= 0);
 	/* A spoilt request may leave a context without saying so, and then refuse all others. */
@@ -323,10 +465,13 @@ static void open_session(void)
 static void play_session(void)
 {
 	static void (*const moves[])(void) = {
-		make_pd,   make_mr,    change_mr, make_window, make_cq,		  change_cq,
-		make_srq,  change_srq, make_qp,	  change_qp,   change_qp,	  change_qp,
-		change_qp, make_ah,    query_any, destroy_any, change_membership, destroy_any,
-		map_ring,  map_ring,   kick_any,  kick_any,    replace_kick_file, call_method,
+		make_pd,      make_mr,		 change_mr,	    make_window, make_cq,
+		change_cq,    make_srq,		 change_srq,	    make_qp,	 change_qp,
+		change_qp,    change_qp,	 change_qp,	    make_ah,	 query_any,
+		destroy_any,  change_membership, destroy_any,	    map_ring,	 map_ring,
+		kick_any,     kick_any,		 replace_kick_file, call_method, make_tag_srq,
+		make_cntr,    extend_qp,	 update_cntr,	    update_cntr, post_trigger,
+		post_trigger, cancel_triggers,	 change_watch,	    change_tags, change_tags,
 	};
 
 	open_session();

@@ -34,6 +34,8 @@ static const struct storm storms[] = {
 	{ "delete_namespace", delete_namespace_round, "rounds", 1, BOTH_CARRIERS, .removes = true,
 	  .needs_namespace = true },
 	{ "reload", reload_round, "rounds", 1, BOTH_CARRIERS, .removes = true, .alone = true },
+	{ "toolkit", toolkit_round, "strikes", 1, BOTH_CARRIERS },
+	{ "toolkit_removal", toolkit_removal_round, "rounds", 1, BOTH_CARRIERS, .removes = true },
 	{ "fuzz_rings", fuzz_rings_round, "posts", 4, BIT(RING_LANE) },
 	{ "fuzz_netlink", fuzz_netlink_round, "inputs", 2, BIT(CALL_LANE) },
 	{ "fuzz_commands", fuzz_commands_round, "inputs", 4, BIT(CALL_LANE) },

@@ -50,6 +50,17 @@ unsigned int delete_link_round(unsigned int number)
 	return expect_both_told();
 }
 
+unsigned int toolkit_removal_round(unsigned int number)
+{
+	const struct place *place = &places[(lane + number) % 2];
+	struct works *works = works_start();
+
+	shell("rdma link del %s", place->device);
+	expect_removed(place);
+	works_expect_end(works);
+	return expect_both_told();
+}
+
 /* A veth takes its other end along. */
 unsigned int delete_netdev_round(unsigned int number)
 {

@@ -137,6 +137,12 @@ void expect_told(struct flow *flow);
 /* The part of its memory that only the device writes. */
 struct slice flow_exposed(const struct flow *flow);
 
+/* Counters, triggers, waits and rendezvous that go on by themselves: toolkit.c */
+
+struct works *works_start(void);
+/* Something has been taken from them. It destroys the rest. */
+void works_expect_end(struct works *works);
+
 /* netlink.c */
 
 struct message {
@@ -170,6 +176,9 @@ unsigned int destroy_round(unsigned int number);
 unsigned int reset_round(unsigned int number);
 unsigned int mtu_round(unsigned int number);
 
+unsigned int toolkit_round(unsigned int number);
+
+unsigned int toolkit_removal_round(unsigned int number);
 unsigned int delete_link_round(unsigned int number);
 unsigned int delete_netdev_round(unsigned int number);
 unsigned int delete_namespace_round(unsigned int number);
