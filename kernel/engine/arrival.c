@@ -71,7 +71,7 @@ static void send_cnp(struct skiff_cpu *cpu, struct skiff_qp *qp)
 static noinline void notice_congestion(struct skiff_cpu *cpu, const struct skiff_arrival *arrival,
 				       struct skiff_qp *qp, const struct skiff_span *span)
 {
-	if (span->op > SKIFF_OP_READ_RESPONSE || qp->transport.service != SKIFF_RC)
+	if (span->op > SKIFF_OP_READ_RESPONSE || !skiff_is_reliable(&qp->transport))
 		return;
 	/* Any program can mark its own packets, and must not slow another job by it. */
 	if ((span->pkey ^ qp->transport.pkey) & ~SKIFF_PKEY_FULL_MEMBER)
@@ -143,7 +143,7 @@ static struct skiff_span *receive_run(struct skiff_cpu *cpu, const struct skiff_
 		notice_congestion(cpu, arrival, qp, first);
 	if (!qp)
 		drop(arrival, first, end, SKIFF_DROP_NO_QP);
-	else if (first->service != qp->transport.service)
+	else if (!skiff_span_has_service(&qp->transport, first))
 		drop(arrival, first, end, SKIFF_DROP_MALFORMED);
 	else if (first->service == SKIFF_UD)
 		receive_datagrams(cpu, arrival, qp, first, end);

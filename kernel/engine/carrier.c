@@ -9,7 +9,7 @@ static bool is_peer(const struct skiff_qp *qp, const struct skiff_qp *peer)
 	const struct skiff_transport *transport = &peer->transport;
 
 	return skiff_qp_hears(peer, qp->request_route.peer, &qp->path.source) &&
-	       (transport->dest_qpn == qp->transport.scope.qpn || transport->service != SKIFF_RC ||
+	       (transport->dest_qpn == qp->transport.scope.qpn || !skiff_is_reliable(transport) ||
 		skiff_state(transport) < IB_QPS_RTR);
 }
 

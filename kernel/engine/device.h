@@ -33,6 +33,7 @@ struct skiff_device {
 
 	struct skiff_table qps;
 	struct skiff_table keys;
+	struct skiff_table xrc_srqs;
 	struct xarray ahs; /* not a table, because AHs come and go with interrupts off */
 	u32 next_ah; /* under its lock */
 
@@ -80,6 +81,19 @@ struct skiff_context {
 	struct list_head in_poller;
 	bool polled; /* the copy of page->polled that can be trusted */
 };
+
+/* Fixed. Its receive QPs have no context, and belong to whoever made it. */
+struct skiff_xrcd {
+	struct ib_xrcd ib;
+	struct skiff_job *job;
+	kuid_t uid;
+	u64 net_cookie;
+};
+
+static inline struct skiff_xrcd *to_skiff_xrcd(struct ib_xrcd *xrcd)
+{
+	return container_of(xrcd, struct skiff_xrcd, ib);
+}
 
 static inline struct skiff_device *to_skiff_device(struct ib_device *device)
 {

@@ -3,6 +3,7 @@
 
 #include "engine/doorbell.h"
 #include "engine/engine.h"
+#include "engine/paging.h"
 #include "net/receive.h"
 
 struct skiff_cpu __percpu *skiff_cpus __read_mostly;
@@ -93,7 +94,12 @@ int skiff_engine_init(void)
 	skiff_handler_queue =
 		alloc_workqueue("skiff_handlers", WQ_PERCPU | WQ_HIGHPRI | WQ_MEM_RECLAIM, 0);
 	if (skiff_cpus && skiff_turn_queue && skiff_handler_queue)
+		err = skiff_paging_init();
+	if (!err) {
 		err = skiff_receive_init();
+		if (err)
+			skiff_paging_exit();
+	}
 	if (err)
 		free_engine();
 	return err;
@@ -104,6 +110,7 @@ void skiff_engine_exit(void)
 	int cpu;
 
 	skiff_receive_exit();
+	skiff_paging_exit();
 	for_each_possible_cpu(cpu)
 		skiff_pool_free(&per_cpu_ptr(skiff_cpus, cpu)->train.pool);
 	free_engine();

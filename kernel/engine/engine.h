@@ -87,6 +87,9 @@ void skiff_timer_update(struct skiff_qp *qp);
 void skiff_timer_watch_early(struct skiff_qp *qp);
 bool skiff_burst_watch(struct skiff_qp *qp);
 
+/* xrc.c */
+struct skiff_srq *skiff_xrc_srq(const struct skiff_qp *qp, u32 number);
+
 /* host.c */
 void skiff_qp_deliver_events(struct skiff_qp *qp);
 int skiff_srq_take(struct skiff_srq *srq, struct skiff_qp *qp, struct skiff_recv_wqe *recv);

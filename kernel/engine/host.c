@@ -30,19 +30,22 @@ void skiff_host_complete_recv(struct skiff_transport *transport,
 	push(qp, qp->ib.recv_cq, completion, solicited);
 }
 
+static void deliver_srq_event(struct ib_srq *srq, enum ib_event_type type)
+{
+	struct ib_event event = { .device = srq->device, .element.srq = srq, .event = type };
+
+	if (srq->event_handler)
+		srq->event_handler(&event, srq->srq_context);
+}
+
 static void deliver_event(struct skiff_qp *qp, enum ib_event_type type)
 {
-	struct ib_event event = { .device = qp->ib.device, .event = type };
-	struct ib_srq *srq = qp->ib.srq;
+	struct ib_event event = { .device = qp->ib.device, .element.qp = &qp->ib, .event = type };
 
-	if (type == IB_EVENT_SRQ_LIMIT_REACHED || type == IB_EVENT_SRQ_ERR) {
-		event.element.srq = srq;
-		if (srq->event_handler)
-			srq->event_handler(&event, srq->srq_context);
-	} else if (qp->ib.event_handler) {
-		event.element.qp = &qp->ib;
+	if (type == IB_EVENT_SRQ_LIMIT_REACHED || type == IB_EVENT_SRQ_ERR)
+		deliver_srq_event(qp->ib.srq, type);
+	else if (qp->ib.event_handler)
 		qp->ib.event_handler(&event, qp->ib.qp_context);
-	}
 }
 
 void skiff_qp_deliver_events(struct skiff_qp *qp)
@@ -106,6 +109,14 @@ void skiff_host_give_back(struct skiff_transport *transport, void *memory, size_
 	kfree(memory);
 }
 
+static void srq_event(struct skiff_srq *srq, struct skiff_qp *qp, enum ib_event_type type)
+{
+	if (srq->context)
+		deliver_srq_event(&srq->ib, type);
+	else
+		skiff_host_event(&qp->transport, type);
+}
+
 int skiff_srq_take(struct skiff_srq *srq, struct skiff_qp *qp, struct skiff_recv_wqe *recv)
 {
 	struct skiff_recv_queue *queue = &srq->queue;
@@ -117,19 +128,22 @@ int skiff_srq_take(struct skiff_srq *srq, struct skiff_qp *qp, struct skiff_recv
 	err = skiff_recv_queue_take(queue, recv);
 	if (err == -EIO) {
 		srq->broken = true;
-		skiff_host_event(&qp->transport, IB_EVENT_SRQ_ERR);
+		srq_event(srq, qp, IB_EVENT_SRQ_ERR);
 	} else if (srq->limit && skiff_ring_client_index(&queue->ring) - queue->next < srq->limit) {
 		srq->limit = 0;
-		skiff_host_event(&qp->transport, IB_EVENT_SRQ_LIMIT_REACHED);
+		srq_event(srq, qp, IB_EVENT_SRQ_LIMIT_REACHED);
 	}
 	return err;
 }
 
 static noinline int take_shared_recv(struct skiff_qp *qp, struct skiff_recv_wqe *recv)
 {
-	struct skiff_srq *srq = to_skiff_srq(qp->ib.srq);
+	struct skiff_srq *srq = qp->ib.srq ? to_skiff_srq(qp->ib.srq) :
+					     skiff_xrc_srq(qp, qp->transport.responder.srqn);
 	int err;
 
+	if (!srq)
+		return -EAGAIN;
 	spin_lock(&srq->lock);
 	err = skiff_srq_take(srq, qp, recv);
 	spin_unlock(&srq->lock);
@@ -143,7 +157,7 @@ int skiff_host_take_recv(struct skiff_transport *transport, struct skiff_recv_wq
 	lockdep_assert_held(&qp->responder_lock);
 	if (skiff_inject_rnr(qp))
 		return -EAGAIN;
-	if (qp->ib.srq)
+	if (!skiff_qp_has_recv_queue(qp))
 		return take_shared_recv(qp, recv);
 	return skiff_recv_queue_take(&qp->recv_queue, recv);
 }

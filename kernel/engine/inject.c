@@ -101,7 +101,7 @@ static int link(struct skiff_device *device, struct rule *rule, struct rule *old
 
 		if (!qp)
 			return -ENOENT;
-		if (rule->has[RNR] && qp->transport.service != SKIFF_RC)
+		if (rule->has[RNR] && !skiff_is_reliable(&qp->transport))
 			return -EOPNOTSUPP;
 		if (!old && is_full(device))
 			return -ENOSPC;
@@ -237,7 +237,7 @@ bool __skiff_inject_rnr(struct skiff_qp *qp)
 	struct rule *rule = find(&skiff_qp_device(qp)->nic, &qp->path, RNR);
 
 	/* A flush must get its receives. */
-	if (!rule || qp->transport.service != SKIFF_RC ||
+	if (!rule || !skiff_is_reliable(&qp->transport) ||
 	    !skiff_state_receives(skiff_state(&qp->transport)))
 		return false;
 	if (rule->faults.rnr_count != SKIFF_FAULT_ALWAYS &&

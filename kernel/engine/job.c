@@ -150,6 +150,16 @@ struct skiff_job *skiff_job_enter(void)
 	return job;
 }
 
+/* Counts one more user of a job that has one. */
+struct skiff_job *skiff_job_share(struct skiff_job *job)
+{
+	mutex_lock(&jobs_lock);
+	if (job)
+		job->contexts++;
+	mutex_unlock(&jobs_lock);
+	return job;
+}
+
 void skiff_job_leave(struct skiff_job *job)
 {
 	if (!job)
@@ -161,9 +171,9 @@ void skiff_job_leave(struct skiff_job *job)
 }
 
 /* It never overshoots for a moment, which would make others in the job fail for no reason. */
-int skiff_job_charge(struct skiff_context *context, enum skiff_resource resource, u64 amount)
+int skiff_job_debit(struct skiff_job *job, struct skiff_device *device,
+		    enum skiff_resource resource, u64 amount)
 {
-	struct skiff_job *job = context ? context->job : NULL;
 	s64 used;
 
 	if (!job)
@@ -173,12 +183,12 @@ int skiff_job_charge(struct skiff_context *context, enum skiff_resource resource
 		if (atomic64_try_cmpxchg(&job->used[resource], &used, used + amount))
 			return 0;
 	atomic64_inc(&job->refusals);
-	skiff_count(to_skiff_device(context->ib.device)->nic.counters, SKIFF_JOB_LIMIT_ERR, 1);
+	skiff_count(device->nic.counters, SKIFF_JOB_LIMIT_ERR, 1);
 	return -EDQUOT;
 }
 
-void skiff_job_refund(struct skiff_context *context, enum skiff_resource resource, u64 amount)
+void skiff_job_credit(struct skiff_job *job, enum skiff_resource resource, u64 amount)
 {
-	if (context && context->job)
-		atomic64_sub(amount, &context->job->used[resource]);
+	if (job)
+		atomic64_sub(amount, &job->used[resource]);
 }

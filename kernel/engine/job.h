@@ -46,17 +46,37 @@ bool skiff_job_read_next(unsigned long *key, struct skiff_job_state *state, stru
 void skiff_jobs_exit(void);
 
 struct skiff_job *skiff_job_enter(void);
+struct skiff_job *skiff_job_share(struct skiff_job *job);
 void skiff_job_leave(struct skiff_job *job);
 
-/* These take a NULL context, of a kernel client, and one that is in no job. */
-int skiff_job_charge(struct skiff_context *context, enum skiff_resource resource, u64 amount);
-void skiff_job_refund(struct skiff_context *context, enum skiff_resource resource, u64 amount);
+/* These take a NULL job. */
+int skiff_job_debit(struct skiff_job *job, struct skiff_device *device,
+		    enum skiff_resource resource, u64 amount);
+void skiff_job_credit(struct skiff_job *job, enum skiff_resource resource, u64 amount);
 
-static inline u16 skiff_job_pkey(const struct skiff_context *context)
+static inline u16 skiff_job_pkey(const struct skiff_job *job)
 {
-	if (!context || !context->job)
-		return SKIFF_DEFAULT_PKEY;
-	return context->job->terms.key | SKIFF_PKEY_FULL_MEMBER;
+	return job ? job->terms.key | SKIFF_PKEY_FULL_MEMBER : SKIFF_DEFAULT_PKEY;
+}
+
+/* These take a NULL context, of a kernel client. */
+static inline struct skiff_job *skiff_job_of(const struct skiff_context *context)
+{
+	return context ? context->job : NULL;
+}
+
+static inline int skiff_job_charge(struct skiff_context *context, enum skiff_resource resource,
+				   u64 amount)
+{
+	return context ? skiff_job_debit(context->job, to_skiff_device(context->ib.device),
+					 resource, amount) :
+			 0;
+}
+
+static inline void skiff_job_refund(struct skiff_context *context, enum skiff_resource resource,
+				    u64 amount)
+{
+	skiff_job_credit(skiff_job_of(context), resource, amount);
 }
 
 #endif

@@ -96,6 +96,12 @@ static inline struct skiff_device *skiff_qp_device(const struct skiff_qp *qp)
 	return to_skiff_device(qp->ib.device);
 }
 
+/* If not, it has an SRQ or is an XRC QP. */
+static inline bool skiff_qp_has_recv_queue(const struct skiff_qp *qp)
+{
+	return qp->recv_queue.ring.header;
+}
+
 static inline struct skiff_qp *skiff_qp_of(struct skiff_transport *transport)
 {
 	return container_of(transport, struct skiff_qp, transport);

@@ -21,7 +21,7 @@ void skiff_publish_recv_flags(struct skiff_qp *qp)
 	u32 flags = state == IB_QPS_RESET ? 0 : SKIFF_RING_OPEN;
 
 	lockdep_assert_held(&qp->responder_lock);
-	if (qp->ib.srq)
+	if (!skiff_qp_has_recv_queue(qp))
 		return;
 	/* Either the client that posts sees the flag and kicks, or the flush sees the post. */
 	smp_store_mb(qp->recv_queue.ring.header->flags,
@@ -102,7 +102,7 @@ void skiff_send_replies(struct skiff_cpu *cpu, struct skiff_qp *qp)
 static bool flush_receives(struct skiff_cpu *cpu, struct skiff_qp *qp)
 {
 	skiff_publish_recv_flags(qp);
-	if (!skiff_responder_flush(&qp->transport, &cpu->turn, !qp->ib.srq))
+	if (!skiff_responder_flush(&qp->transport, &cpu->turn, skiff_qp_has_recv_queue(qp)))
 		return false;
 	/* A rendezvous gives its buffer back in the requester's flush, and a turn follows that. */
 	if (qp->ib.srq && !qp->transport.responder.drained &&

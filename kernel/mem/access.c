@@ -1,8 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 /* Checks a key and turns it into a cursor. */
 
-#include <rdma/ib_verbs.h>
-
 #include "mem/access.h"
 
 /* Checks @extent bytes, and opens the first @length of them. */
@@ -24,6 +22,21 @@ void skiff_region_read_grant(struct skiff_region *region, struct skiff_grant *gr
 		sequence = read_seqbegin(&region->sequence);
 		*grant = region->grant;
 	} while (read_seqretry(&region->sequence, sequence));
+}
+
+static bool paged_allows(const struct skiff_region *region, u32 key, u64 iova, u32 extent,
+			 u32 access)
+{
+	return region->kind == SKIFF_REGION_PAGED &&
+	       skiff_grant_allows(&region->grant, key, access) &&
+	       skiff_grant_covers(&region->grant, iova, extent);
+}
+
+bool skiff_open_paged(const struct skiff_region *region, u32 key, u64 iova, u32 length, u32 access,
+		      struct skiff_range *range)
+{
+	return paged_allows(region, key, iova, length, access) &&
+	       skiff_paged_open(region, iova, length, access, range);
 }
 
 static bool open_lkey(const struct skiff_scope *scope, u32 key, u64 iova, u32 length, u32 access,
@@ -66,6 +79,41 @@ bool skiff_open_list(const struct skiff_scope *scope, const struct skiff_sge *sg
 	return true;
 }
 
+/*
+ * For a list that could not be opened: returns whether that was only for want of pages, and finds
+ * the first that are wanted.
+ */
+bool skiff_find_absent(const struct skiff_scope *scope, const struct skiff_sge *sge, u32 offset,
+		       u32 length, u32 access, struct skiff_absence *absence)
+{
+	struct skiff_range unused;
+
+	*absence = (struct skiff_absence){ .write = skiff_access_writes(access) };
+	for (u32 seen = 0; seen < min_t(u32, length, SKIFF_FAULT_BYTES); sge++) {
+		const struct skiff_region *region = skiff_region_find(scope, sge->lkey);
+		u32 skipped = min(offset, sge->length),
+		    step = min(length - seen, sge->length - skipped);
+		u32 wanted = min(step, SKIFF_FAULT_BYTES - seen);
+		u64 iova = sge->addr + skipped;
+
+		offset -= skipped;
+		seen += step;
+		if (!step)
+			continue;
+		if (region && paged_allows(region, sge->lkey, iova, step, access)) {
+			absence->region = region;
+			if (skiff_paged_has(region, iova, wanted, access))
+				continue;
+			absence->iova = iova;
+			absence->length = wanted;
+			return true;
+		}
+		if (!open_lkey(scope, sge->lkey, iova, step, access, &unused))
+			return false;
+	}
+	return absence->region;
+}
+
 static noinline bool open_revocable(const struct skiff_scope *scope, struct skiff_region *region,
 				    u32 key, u64 iova, u32 extent, u32 length, u32 access,
 				    struct skiff_cursor *cursor, struct skiff_region **in_use)
@@ -99,6 +147,9 @@ bool skiff_open_remote(const struct skiff_scope *scope, u32 key, u64 iova, u32 e
 
 	if (!region)
 		return false;
+	if (unlikely(region->kind == SKIFF_REGION_PAGED))
+		return paged_allows(region, key, iova, extent, access) &&
+		       (!length || skiff_paged_open(region, iova, length, access, &cursor->range));
 	if (!skiff_region_is_revocable(region))
 		return open_grant(&region->grant, key, iova, extent, length, access,
 				  &cursor->range);

@@ -3,7 +3,37 @@
 #ifndef SKIFF_MEM_ACCESS_H
 #define SKIFF_MEM_ACCESS_H
 
+#include <rdma/ib_verbs.h>
+
 #include "mem/region.h"
+
+/* The most that one page fault brings in. */
+#define SKIFF_FAULT_BYTES (1024 * 1024)
+
+/* Memory of a paged region that has to be brought in. It is good for one hold. */
+struct skiff_absence {
+	const struct skiff_region *region;
+	u64 iova;
+	u32 length; /* 0 if it has come meanwhile */
+	bool write;
+};
+
+/* paged.c */
+int skiff_paged_init(void);
+void skiff_paged_exit(void);
+bool skiff_paged_open(const struct skiff_region *region, u64 iova, u32 length, u32 access,
+		      struct skiff_range *range);
+bool skiff_paged_has(const struct skiff_region *region, u64 iova, u32 length, u32 access);
+
+static inline bool skiff_access_writes(u32 access)
+{
+	return access & (IB_ACCESS_LOCAL_WRITE | IB_ACCESS_REMOTE_WRITE | IB_ACCESS_REMOTE_ATOMIC);
+}
+
+static inline u64 skiff_grant_position(const struct skiff_grant *grant, u64 iova)
+{
+	return iova - grant->iova + grant->offset;
+}
 
 static inline struct skiff_region *skiff_region_find(const struct skiff_scope *scope, u32 key)
 {
@@ -30,7 +60,7 @@ static inline bool skiff_grant_covers(const struct skiff_grant *grant, u64 iova,
 static __always_inline void skiff_grant_open(const struct skiff_grant *grant, u64 iova, u32 length,
 					     struct skiff_range *range)
 {
-	u64 position = iova - grant->iova + grant->offset;
+	u64 position = skiff_grant_position(grant, iova);
 	u32 block_size = 1U << grant->block_shift;
 	u32 within = position & (block_size - 1);
 	u8 *const *block;
@@ -48,14 +78,20 @@ static __always_inline void skiff_grant_open(const struct skiff_grant *grant, u6
 	}
 }
 
+bool skiff_open_paged(const struct skiff_region *region, u32 key, u64 iova, u32 length, u32 access,
+		      struct skiff_range *range);
+
 /* Opens @length bytes, not zero, if the key allows it and is of a kind that cannot be revoked. */
 static __always_inline bool skiff_open_fixed(const struct skiff_scope *scope, u32 key, u64 iova,
 					     u32 length, u32 access, struct skiff_range *range)
 {
 	const struct skiff_region *region = skiff_region_find(scope, key);
 
-	if (unlikely(!region || skiff_region_is_revocable(region) ||
-		     !skiff_grant_allows(&region->grant, key, access) ||
+	if (unlikely(!region))
+		return false;
+	if (unlikely(region->kind >= SKIFF_REGION_PAGED))
+		return skiff_open_paged(region, key, iova, length, access, range);
+	if (unlikely(!skiff_grant_allows(&region->grant, key, access) ||
 		     !skiff_grant_covers(&region->grant, iova, length)))
 		return false;
 	skiff_grant_open(&region->grant, iova, length, range);
@@ -94,6 +130,8 @@ static inline void skiff_close_remote(struct skiff_region **in_use)
 	*in_use = NULL;
 }
 
+bool skiff_find_absent(const struct skiff_scope *scope, const struct skiff_sge *sge, u32 offset,
+		       u32 length, u32 access, struct skiff_absence *absence);
 void skiff_region_read_grant(struct skiff_region *region, struct skiff_grant *grant);
 bool skiff_key_allows(const struct skiff_scope *scope, u32 key, u32 access,
 		      struct skiff_grant *grant);

@@ -16,6 +16,7 @@
 enum skiff_region_kind {
 	SKIFF_REGION_USER,
 	SKIFF_REGION_DMA,
+	SKIFF_REGION_PAGED, /* on demand */
 	/* The rest can be revoked from the data path. */
 	SKIFF_REGION_FAST,
 	SKIFF_REGION_WINDOW_1,
@@ -46,6 +47,7 @@ struct skiff_region {
 	seqlock_t sequence;
 	spinlock_t change_lock; /* held while a revocation waits, so that nobody reopens the key */
 	struct skiff_region *parent; /* the MR under a bound window */
+	struct skiff_mirror *mirror; /* fixed; a paged region has it in the place of blocks */
 	atomic_t windows; /* bound to this MR; -1 once it takes no more */
 	atomic_t remote_users; /* peers' accesses in progress, if it can be revoked */
 };

@@ -254,7 +254,7 @@ static __always_inline bool join_like_previous(struct receiver *receiver, u32 si
 	return true;
 }
 
-/* Returns whether the packet was good, and from the middle of a message with no padding. */
+/* Returns whether the packet was good, and a bare one from the middle of a message. */
 static bool receive_packet(struct receiver *receiver, u32 size, u32 index)
 {
 	struct skiff_span *span = &receiver->spans[receiver->arrival.count];
@@ -287,7 +287,7 @@ static bool receive_packet(struct receiver *receiver, u32 size, u32 index)
 		span->payload.next = first + !!span->length;
 		receiver->arrival.count++;
 	}
-	return !(span->flags & SKIFF_ONLY) && !parts->pad;
+	return !(span->flags & SKIFF_ONLY) && !parts->pad && parts->header_bytes == SKIFF_BTH_BYTES;
 }
 
 /* Returns whether the skb may be for one of our devices. If not, it has been counted. */

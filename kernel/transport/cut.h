@@ -40,6 +40,8 @@ static __always_inline bool skiff_cut_message(struct skiff_transport *transport,
 		span->iova = request->wqe.remote.addr;
 		span->rkey = request->wqe.remote.rkey;
 		span->extent = request->length;
+		if (!plain)
+			span->srqn = request->wqe.remote.srqn;
 	}
 	return skiff_request_open(transport, turn, request, offset, span->length, &span->payload);
 }
@@ -63,6 +65,7 @@ static inline bool skiff_cut_question(struct skiff_transport *transport, struct 
 	span->flags |= SKIFF_ACK_REQUEST;
 	span->iova = remote->addr + ((psn - request->first_psn) << transport->mtu_shift);
 	span->rkey = remote->rkey;
+	span->srqn = remote->srqn;
 	span->extent = skiff_cut_bytes(transport, request, psn, packets);
 	if (skiff_op_is_atomic(request->op)) {
 		span->swap_add = remote->atomic.swap_add;

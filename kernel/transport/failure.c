@@ -26,6 +26,10 @@ static enum skiff_cause explain_key(const struct skiff_scope *scope,
 		return SKIFF_CAUSE_KEY_RIGHTS;
 	if (!skiff_grant_covers(&grant, failure->addr, failure->length))
 		return SKIFF_CAUSE_KEY_RANGE;
+	if (region->kind == SKIFF_REGION_PAGED && failure->length &&
+	    !skiff_paged_has(region, failure->addr, min_t(u32, failure->length, SKIFF_FAULT_BYTES),
+			     failure->access))
+		return SKIFF_CAUSE_KEY_UNMAPPED;
 	return SKIFF_CAUSE_NONE;
 }
 

@@ -10,6 +10,8 @@
 
 /* Not a failure: the request is to come again. */
 #define SKIFF_CAUSE_LATER ((enum skiff_cause)0xff)
+/* Nor is this: it is to come again when its pages are in. */
+#define SKIFF_CAUSE_ABSENT ((enum skiff_cause)0xfe)
 
 static inline bool skiff_cause_is_key(enum skiff_cause cause)
 {

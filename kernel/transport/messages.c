@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 /* Places SENDs, WRITEs and datagrams, and completes the receives that they use. */
 
+#include "transport/paging.h"
 #include "transport/responder.h"
 
 /* UCX up to 1.18 reads the packet type from the service level, where mlx5 reports it. */
@@ -19,7 +20,10 @@ static noinline void finish_with_extras(struct skiff_transport *transport,
 		return;
 	}
 	skiff_tally_recv(transport, completion);
-	skiff_host_complete_recv(transport, completion, solicited);
+	if (transport->service == SKIFF_XRC)
+		skiff_host_complete_xrc(transport, completion, solicited);
+	else
+		skiff_host_complete_recv(transport, completion, solicited);
 }
 
 static __always_inline void finish_recv(struct skiff_transport *transport,
@@ -64,7 +68,7 @@ void skiff_lack_recv(struct skiff_transport *transport, int err)
 	} else if (err != -EAGAIN) {
 		skiff_responder_fail(transport, responder->psn, SKIFF_NAK_OPERATION, IB_WC_SUCCESS,
 				     SKIFF_CAUSE_RECV_RING);
-	} else if (transport->service == SKIFF_RC) {
+	} else if (skiff_is_reliable(transport)) {
 		skiff_count(transport->counters, SKIFF_SEND_RNR_ERR, 1);
 		responder->syndrome = SKIFF_RNR_NAK | responder->rnr_timer;
 		responder->gap = SKIFF_GAP_NOT_READY;
@@ -94,11 +98,17 @@ static __always_inline bool open_recv(struct skiff_transport *transport, struct 
 {
 	struct skiff_responder *responder = &transport->responder;
 
-	if (skiff_open_local(&responder->recv_scope, responder->recv->sge, offset, length,
-			     IB_ACCESS_LOCAL_WRITE, &turn->cursor, turn->target))
+	return skiff_open_local(&responder->recv_scope, responder->recv->sge, offset, length,
+				IB_ACCESS_LOCAL_WRITE, &turn->cursor, turn->target);
+}
+
+/* Returns whether the receive only waits for pages. If not, it has failed the QP. */
+static noinline bool recv_is_absent(struct skiff_transport *transport, u32 offset, u32 length)
+{
+	if (skiff_await_recv(transport, offset, length))
 		return true;
-	skiff_responder_fail(transport, responder->psn, SKIFF_NAK_OPERATION, IB_WC_LOC_PROT_ERR,
-			     skiff_blame_recv(transport));
+	skiff_responder_fail(transport, transport->responder.psn, SKIFF_NAK_OPERATION,
+			     IB_WC_LOC_PROT_ERR, skiff_blame_recv(transport));
 	return false;
 }
 
@@ -150,8 +160,11 @@ void skiff_place_send(struct skiff_transport *transport, struct skiff_turn *turn
 		overrun_recv(transport, length);
 		return;
 	}
-	if (!open_recv(transport, turn, responder->placed, length))
+	if (!open_recv(transport, turn, responder->placed, length)) {
+		if (recv_is_absent(transport, responder->placed, length))
+			skiff_responder_reject(transport, SKIFF_OP_SEND, SKIFF_CAUSE_ABSENT);
 		return;
+	}
 	skiff_cursor_drain(&turn->cursor, &span->payload, length);
 	responder->placed += length;
 
@@ -182,8 +195,8 @@ static bool write_bytes(struct skiff_transport *transport, struct skiff_turn *tu
 	if (!skiff_open_remote(&transport->scope, responder->write_rkey, iova, left, length,
 			       IB_ACCESS_REMOTE_WRITE, &turn->cursor, &in_use)) {
 		skiff_responder_reject(transport, SKIFF_OP_WRITE,
-				       skiff_blame_rkey(transport, responder->write_rkey, iova,
-							left, IB_ACCESS_REMOTE_WRITE));
+				       skiff_rkey_refusal(transport, responder->write_rkey, iova,
+							  left, IB_ACCESS_REMOTE_WRITE));
 		return false;
 	}
 	skiff_cursor_copy(&turn->cursor, &span->payload, length);
@@ -207,11 +220,12 @@ static bool write_with_imm(struct skiff_transport *transport, struct skiff_turn 
 
 	if (!write_bytes(transport, turn, span, leading))
 		return false;
+	if (leading)
+		responder->message = SKIFF_OP_WRITE;
+	responder->psn += span->packets - 1;
+	span->packets = 1;
 	err = take_recv(transport);
 	if (err) {
-		if (leading)
-			responder->message = SKIFF_OP_WRITE;
-		responder->psn += span->packets - 1;
 		skiff_lack_recv(transport, err);
 		return false;
 	}
@@ -299,8 +313,9 @@ static noinline bool is_cm_message(const struct skiff_span *span)
 	       header[3] == MAD_METHOD_SEND;
 }
 
-void skiff_place_datagram(struct skiff_transport *transport, struct skiff_turn *turn,
-			  struct skiff_span *span)
+/* Returns false if the receive waits for pages, with the span as it was. */
+static bool deliver_datagram(struct skiff_transport *transport, struct skiff_turn *turn,
+			     struct skiff_span *span)
 {
 	struct skiff_completion completion = {
 		.opcode = IB_WC_RECV,
@@ -308,7 +323,40 @@ void skiff_place_datagram(struct skiff_transport *transport, struct skiff_turn *
 		.src_qpn = span->src_qpn,
 		.flags = IB_WC_GRH,
 	};
-	int err;
+	int err = take_recv(transport);
+
+	if (err) {
+		skiff_lack_recv(transport, err);
+		return true;
+	}
+	/* Any host can send a datagram that is too long, so this does not end the QP. */
+	if (completion.byte_len > transport->responder.recv_length) {
+		skiff_drop(transport, SKIFF_RESP_LENGTH_ERR, 1);
+		skiff_abort_recv(transport, IB_WC_LOC_LEN_ERR);
+		return true;
+	}
+	if (!open_recv(transport, turn, 0, completion.byte_len))
+		return !recv_is_absent(transport, 0, completion.byte_len);
+	skiff_cursor_write(&turn->cursor, span->origin->grh, SKIFF_GRH_BYTES);
+	skiff_cursor_drain(&turn->cursor, &span->payload, span->length);
+	describe_origin(transport, span->origin, &completion);
+	complete_recv(transport, span, &completion);
+	return true;
+}
+
+void skiff_place_kept_datagrams(struct skiff_transport *transport, struct skiff_turn *turn)
+{
+	struct skiff_stash *stash = &transport->recovery->requests;
+
+	while (stash->first && skiff_state_receives(skiff_state(transport)) &&
+	       deliver_datagram(transport, turn, &stash->first->span))
+		skiff_stash_drop_first(transport, stash);
+}
+
+void skiff_place_datagram(struct skiff_transport *transport, struct skiff_turn *turn,
+			  struct skiff_span *span)
+{
+	struct skiff_stash *stash = &transport->recovery->requests;
 
 	if (span->qkey != transport->qkey) {
 		skiff_drop(transport, SKIFF_DROP_BAD_QKEY, 1);
@@ -318,22 +366,11 @@ void skiff_place_datagram(struct skiff_transport *transport, struct skiff_turn *
 		skiff_drop(transport, SKIFF_DROP_MALFORMED, 1);
 		return;
 	}
-	err = take_recv(transport);
-	if (err) {
-		skiff_lack_recv(transport, err);
+	if (!stash->first && deliver_datagram(transport, turn, span))
 		return;
-	}
-	/* Any host can send a datagram that is too long, so this does not end the QP. */
-	if (completion.byte_len > transport->responder.recv_length) {
-		skiff_drop(transport, SKIFF_RESP_LENGTH_ERR, 1);
-		skiff_abort_recv(transport, IB_WC_LOC_LEN_ERR);
-		return;
-	}
-	if (!open_recv(transport, turn, 0, completion.byte_len))
-		return;
-
-	skiff_cursor_write(&turn->cursor, span->origin->grh, SKIFF_GRH_BYTES);
-	skiff_cursor_drain(&turn->cursor, &span->payload, span->length);
-	describe_origin(transport, span->origin, &completion);
-	complete_recv(transport, span, &completion);
+	if (!skiff_stash_datagram(transport, stash, span))
+		skiff_drop(transport, SKIFF_DROP_ABSENT_PAGE, 1);
+	/* No fault is under way if the pages came before they could be sent for. */
+	if (!transport->responder.paging)
+		skiff_place_kept_datagrams(transport, turn);
 }

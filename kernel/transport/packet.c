@@ -8,14 +8,15 @@
 
 /* What follows the BTH, in wire order. */
 enum {
-	DETH = 1 << 0,
-	FETH = 1 << 1,
-	RETH = 1 << 2,
-	ATOMIC_ETH = 1 << 3,
-	AETH = 1 << 4,
-	ATOMIC_ACK_ETH = 1 << 5,
-	IMM_OR_IETH = 1 << 6,
-	PAYLOAD = 1 << 7,
+	XRCETH = 1 << 0,
+	DETH = 1 << 1,
+	FETH = 1 << 2,
+	RETH = 1 << 3,
+	ATOMIC_ETH = 1 << 4,
+	AETH = 1 << 5,
+	ATOMIC_ACK_ETH = 1 << 6,
+	IMM_OR_IETH = 1 << 7,
+	PAYLOAD = 1 << 8,
 };
 
 enum {
@@ -33,17 +34,17 @@ enum {
 #define POSITION_FLAGS (SKIFF_ONLY | SKIFF_IMM | SKIFF_INV)
 
 enum {
-	RC = SKIFF_SERVICE_BIT(SKIFF_RC),
+	RC = SKIFF_SERVICE_BIT(SKIFF_RC) | SKIFF_SERVICE_BIT(SKIFF_XRC),
 	UC = SKIFF_SERVICE_BIT(SKIFF_UC),
 	UD = SKIFF_SERVICE_BIT(SKIFF_UD),
 };
 
-/* By the low five bits of the opcode. A datagram has a DETH as well. */
+/* By the low five bits of the opcode. A datagram has a DETH too, and an XRC request an XRCETH. */
 static const struct {
 	u8 services;
 	u8 op;
 	u8 flags;
-	u8 parts;
+	u16 parts;
 } protocol[] = {
 	[0x00] = { RC | UC, SKIFF_OP_SEND, SKIFF_FIRST, PAYLOAD },
 	[0x01] = { RC | UC, SKIFF_OP_SEND, 0, PAYLOAD },
@@ -75,10 +76,10 @@ static const struct {
 struct skiff_opcode skiff_opcodes[256] __read_mostly;
 static u8 codes[SKIFF_OPS][POSITION_FLAGS + 1] __read_mostly;
 
-static u8 header_bytes(u8 parts)
+static u8 header_bytes(u16 parts)
 {
 	/* In the order of the bits. */
-	static const u8 sizes[] = { 8, 4, 16, 28, 4, 8, 4 };
+	static const u8 sizes[] = { 4, 8, 4, 16, 28, 4, 8, 4 };
 	u8 bytes = SKIFF_BTH_BYTES;
 
 	for (unsigned int bit = 0; bit < ARRAY_SIZE(sizes); bit++)
@@ -102,6 +103,8 @@ void skiff_packet_init(void)
 		row->op = protocol[code].op;
 		row->flags = protocol[code].flags;
 		row->parts = protocol[code].parts | (service == SKIFF_UD ? DETH : 0);
+		if (service == SKIFF_XRC && !skiff_op_is_response(row->op))
+			row->parts |= XRCETH;
 		row->header_bytes = header_bytes(row->parts);
 		codes[row->op][row->flags] = code;
 	}
@@ -130,8 +133,12 @@ u8 skiff_packet_opcode(const struct skiff_span *span, u32 index)
 	       codes[span->op][skiff_span_packet_flags(span, index) & POSITION_FLAGS];
 }
 
-static void write_extensions(const struct skiff_span *span, u8 parts, u8 *at)
+static void write_extensions(const struct skiff_span *span, u16 parts, u8 *at)
 {
+	if (unlikely(parts & XRCETH)) {
+		put_unaligned_be32(span->srqn, at);
+		at += 4;
+	}
 	if (parts & DETH) {
 		put_unaligned_be32(span->qkey, at);
 		put_unaligned_be32(span->src_qpn, at + 4);
@@ -173,7 +180,7 @@ static void write_extensions(const struct skiff_span *span, u8 parts, u8 *at)
 void skiff_packet_write(const struct skiff_span *span, u32 index, u8 opcode, u32 payload_bytes,
 			u8 *header)
 {
-	u8 parts = skiff_opcodes[opcode].parts;
+	u16 parts = skiff_opcodes[opcode].parts;
 	u8 flags = skiff_span_packet_flags(span, index);
 
 	header[0] = opcode;
@@ -188,8 +195,12 @@ void skiff_packet_write(const struct skiff_span *span, u32 index, u8 opcode, u32
 		write_extensions(span, parts, header + SKIFF_BTH_BYTES);
 }
 
-static void parse_extensions(const u8 *at, u8 parts, struct skiff_span *span)
+static void parse_extensions(const u8 *at, u16 parts, struct skiff_span *span)
 {
+	if (unlikely(parts & XRCETH)) {
+		span->srqn = get_unaligned_be32(at) & SKIFF_QPN_MASK;
+		at += 4;
+	}
 	if (parts & DETH) {
 		span->qkey = get_unaligned_be32(at);
 		span->src_qpn = get_unaligned_be32(at + 4) & SKIFF_QPN_MASK;

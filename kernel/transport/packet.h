@@ -9,7 +9,7 @@
 
 #define SKIFF_BTH_BYTES 12
 #define SKIFF_ICRC_BYTES 4
-#define SKIFF_MAX_HEADER_BYTES 40 /* an atomic request */
+#define SKIFF_MAX_HEADER_BYTES 48 /* an XRC atomic request, rounded up for copying */
 #define SKIFF_MAX_PAYLOAD_BYTES 4096
 
 /* The BTH byte that switches may change. The ICRC takes it as all ones. */
@@ -21,8 +21,8 @@ struct skiff_opcode {
 	u8 service;
 	u8 op;
 	u8 flags;
-	u8 parts;
 	u8 header_bytes; /* 0 for an opcode that skiff does not have */
+	u16 parts;
 };
 
 /* Set at load. */

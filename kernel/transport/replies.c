@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 /* Executes READs, atomics and FLUSHes, and sends every kind of answer in PSN order. */
 
+#include "transport/paging.h"
 #include "transport/responder.h"
 
 static struct skiff_reply *reply_at(const struct skiff_responder *responder, u32 index)
@@ -10,14 +11,14 @@ static struct skiff_reply *reply_at(const struct skiff_responder *responder, u32
 
 /* The check_ and execute_ functions return why the request is refused, if it is. */
 static enum skiff_cause check_range(struct skiff_transport *transport,
-				    const struct skiff_span *span, u32 access)
+				    const struct skiff_span *span, u32 length, u32 access)
 {
 	struct skiff_region *in_use = NULL;
 	struct skiff_cursor unused;
 
 	if (span->extent && !skiff_open_remote(&transport->scope, span->rkey, span->iova,
-					       span->extent, 0, access, &unused, &in_use))
-		return skiff_blame_rkey(transport, span->rkey, span->iova, span->extent, access);
+					       span->extent, length, access, &unused, &in_use))
+		return skiff_rkey_refusal(transport, span->rkey, span->iova, span->extent, access);
 	skiff_close_remote(&in_use);
 	return SKIFF_CAUSE_NONE;
 }
@@ -27,7 +28,8 @@ static enum skiff_cause check_read(struct skiff_transport *transport, const stru
 	if (span->extent > SKIFF_MAX_MESSAGE)
 		return SKIFF_CAUSE_BAD_LENGTH;
 	return skiff_check_qp_rights(transport, IB_ACCESS_REMOTE_READ) ?:
-		       check_range(transport, span, IB_ACCESS_REMOTE_READ);
+		       check_range(transport, span, min_t(u32, span->extent, SKIFF_SPAN_BYTES),
+				   IB_ACCESS_REMOTE_READ);
 }
 
 /* Leaves in @reply what must be written back before it is sent. */
@@ -51,7 +53,7 @@ static enum skiff_cause execute_flush(struct skiff_transport *transport,
 			return skiff_blame_rkey(transport, span->rkey, span->iova, 0, access);
 		reply->iova = grant.iova;
 	} else {
-		enum skiff_cause cause = check_range(transport, span, access);
+		enum skiff_cause cause = check_range(transport, span, 0, access);
 
 		if (cause || !span->extent)
 			return cause;
@@ -108,7 +110,7 @@ static enum skiff_cause execute_atomic(struct skiff_transport *transport, struct
 		return SKIFF_CAUSE_LATER;
 	if (!skiff_open_remote(&transport->scope, span->rkey, span->iova, sizeof(u64), sizeof(u64),
 			       access, &target, &in_use))
-		return skiff_blame_rkey(transport, span->rkey, span->iova, sizeof(u64), access);
+		return skiff_rkey_refusal(transport, span->rkey, span->iova, sizeof(u64), access);
 
 	/* In a zero-based region an aligned iova need not be an aligned address. */
 	if ((uintptr_t)target.range.addr % sizeof(u64))
@@ -146,6 +148,7 @@ static void aim(struct skiff_reply *reply, const struct skiff_span *span)
 {
 	reply->psn = span->psn;
 	reply->due = true;
+	reply->srqn = span->srqn;
 	if (span->op == SKIFF_OP_READ) {
 		reply->first = true;
 		reply->iova = span->iova;
@@ -266,6 +269,12 @@ static bool cut_read_response(struct skiff_transport *transport, struct skiff_re
 	    !skiff_open_remote(&transport->scope, reply->rkey, reply->iova, length, length,
 			       IB_ACCESS_REMOTE_READ, &span->payload, &responder->in_use)) {
 		reply->due = false;
+		/* The requester will ask again for what does not come. */
+		if (skiff_await_rkey(transport, reply->rkey, reply->iova, reply->length,
+				     IB_ACCESS_REMOTE_READ)) {
+			skiff_drop(transport, SKIFF_DROP_ABSENT_PAGE, 1);
+			return false;
+		}
 		/* The READ may have completed, and its owner was then free to take the key away. */
 		if (reply->answered)
 			skiff_drop(transport, SKIFF_DROP_NO_ACCESS, 1);
@@ -358,6 +367,8 @@ static noinline bool next_response(struct skiff_transport *transport, struct ski
 		if (turn->reply_budget <= 0)
 			return false;
 
+		if (transport->service == SKIFF_XRC)
+			skiff_responder_adopt_pd(transport, reply->srqn);
 		skiff_span_begin(transport, span, SKIFF_OP_READ_RESPONSE, reply->psn);
 		span->syndrome = SKIFF_ACK;
 		span->msn = responder->msn;
@@ -373,7 +384,7 @@ static noinline bool next_response(struct skiff_transport *transport, struct ski
 			if (reply->op == SKIFF_OP_FLUSH && !write_back(transport, turn, reply))
 				break;
 		} else if (!cut_read_response(transport, reply, span)) {
-			if (reply->answered)
+			if (!responder->failed || reply->answered)
 				continue;
 			responder->reply_next = responder->reply_tail;
 			return false;
@@ -428,9 +439,10 @@ bool skiff_responder_next(struct skiff_transport *transport, struct skiff_turn *
 /* A switch has marked a packet from the peer. Returns whether it has made the CNP that says so. */
 bool skiff_responder_congested(struct skiff_transport *transport, struct skiff_span *span)
 {
-	if (transport->service != SKIFF_RC || !skiff_state_receives(skiff_state(transport)))
+	if (!skiff_is_reliable(transport) || !skiff_state_receives(skiff_state(transport)))
 		return false;
 	skiff_span_begin(transport, span, SKIFF_OP_CNP, 0);
+	span->service = SKIFF_RC;
 	skiff_count(transport->counters, SKIFF_SENT_CNPS, 1);
 	return true;
 }

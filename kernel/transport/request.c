@@ -8,7 +8,7 @@
 #define WR_FLAGS (SKIFF_WR_FENCE | SKIFF_WR_SIGNALED | SKIFF_WR_SOLICITED | SKIFF_WR_INLINE)
 
 enum {
-	RC = SKIFF_SERVICE_BIT(SKIFF_RC),
+	RC = SKIFF_SERVICE_BIT(SKIFF_RC) | SKIFF_SERVICE_BIT(SKIFF_XRC),
 	UC = SKIFF_SERVICE_BIT(SKIFF_UC),
 	UD = SKIFF_SERVICE_BIT(SKIFF_UD),
 };
@@ -118,6 +118,8 @@ static enum ib_wc_status check_operands(const struct skiff_transport *transport,
 			return IB_WC_LOC_QP_OP_ERR;
 		return IB_WC_SUCCESS;
 	case SKIFF_OP_SEND:
+		if (transport->service == SKIFF_XRC)
+			break;
 		if (transport->service != SKIFF_UD)
 			return IB_WC_SUCCESS;
 		if (wqe->datagram.reserved || wqe->datagram.qpn > SKIFF_QPN_MASK)
@@ -145,6 +147,8 @@ static enum ib_wc_status check_operands(const struct skiff_transport *transport,
 			return IB_WC_LOC_LEN_ERR;
 		break;
 	}
+	if (transport->service == SKIFF_XRC)
+		return wqe->remote.srqn > SKIFF_QPN_MASK ? IB_WC_LOC_QP_OP_ERR : IB_WC_SUCCESS;
 	return wqe->remote.reserved ? IB_WC_LOC_QP_OP_ERR : IB_WC_SUCCESS;
 }
 

@@ -5,14 +5,17 @@
 
 #include "transport/congestion.h"
 #include "transport/cut.h"
+#include "transport/paging.h"
 #include "transport/repair.h"
 
 void skiff_requester_reset(struct skiff_transport *transport, u32 index)
 {
 	struct skiff_requester *requester = &transport->requester;
+	u8 paging = skiff_paging_after_reset(requester->paging);
 
 	skiff_repair_reset(transport);
 	memset_startat(requester, 0, max_rd_atomic);
+	requester->paging = paging;
 	requester->head = index;
 	requester->next = index;
 	requester->tail = index;
@@ -79,7 +82,7 @@ void skiff_requester_fail(struct skiff_transport *transport, enum ib_wc_status s
 	enum ib_qp_state state = skiff_state(transport);
 
 	skiff_blame_request(transport, skiff_request_at(requester, requester->head), status);
-	if (transport->service == SKIFF_RC)
+	if (skiff_is_reliable(transport))
 		skiff_transport_fail(transport);
 	else if (state != IB_QPS_ERR && cmpxchg(&transport->state, state, IB_QPS_SQE) == state)
 		skiff_host_failed(transport);
@@ -132,8 +135,12 @@ static __always_inline void advance(struct skiff_requester *requester, struct sk
 	turn->request_budget -= SKIFF_SPAN_COST + bytes;
 }
 
-static bool lack_memory(struct skiff_request *request)
+static noinline bool lack_memory(struct skiff_transport *transport, struct skiff_request *request)
 {
+	u32 offset = (transport->requester.next_psn - request->first_psn) << transport->mtu_shift;
+
+	if (skiff_await_source(transport, request, offset))
+		return false;
 	request->status = IB_WC_LOC_PROT_ERR;
 	request->plain = false;
 	return false;
@@ -155,10 +162,10 @@ static __always_inline bool cut_message(struct skiff_transport *transport, struc
 			       (u32)SKIFF_SPAN_BYTES >> transport->mtu_shift);
 
 	if (!skiff_cut_message(transport, turn, request, requester->next_psn, packets, span, plain))
-		return lack_memory(request);
+		return lack_memory(transport, request);
 
 	advance(requester, turn, packets, span->length, packets == left);
-	if (plain || transport->service == SKIFF_RC) {
+	if (plain || skiff_is_reliable(transport)) {
 		requester->unsolicited += packets;
 		if (wants_ack(transport, turn, request, limit)) {
 			span->flags |= SKIFF_ACK_REQUEST;
@@ -181,7 +188,7 @@ static noinline bool cut_question(struct skiff_transport *transport, struct skif
 		return false;
 
 	if (!skiff_cut_question(transport, turn, request, psn, packets, span))
-		return lack_memory(request);
+		return lack_memory(transport, request);
 
 	advance(requester, turn, packets, skiff_cut_bytes(transport, request, psn, packets),
 		psn + packets == skiff_request_end(request));
@@ -262,7 +269,7 @@ static noinline bool find_next(struct skiff_transport *transport, struct skiff_t
 {
 	struct skiff_requester *requester = &transport->requester;
 
-	if (transport->service != SKIFF_RC) {
+	if (!skiff_is_reliable(transport)) {
 		requester->acked_psn = requester->next_psn;
 		skiff_requester_retire(transport);
 	}
@@ -317,7 +324,7 @@ bool skiff_requester_next(struct skiff_transport *transport, struct skiff_turn *
 	if (unlikely(skiff_state(transport) != IB_QPS_RTS || requester->repair_due))
 		return find_next(transport, turn, span);
 	if (requester->next == requester->tail)
-		return transport->service != SKIFF_RC && find_next(transport, turn, span);
+		return !skiff_is_reliable(transport) && find_next(transport, turn, span);
 
 	request = skiff_request_at(requester, requester->next);
 	if (request->plain && turn->request_budget > 0)

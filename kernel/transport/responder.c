@@ -5,12 +5,18 @@
 
 #include "transport/responder.h"
 
+/* 0.64 ms, for a page fault on a QP whose own timer is the 655 ms that 0 stands for. */
+#define FAULT_RNR_TIMER 12
+
 /* The host frees the replies. */
 void skiff_responder_reset(struct skiff_transport *transport)
 {
+	u8 paging = skiff_paging_after_reset(transport->responder.paging);
+
 	skiff_stash_clear(transport, &transport->recovery->requests);
 	skiff_tagged_forget(transport);
 	memset_startat(&transport->responder, 0, replies);
+	transport->responder.paging = paging;
 }
 
 /*
@@ -24,7 +30,7 @@ void skiff_responder_fail(struct skiff_transport *transport, u32 psn, enum skiff
 	bool first = skiff_transport_fail(transport);
 
 	skiff_blame_responder(transport, cause, recv_status);
-	if (transport->service == SKIFF_RC) {
+	if (skiff_is_reliable(transport)) {
 		responder->failed = true;
 		responder->syndrome = nak;
 		responder->answer_psn = psn;
@@ -46,6 +52,19 @@ static void report_gap(struct skiff_responder *responder)
 	responder->gap = SKIFF_GAP_REPORTED;
 }
 
+static void wait_for_pages(struct skiff_transport *transport)
+{
+	struct skiff_responder *responder = &transport->responder;
+
+	if (skiff_is_reliable(transport)) {
+		responder->syndrome = SKIFF_RNR_NAK | (responder->rnr_timer ?: FAULT_RNR_TIMER);
+		responder->gap = SKIFF_GAP_NOT_READY;
+	} else {
+		skiff_drop(transport, SKIFF_DROP_ABSENT_PAGE, 1);
+		responder->message = SKIFF_OP_NONE;
+	}
+}
+
 /* The request that was expected next is not executed. An unreliable QP just forgets its message. */
 void skiff_responder_reject(struct skiff_transport *transport, enum skiff_op op,
 			    enum skiff_cause cause)
@@ -54,10 +73,14 @@ void skiff_responder_reject(struct skiff_transport *transport, enum skiff_op op,
 	enum skiff_counted kind = skiff_counted_as(op);
 	bool key = skiff_cause_is_key(cause);
 
+	if (cause == SKIFF_CAUSE_ABSENT) {
+		wait_for_pages(transport);
+		return;
+	}
 	/* A SEND's failure is counted with its receive. */
 	if (cause != SKIFF_CAUSE_LATER && kind != SKIFF_COUNTED_SEND && kind != SKIFF_COUNTED_KINDS)
 		skiff_tally_error(transport, kind + 1);
-	if (transport->service != SKIFF_RC) {
+	if (!skiff_is_reliable(transport)) {
 		skiff_drop(transport, key ? SKIFF_DROP_NO_ACCESS : SKIFF_DROP_MALFORMED, 1);
 		responder->message = SKIFF_OP_NONE;
 		transport->recovery->history.responder = (struct skiff_failure){};
@@ -171,6 +194,26 @@ static __always_inline void execute(struct skiff_transport *transport, struct sk
 		skiff_reply_accept(transport, span);
 }
 
+/* A receive that was taken stays that of its SRQ. */
+static bool select_srq(struct skiff_transport *transport, const struct skiff_span *span)
+{
+	struct skiff_responder *responder = &transport->responder;
+
+	if ((span->flags & SKIFF_FIRST) && !responder->message && !responder->has_recv)
+		responder->srqn = span->srqn;
+	return span->srqn == responder->srqn &&
+	       skiff_responder_adopt_pd(transport, responder->srqn);
+}
+
+static void execute_for_any_service(struct skiff_transport *transport, struct skiff_turn *turn,
+				    struct skiff_span *span)
+{
+	if (transport->service == SKIFF_XRC && !select_srq(transport, span))
+		skiff_responder_reject(transport, span->op, SKIFF_CAUSE_NO_SRQ);
+	else
+		execute(transport, turn, span);
+}
+
 /* Executes the early requests whose turn has come. */
 static void catch_up(struct skiff_transport *transport, struct skiff_turn *turn)
 {
@@ -191,7 +234,7 @@ static void catch_up(struct skiff_transport *transport, struct skiff_turn *turn)
 		    !skiff_reply_has_room(responder))
 			report_gap(responder);
 		else
-			execute(transport, turn, &stash->first->span);
+			execute_for_any_service(transport, turn, &stash->first->span);
 	}
 	if (!stash->first)
 		return;
@@ -228,7 +271,7 @@ static noinline void resequence(struct skiff_transport *transport, struct skiff_
 	if (!responder->established && skiff_state(transport) == IB_QPS_RTR)
 		skiff_host_event(transport, IB_EVENT_COMM_EST);
 	responder->established = true;
-	execute(transport, turn, span);
+	execute_for_any_service(transport, turn, span);
 	catch_up(transport, turn);
 }
 

@@ -13,6 +13,17 @@ void skiff_responder_fail(struct skiff_transport *transport, u32 psn, enum skiff
 void skiff_responder_reject(struct skiff_transport *transport, enum skiff_op op,
 			    enum skiff_cause cause);
 
+/* An XRC request has the rights of the SRQ that it names. Returns whether there is one. */
+static inline bool skiff_responder_adopt_pd(struct skiff_transport *transport, u32 srqn)
+{
+	const void *pd = skiff_host_xrc_pd(transport, srqn);
+
+	/* No region has this PD, whereas one that is being changed has NULL. */
+	transport->responder.recv_scope.pd = pd ?: transport;
+	transport->scope.pd = pd ?: transport;
+	return pd;
+}
+
 static inline bool skiff_responder_owes_nak(const struct skiff_responder *responder)
 {
 	return responder->syndrome & SKIFF_SYNDROME_KIND;
@@ -39,7 +50,7 @@ static inline void skiff_responder_accept(struct skiff_transport *transport,
 	} else {
 		responder->message = span->op;
 	}
-	if ((span->flags & SKIFF_ACK_REQUEST) && transport->service == SKIFF_RC)
+	if ((span->flags & SKIFF_ACK_REQUEST) && skiff_is_reliable(transport))
 		responder->syndrome = SKIFF_ACK;
 }
 
@@ -86,6 +97,7 @@ enum skiff_cause skiff_execute_typed(struct skiff_transport *transport,
 				     const struct skiff_span *span, struct skiff_reply *reply);
 
 /* messages.c */
+void skiff_place_kept_datagrams(struct skiff_transport *transport, struct skiff_turn *turn);
 void skiff_lack_recv(struct skiff_transport *transport, int err);
 void skiff_place_send(struct skiff_transport *transport, struct skiff_turn *turn,
 		      struct skiff_span *span);

@@ -2,6 +2,7 @@
 /* The reliable requester's other side: ACKs, NAKs, responses and CNPs. */
 
 #include "transport/congestion.h"
+#include "transport/paging.h"
 #include "transport/repair.h"
 
 #define RNR_RETRY_FOREVER 7
@@ -140,9 +141,9 @@ static bool answers(const struct skiff_transport *transport, const struct skiff_
 	       span->length == min(request->length - offset, span->packets << transport->mtu_shift);
 }
 
-static enum ib_wc_status place_response(struct skiff_transport *transport, struct skiff_turn *turn,
-					const struct skiff_request *request,
-					struct skiff_span *span)
+/* Returns whether it has been placed. If not, the request has failed or is to be sent again. */
+static bool place_response(struct skiff_transport *transport, struct skiff_turn *turn,
+			   const struct skiff_request *request, struct skiff_span *span)
 {
 	u32 offset = (transport->requester.acked_psn - request->first_psn) << transport->mtu_shift;
 	bool atomic = span->op == SKIFF_OP_ATOMIC_ACK;
@@ -150,21 +151,28 @@ static enum ib_wc_status place_response(struct skiff_transport *transport, struc
 	const struct skiff_sge *list = request->wqe.sge;
 	struct skiff_sge result;
 
-	if (!answers(transport, request, span, offset))
-		return IB_WC_BAD_RESP_ERR;
+	if (!answers(transport, request, span, offset)) {
+		skiff_requester_fail(transport, IB_WC_BAD_RESP_ERR);
+		return false;
+	}
 	if (request->op == SKIFF_OP_TYPED_ATOMIC) {
 		result = (struct skiff_sge){ request->wqe.remote.typed.result_addr, length,
 					     request->wqe.remote.typed.result_lkey };
 		list = &result;
 	}
 	if (!skiff_open_local(&transport->scope, list, offset, length, IB_ACCESS_LOCAL_WRITE,
-			      &turn->cursor, turn->target))
-		return IB_WC_LOC_PROT_ERR;
+			      &turn->cursor, turn->target)) {
+		if (!skiff_await_target(transport, list, offset,
+					request->op == SKIFF_OP_READ ? request->length - offset :
+								       length))
+			skiff_requester_fail(transport, IB_WC_LOC_PROT_ERR);
+		return false;
+	}
 	if (atomic)
 		skiff_cursor_write(&turn->cursor, &span->original, length);
 	else
 		skiff_cursor_drain(&turn->cursor, &span->payload, length);
-	return IB_WC_SUCCESS;
+	return true;
 }
 
 static u32 unwrap(const struct skiff_requester *requester, u32 psn)
@@ -179,7 +187,6 @@ static bool take_response(struct skiff_transport *transport, struct skiff_turn *
 	struct skiff_requester *requester = &transport->requester;
 	const struct skiff_request *request;
 	u32 end = psn + span->packets;
-	enum ib_wc_status status;
 
 	if (skiff_before(psn, requester->acked_psn))
 		skiff_span_skip(span, requester->acked_psn - psn);
@@ -187,11 +194,8 @@ static bool take_response(struct skiff_transport *transport, struct skiff_turn *
 		return false;
 
 	request = skiff_request_at(requester, requester->head);
-	status = place_response(transport, turn, request, span);
-	if (status) {
-		skiff_requester_fail(transport, status);
+	if (!place_response(transport, turn, request, span))
 		return true;
-	}
 
 	/* After a rewind it counts as awaited only if it has been sent again. */
 	if (end == skiff_read_chunk_end(transport, request, requester->acked_psn) &&
@@ -225,7 +229,9 @@ static noinline void recover(struct skiff_transport *transport, struct skiff_tur
 		    skiff_before(psn, requester->high_psn) &&
 		    !take_response(transport, turn, span, psn))
 			break;
-		skiff_stash_drop_first(transport, stash);
+		/* A wait for pages empties it. */
+		if (stash->first)
+			skiff_stash_drop_first(transport, stash);
 	}
 	if (skiff_state(transport) != IB_QPS_ERR)
 		skiff_repair_update(transport, sign, requester->acked_psn != old_acked_psn);
@@ -236,7 +242,7 @@ void skiff_requester_congested(struct skiff_transport *transport)
 {
 	enum ib_qp_state state = skiff_state(transport);
 
-	if (transport->service != SKIFF_RC || (state != IB_QPS_RTS && state != IB_QPS_SQD))
+	if (!skiff_is_reliable(transport) || (state != IB_QPS_RTS && state != IB_QPS_SQD))
 		return;
 	skiff_congestion_marked(transport);
 	/* The queue is real, whatever becomes of a repair. */

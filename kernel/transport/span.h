@@ -19,6 +19,7 @@ enum skiff_service {
 	SKIFF_RC = 0,
 	SKIFF_UC = 1,
 	SKIFF_UD = 3,
+	SKIFF_XRC = 5,
 };
 
 #define SKIFF_SERVICE_BIT(service) (1 << (service))
@@ -124,6 +125,7 @@ struct skiff_span {
 		u32 flush;
 		struct skiff_typed typed;
 	};
+	u32 srqn; /* of an XRC request */
 	union {
 		struct {
 			u32 rkey;

@@ -4,6 +4,7 @@
 
 /* As for TCP: a packet that fewer have overtaken may only be late. */
 #define OVERTAKEN_BY 3
+#define MAX_DATAGRAMS 64
 
 static size_t size_of(u32 payload_bytes)
 {
@@ -65,6 +66,19 @@ bool skiff_stash_add(struct skiff_transport *transport, struct skiff_stash *stas
 		if (distance + index >= skiff_full_window(transport) ||
 		    !add_packet(transport, stash, span, index))
 			return false;
+	return true;
+}
+
+/* Datagrams are kept in the order of their coming. Returns whether there was room. */
+bool skiff_stash_datagram(struct skiff_transport *transport, struct skiff_stash *stash,
+			  struct skiff_span *span)
+{
+	span->psn = stash->first ? stash->last->span.psn + 1 : 0;
+	if ((stash->first && span->psn - stash->first->span.psn >= MAX_DATAGRAMS) ||
+	    !add_packet(transport, stash, span, 0))
+		return false;
+	stash->last->origin = *span->origin;
+	stash->last->span.origin = &stash->last->origin;
 	return true;
 }
 

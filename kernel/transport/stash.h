@@ -14,6 +14,7 @@ struct skiff_transport;
 struct skiff_early {
 	struct skiff_early *next;
 	struct skiff_span span;
+	struct skiff_origin origin; /* of a datagram */
 	u8 payload[];
 };
 
@@ -25,6 +26,8 @@ struct skiff_stash {
 
 bool skiff_stash_add(struct skiff_transport *transport, struct skiff_stash *stash, u32 awaited_psn,
 		     struct skiff_span *span);
+bool skiff_stash_datagram(struct skiff_transport *transport, struct skiff_stash *stash,
+			  struct skiff_span *span);
 void skiff_stash_drop_first(struct skiff_transport *transport, struct skiff_stash *stash);
 void skiff_stash_clear(struct skiff_transport *transport, struct skiff_stash *stash);
 bool skiff_stash_shows_loss(const struct skiff_stash *stash);

@@ -77,6 +77,20 @@ static bool start_rendezvous(struct skiff_transport *transport, const struct ski
 	return true;
 }
 
+/* Returns how many bytes of the span are left for the receive. */
+static u32 take_header(const struct skiff_transport *transport, struct skiff_span *span)
+{
+	enum skiff_tagging tagging = transport->extras->tagging;
+	u32 header = min_t(u32, span->length, TAG_HEADER_BYTES);
+
+	if (tagging == SKIFF_TAGGING_TOO_LONG)
+		return min(span->length, transport->responder.recv_length);
+	if (tagging != SKIFF_TAGGING_MATCHED && tagging != SKIFF_TAGGING_ANNOUNCED)
+		return span->length;
+	skiff_cursor_skip(&span->payload, header);
+	return span->length - header;
+}
+
 /*
  * Chooses the receive for the first span of a SEND, unless that is to be the next ordinary one.
  * Returns how many bytes from the span's cursor go into it, or -1 if the span has been dealt with.
@@ -89,6 +103,9 @@ int skiff_tagged_begin(struct skiff_transport *transport, struct skiff_span *spa
 	enum tag_opcode opcode = read_header(span, rendezvous.reply);
 	int matched;
 
+	/* It comes again, after a wait for the pages of the receive that it was given. */
+	if (responder->has_recv)
+		return take_header(transport, span);
 	if (opcode == NO_TAG) {
 		extras->tagging = SKIFF_TAGGING_UNTAGGED;
 		return span->length;
@@ -102,18 +119,14 @@ int skiff_tagged_begin(struct skiff_transport *transport, struct skiff_span *spa
 	}
 	skiff_adopt_recv(responder);
 	extras->tagging = matched ? SKIFF_TAGGING_MATCHED : SKIFF_TAGGING_UNEXPECTED;
-	if (!matched)
-		return span->length;
-	if (opcode == TAG_EAGER) {
-		if (span->packets > 1 || !(span->flags & SKIFF_LAST))
-			announce(transport, NULL);
-		skiff_cursor_skip(&span->payload, TAG_HEADER_BYTES);
-		return span->length - TAG_HEADER_BYTES;
+	if (matched && opcode == TAG_RENDEZVOUS) {
+		if (start_rendezvous(transport, span, &rendezvous))
+			return -1;
+		extras->tagging = SKIFF_TAGGING_TOO_LONG;
+	} else if (matched && (span->packets > 1 || !(span->flags & SKIFF_LAST))) {
+		announce(transport, NULL);
 	}
-	if (start_rendezvous(transport, span, &rendezvous))
-		return -1;
-	extras->tagging = SKIFF_TAGGING_TOO_LONG;
-	return min(span->length, responder->recv_length);
+	return take_header(transport, span);
 }
 
 /* The receive in use ends without its message. */

@@ -89,6 +89,7 @@ bool skiff_requester_tick(struct skiff_transport *transport, u64 now)
 
 	if (!requester->window) {
 		requester->window = 1;
+		requester->awaits_target = false;
 		requester->restart_timer = true;
 	} else if (requester->next_psn == requester->acked_psn) {
 		/* With nothing on the wire we await our own turn, and the peer is not at fault. */

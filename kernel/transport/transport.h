@@ -53,6 +53,21 @@ struct skiff_request {
 	struct skiff_send_wqe wqe;
 };
 
+/* Of a half's page fault. */
+enum skiff_paging {
+	SKIFF_PAGING_NONE,
+	SKIFF_PAGING_BUSY,
+	SKIFF_PAGING_ABANDONED, /* busy, for a request from before a reset */
+	SKIFF_PAGING_FAILED, /* the next want of a page is an error */
+};
+
+static inline u8 skiff_paging_after_reset(u8 state)
+{
+	return state == SKIFF_PAGING_BUSY || state == SKIFF_PAGING_ABANDONED ?
+		       SKIFF_PAGING_ABANDONED :
+		       SKIFF_PAGING_NONE;
+}
+
 /*
  * Indices and PSNs run freely; the wire sees a PSN's low 24 bits.
  * head <= next <= tail, and acked_psn <= next_psn <= high_psn <= tail_psn.
@@ -78,6 +93,8 @@ struct skiff_requester {
 	u8 rnr_retries;
 	u8 repair_state; /* never NONE while a response is stashed */
 	bool repair_due;
+	u8 paging;
+	bool awaits_target; /* the window is shut until a response has pages to go to */
 	bool timing; /* a round trip */
 	bool restart_timer;
 	bool notify_drained;
@@ -112,6 +129,7 @@ struct skiff_reply {
 	bool uncounted : 1; /* this and the next two are of a READ, for its counter */
 	bool continued : 1;
 	u32 extent;
+	u32 srqn;
 	union {
 		u64 iova;
 		u64 original;
@@ -143,6 +161,7 @@ struct skiff_responder {
 	u8 syndrome; /* of the ACK or NAK that is due; 0 for none */
 	u8 replies_kept;
 	bool has_recv;
+	u8 paging;
 	u8 gap; /* never NONE while a request is stashed */
 	bool established;
 	bool drained; /* for the host: it has said that no more receives are taken from an SRQ */
@@ -157,6 +176,7 @@ struct skiff_responder {
 	u32 reply_tail;
 	u32 recv_length;
 	u32 placed; /* bytes of the message so far */
+	u32 srqn; /* XRC: of the message, or of the receive in use */
 	u32 write_rkey;
 	u32 write_length;
 	u64 write_iova;
@@ -186,6 +206,11 @@ struct skiff_transport {
 static inline enum ib_qp_state skiff_state(const struct skiff_transport *transport)
 {
 	return READ_ONCE(transport->state);
+}
+
+static inline bool skiff_is_reliable(const struct skiff_transport *transport)
+{
+	return likely(transport->service == SKIFF_RC) || transport->service == SKIFF_XRC;
 }
 
 static inline bool skiff_state_receives(enum ib_qp_state state)
@@ -221,6 +246,16 @@ u64 skiff_host_time(struct skiff_transport *transport);
 void *skiff_host_borrow(struct skiff_transport *transport, size_t bytes);
 void skiff_host_give_back(struct skiff_transport *transport, void *memory, size_t bytes);
 
+/*
+ * Starts to bring pages in, and returns true; skiff_requester_paged_in() or its twin follows. Or
+ * else it gives the QP another turn.
+ */
+bool skiff_host_page_in(struct skiff_transport *transport, bool responder,
+			const struct skiff_absence *absence);
+/* The PD of an SRQ in the QP's XRC domain, or NULL. Receives come from that of responder.srqn. */
+const void *skiff_host_xrc_pd(struct skiff_transport *transport, u32 srqn);
+void skiff_host_complete_xrc(struct skiff_transport *transport,
+			     const struct skiff_completion *completion, bool solicited);
 /* A counter has reached its alarm, or had an error. */
 void skiff_host_alarm(struct skiff_tally *tally);
 /*
@@ -314,6 +349,14 @@ static inline bool skiff_typed_fits(const struct skiff_transport *transport,
 				skiff_atomic_size(typed.op, typed.type);
 }
 
+/* All CNPs have one opcode. */
+static inline bool skiff_span_has_service(const struct skiff_transport *transport,
+					  const struct skiff_span *span)
+{
+	return likely(span->service == transport->service) ||
+	       (span->op == SKIFF_OP_CNP && transport->service == SKIFF_XRC);
+}
+
 /* Whether a span that arrived is for the likes of this QP. One that is not has been counted. */
 static inline bool skiff_span_admit(struct skiff_transport *transport,
 				    const struct skiff_span *span)
@@ -323,7 +366,7 @@ static inline bool skiff_span_admit(struct skiff_transport *transport,
 
 	trace_skiff_span(transport->counters, transport->scope.qpn, span->op, span->psn,
 			 span->packets, span->length, span->syndrome);
-	if (unlikely(span->service != transport->service))
+	if (unlikely(!skiff_span_has_service(transport, span)))
 		drop = SKIFF_DROP_MALFORMED;
 	else if (unlikely((span->pkey ^ transport->pkey) & 0x7fff))
 		drop = SKIFF_DROP_BAD_PKEY;
@@ -380,6 +423,11 @@ void skiff_responder_reset(struct skiff_transport *transport);
 void skiff_responder_receive(struct skiff_transport *transport, struct skiff_turn *turn,
 			     struct skiff_span *span);
 bool skiff_responder_flush(struct skiff_transport *transport, struct skiff_turn *turn, bool queue);
+
+/* paging.c */
+void skiff_requester_paged_in(struct skiff_transport *transport, bool failed);
+void skiff_responder_paged_in(struct skiff_transport *transport, struct skiff_turn *turn,
+			      bool failed);
 
 /* tagged.c */
 void skiff_tagged_forget(struct skiff_transport *transport);

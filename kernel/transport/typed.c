@@ -2,6 +2,7 @@
 /* Executes a typed atomic: one operation on each element of a vector. */
 
 #include "atomic/apply.h"
+#include "transport/paging.h"
 #include "transport/responder.h"
 
 /* Races that one request may lose before it lets other work go first. */
@@ -83,8 +84,8 @@ enum skiff_cause skiff_execute_typed(struct skiff_transport *transport,
 		return cause;
 	if (!skiff_open_remote(&transport->scope, span->rkey, span->iova, span->extent,
 			       span->extent, IB_ACCESS_REMOTE_ATOMIC, &target, &in_use))
-		return skiff_blame_rkey(transport, span->rkey, span->iova, span->extent,
-					IB_ACCESS_REMOTE_ATOMIC);
+		return skiff_rkey_refusal(transport, span->rkey, span->iova, span->extent,
+					  IB_ACCESS_REMOTE_ATOMIC);
 	cause = apply(responder, span, &target,
 		      skiff_reply_results(responder, responder->reply_tail));
 	skiff_close_remote(&in_use);

@@ -87,7 +87,7 @@ static int UVERBS_HANDLER(SKIFF_METHOD_CNTR_ATTACH)(struct uverbs_attr_bundle *a
 
 	if (err)
 		return err;
-	if (kinds >> SKIFF_COUNTED_KINDS)
+	if (kinds >> SKIFF_COUNTED_KINDS || !skiff_method_qp(attrs))
 		return -EOPNOTSUPP;
 	return kinds ? skiff_cntr_attach(cntr_of(attrs), skiff_method_qp(attrs), kinds) : -EINVAL;
 }
@@ -169,7 +169,7 @@ static int aim_at_qp(struct skiff_trigger *trigger, struct uverbs_attr_bundle *a
 	struct skiff_qp *qp = skiff_method_qp(attrs);
 	u32 bytes = uverbs_attr_get_len(attrs, SKIFF_ATTR_OPERATION);
 
-	if (bytes > qp->send_ring.stride)
+	if (!qp || bytes > qp->send_ring.stride)
 		return -EINVAL;
 	trigger->qp = qp;
 	trigger->errand = kzalloc(offsetof(struct skiff_errand, wqe) + qp->send_ring.stride,

@@ -21,7 +21,8 @@ static int create_cq(struct ib_cq *ib, const struct ib_cq_init_attr *attr,
 	if (!attr->cqe || attr->cqe > SKIFF_MAX_CQE)
 		return skiff_refuse(ib->device, -EINVAL, "a CQ cannot have %u entries", attr->cqe);
 	err = skiff_check_udata(udata, sizeof(response)) ?:
-		      skiff_object_admit(device, skiff_context_of(udata), SKIFF_QUOTA_CQ);
+		      skiff_object_admit(device, skiff_job_of(skiff_context_of(udata)),
+					 SKIFF_QUOTA_CQ);
 	if (err)
 		return err;
 
@@ -36,7 +37,7 @@ static int create_cq(struct ib_cq *ib, const struct ib_cq_init_attr *attr,
 		err = ib_copy_to_udata(udata, &response, sizeof(response));
 	if (err) {
 		skiff_memory_destroy(cq->context, &cq->memory);
-		skiff_object_dismiss(device, cq->context, SKIFF_QUOTA_CQ);
+		skiff_object_dismiss(device, skiff_job_of(cq->context), SKIFF_QUOTA_CQ);
 	}
 	return err;
 }
@@ -53,7 +54,8 @@ static int destroy_cq(struct ib_cq *ib, struct ib_udata *udata)
 		eventfd_ctx_put(cq->eventfd);
 	}
 	skiff_memory_destroy(cq->context, &cq->memory);
-	skiff_object_dismiss(to_skiff_device(ib->device), cq->context, SKIFF_QUOTA_CQ);
+	skiff_object_dismiss(to_skiff_device(ib->device), skiff_job_of(cq->context),
+			     SKIFF_QUOTA_CQ);
 	return 0;
 }
 

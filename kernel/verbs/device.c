@@ -70,12 +70,12 @@ static int query_device(struct ib_device *device, struct ib_device_attr *attr,
 		.sys_image_guid = device->node_guid,
 		.vendor_id = VENDOR_ID,
 		.vendor_part_id = PART_ID,
-		.device_cap_flags = IB_DEVICE_PORT_ACTIVE_EVENT | IB_DEVICE_SYS_IMAGE_GUID |
-				    IB_DEVICE_RC_RNR_NAK_GEN | IB_DEVICE_CURR_QP_STATE_MOD |
-				    IB_DEVICE_SRQ_RESIZE | IB_DEVICE_MEM_MGT_EXTENSIONS |
-				    IB_DEVICE_MEM_WINDOW | IB_DEVICE_MEM_WINDOW_TYPE_2B |
-				    IB_DEVICE_ATOMIC_WRITE | IB_DEVICE_FLUSH_GLOBAL |
-				    IB_DEVICE_FLUSH_PERSISTENT,
+		.device_cap_flags = IB_DEVICE_PORT_ACTIVE_EVENT | IB_DEVICE_XRC |
+				    IB_DEVICE_SYS_IMAGE_GUID | IB_DEVICE_RC_RNR_NAK_GEN |
+				    IB_DEVICE_CURR_QP_STATE_MOD | IB_DEVICE_SRQ_RESIZE |
+				    IB_DEVICE_MEM_MGT_EXTENSIONS | IB_DEVICE_MEM_WINDOW |
+				    IB_DEVICE_MEM_WINDOW_TYPE_2B | IB_DEVICE_ATOMIC_WRITE |
+				    IB_DEVICE_FLUSH_GLOBAL | IB_DEVICE_FLUSH_PERSISTENT,
 		.kernel_cap_flags = IBK_ALLOW_USER_UNREG,
 		/* They are the CPU's atomics, but UCX up to 1.15 knows only this value. */
 		.atomic_cap = IB_ATOMIC_HCA,
@@ -110,6 +110,7 @@ static int query_device(struct ib_device *device, struct ib_device_attr *attr,
 		.tm_caps.max_rndv_hdr_size = SKIFF_MAX_RENDEZVOUS_HEADER,
 		.tm_caps.max_sge = SKIFF_MAX_TAG_SGE,
 	};
+	skiff_paged_describe(attr);
 	return 0;
 }
 
@@ -189,10 +190,10 @@ static const struct ib_device_ops device_ops = {
 };
 
 static const struct ib_device_ops *const all_ops[] = {
-	&device_ops,	 &skiff_ah_ops,	  &skiff_context_ops,	&skiff_counter_ops,
-	&skiff_cq_ops,	 &skiff_mr_ops,	  &skiff_multicast_ops, &skiff_mw_ops,
-	&skiff_port_ops, &skiff_post_ops, &skiff_qp_modify_ops, &skiff_qp_ops,
-	&skiff_srq_ops,
+	&device_ops,	 &skiff_ah_ops,	   &skiff_context_ops,	 &skiff_counter_ops,
+	&skiff_cq_ops,	 &skiff_mr_ops,	   &skiff_multicast_ops, &skiff_mw_ops,
+	&skiff_port_ops, &skiff_post_ops,  &skiff_qp_modify_ops, &skiff_qp_ops,
+	&skiff_srq_ops,	 &skiff_paged_ops, &skiff_xrcd_ops,
 };
 
 static bool guid_is_taken(__be64 guid)
@@ -236,6 +237,7 @@ static int init_device(struct skiff_device *device, struct net_device *netdev, b
 	INIT_LIST_HEAD(&device->pollers);
 	skiff_table_init(&device->qps);
 	skiff_table_init(&device->keys);
+	skiff_table_init(&device->xrc_srqs);
 	xa_init_flags(&device->ahs, XA_FLAGS_ALLOC | XA_FLAGS_LOCK_IRQ);
 
 	for (unsigned int i = 0; i < ARRAY_SIZE(all_ops); i++)

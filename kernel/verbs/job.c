@@ -12,24 +12,23 @@ static const enum skiff_resource resources[] = {
 	[SKIFF_QUOTA_MR] = SKIFF_RESOURCE_MRS,
 };
 
-int skiff_object_admit(struct skiff_device *device, struct skiff_context *context,
-		       enum skiff_quota quota)
+int skiff_object_admit(struct skiff_device *device, struct skiff_job *job, enum skiff_quota quota)
 {
-	int err = skiff_job_charge(context, resources[quota], 1);
+	int err = skiff_job_debit(job, device, resources[quota], 1);
 
 	if (err)
 		return err;
 	err = skiff_quota_take(device, quota);
 	if (err)
-		skiff_job_refund(context, resources[quota], 1);
+		skiff_job_credit(job, resources[quota], 1);
 	return err;
 }
 
-void skiff_object_dismiss(struct skiff_device *device, struct skiff_context *context,
+void skiff_object_dismiss(struct skiff_device *device, struct skiff_job *job,
 			  enum skiff_quota quota)
 {
 	skiff_quota_give_back(device, quota);
-	skiff_job_refund(context, resources[quota], 1);
+	skiff_job_credit(job, resources[quota], 1);
 }
 
 static unsigned long pinned_bytes(unsigned long start, size_t length)

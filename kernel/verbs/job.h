@@ -12,9 +12,8 @@ struct ib_umem;
 extern const struct uapi_definition skiff_job_definitions[];
 
 /* For a QP, CQ or MR: both the device's quota and the job's limit. */
-int skiff_object_admit(struct skiff_device *device, struct skiff_context *context,
-		       enum skiff_quota quota);
-void skiff_object_dismiss(struct skiff_device *device, struct skiff_context *context,
+int skiff_object_admit(struct skiff_device *device, struct skiff_job *job, enum skiff_quota quota);
+void skiff_object_dismiss(struct skiff_device *device, struct skiff_job *job,
 			  enum skiff_quota quota);
 
 struct ib_umem *skiff_pages_pin(struct skiff_context *context, u64 start, u64 length, int access);

@@ -6,6 +6,7 @@
 #include <rdma/iter.h>
 
 #include "engine/doorbell.h"
+#include "mem/paged.h"
 #include "verbs/verbs.h"
 
 #define USER_ACCESS                                                                        \
@@ -38,6 +39,7 @@ static void free_pages_of(struct skiff_mr *mr)
 {
 	skiff_pages_unpin(mr->context, mr->umem);
 	kvfree(mr->blocks);
+	skiff_mirror_put(mr->region.mirror);
 }
 
 static struct skiff_mr *new_mr(struct ib_pd *pd, enum skiff_region_kind kind)
@@ -55,12 +57,12 @@ static struct ib_mr *finish_mr(struct ib_pd *pd, struct skiff_mr *mr, int err)
 	struct skiff_device *device = to_skiff_device(pd->device);
 
 	if (!err)
-		err = skiff_object_admit(device, mr->context, SKIFF_QUOTA_MR);
+		err = skiff_object_admit(device, skiff_job_of(mr->context), SKIFF_QUOTA_MR);
 	if (!err) {
 		mr->region.grant.blocks = mr->blocks;
 		err = skiff_region_publish(device, &mr->region);
 		if (err)
-			skiff_object_dismiss(device, mr->context, SKIFF_QUOTA_MR);
+			skiff_object_dismiss(device, skiff_job_of(mr->context), SKIFF_QUOTA_MR);
 	}
 	if (err) {
 		free_pages_of(mr);
@@ -169,13 +171,19 @@ static int pin(struct skiff_mr *mr, u64 start, u64 length, u64 iova, int access)
 static struct ib_mr *reg_user_mr(struct ib_pd *pd, u64 start, u64 length, u64 iova, int access,
 				 SKIFF_DMAH_AND(struct ib_udata *udata))
 {
-	struct skiff_mr *mr = new_mr(pd, SKIFF_REGION_USER);
+	bool paged = access & IB_ACCESS_ON_DEMAND;
+	int err = udata ? skiff_check_udata(udata, 0) : -EOPNOTSUPP;
+	struct skiff_mr *mr;
 
+	if (err)
+		return ERR_PTR(err);
+	mr = new_mr(pd, paged ? SKIFF_REGION_PAGED : SKIFF_REGION_USER);
 	if (!mr)
 		return ERR_PTR(-ENOMEM);
 	mr->context = skiff_context_of(udata);
 	return finish_mr(pd, mr,
-			 skiff_check_udata(udata, 0) ?: pin(mr, start, length, iova, access));
+			 paged ? skiff_paged_prepare(&mr->region, start, length, iova, access) :
+				 pin(mr, start, length, iova, access));
 }
 
 /* Makes @next what the MR is to become. It has pages of its own only if the old will not do. */
@@ -184,6 +192,8 @@ static int prepare_change(struct skiff_mr *mr, struct skiff_mr *next, int flags,
 {
 	struct ib_umem *umem = mr->umem;
 
+	if (!umem)
+		return -EOPNOTSUPP;
 	if (!(flags & IB_MR_REREG_ACCESS))
 		access = mr->region.grant.access;
 	if (flags & IB_MR_REREG_TRANS)
@@ -268,13 +278,11 @@ static int dereg_mr(struct ib_mr *ib, struct ib_udata *udata)
 	struct skiff_device *device = to_skiff_device(ib->device);
 	struct skiff_mr *mr = to_skiff_mr(ib);
 
-	/* Any other kind has a list head in the place of the uobject. */
-	if (mr->region.kind == SKIFF_REGION_USER)
-		skiff_doorbells_serve(to_skiff_context(ib->uobject->context));
+	skiff_doorbells_serve(mr->context);
 	if (!skiff_region_refuse_windows(&mr->region))
 		return skiff_refuse(ib->device, -EBUSY, "a window is still bound to the MR");
 	skiff_region_withdraw(device, &mr->region);
-	skiff_object_dismiss(device, mr->context, SKIFF_QUOTA_MR);
+	skiff_object_dismiss(device, skiff_job_of(mr->context), SKIFF_QUOTA_MR);
 	free_pages_of(mr);
 	kfree(mr);
 	return 0;

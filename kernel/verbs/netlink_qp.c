@@ -78,7 +78,7 @@ static void copy_state(struct skiff_qp *qp, struct snapshot *shot)
 		.state = transport->state,
 		.connected = transport->service != SKIFF_UD && transport->state >= IB_QPS_RTR &&
 			     qp->path.net_cookie,
-		.kernel_client = !qp->context,
+		.kernel_client = !qp->context && !qp->ib.xrcd,
 		.path = qp->path,
 		.history = transport->recovery->history,
 	};
@@ -92,9 +92,12 @@ static void copy_state(struct skiff_qp *qp, struct snapshot *shot)
  */
 static bool take_snapshot(const struct reader *reader, struct skiff_qp *qp, struct snapshot *shot)
 {
+	const struct skiff_xrcd *xrcd = qp->ib.xrcd ? to_skiff_xrcd(qp->ib.xrcd) : NULL;
 	const struct skiff_context *context = qp->context;
 	bool made_here = context ? context->net_cookie == reader->net_cookie : reader->has_netdev;
 
+	if (xrcd)
+		made_here = xrcd->net_cookie == reader->net_cookie;
 	copy_state(qp, shot);
 	if (!reader->host_admin && !made_here &&
 	    !(shot->connected && shot->path.net_cookie == reader->net_cookie))
@@ -106,8 +109,8 @@ static bool take_snapshot(const struct reader *reader, struct skiff_qp *qp, stru
 	if (qp->ib.res.task)
 		shot->pid = task_tgid_vnr(qp->ib.res.task);
 	shot->confide = reader->host_admin;
-	if (context) {
-		shot->uid = context->uid;
+	if (context || xrcd) {
+		shot->uid = context ? context->uid : xrcd->uid;
 		shot->confide |= made_here && (reader->net_admin || uid_eq(shot->uid, reader->uid));
 	}
 	return true;

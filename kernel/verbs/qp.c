@@ -16,8 +16,18 @@ void skiff_qp_get_caps(const struct skiff_qp *qp, struct ib_qp_cap *cap)
 	cap->max_send_wr = skiff_ring_depth(&qp->send_ring);
 	cap->max_send_sge = qp->transport.requester.max_sge;
 	cap->max_inline_data = qp->transport.requester.max_inline;
-	cap->max_recv_wr = qp->ib.srq ? 0 : skiff_ring_depth(&qp->recv_queue.ring);
+	cap->max_recv_wr = skiff_qp_has_recv_queue(qp) ? skiff_ring_depth(&qp->recv_queue.ring) : 0;
 	cap->max_recv_sge = qp->recv_queue.max_sge;
+}
+
+static struct skiff_job *job_of(const struct skiff_qp *qp)
+{
+	return qp->ib.xrcd ? to_skiff_xrcd(qp->ib.xrcd)->job : skiff_job_of(qp->context);
+}
+
+static bool is_xrc(const struct ib_qp *qp)
+{
+	return qp->qp_type == IB_QPT_XRC_INI || qp->qp_type == IB_QPT_XRC_TGT;
 }
 
 static int service_of(enum ib_qp_type type, bool kernel_client)
@@ -29,6 +39,10 @@ static int service_of(enum ib_qp_type type, bool kernel_client)
 		return SKIFF_UC;
 	case IB_QPT_UD:
 		return SKIFF_UD;
+	case IB_QPT_XRC_INI:
+		return kernel_client ? -EOPNOTSUPP : SKIFF_XRC;
+	case IB_QPT_XRC_TGT:
+		return SKIFF_XRC;
 	case IB_QPT_GSI:
 		return kernel_client ? SKIFF_UD : -EOPNOTSUPP;
 	default:
@@ -47,7 +61,11 @@ static int check_init_attr(const struct ib_qp *qp, const struct ib_qp_init_attr 
 
 	if (init->create_flags || init->rwq_ind_tbl)
 		return skiff_refuse(qp->device, -EOPNOTSUPP, "a QP takes no flags or RSS table");
-	if (!init->send_cq || !init->recv_cq || cap->max_send_wr > SKIFF_MAX_WR ||
+	if (is_xrc(qp) && init->srq)
+		return skiff_refuse(qp->device, -EINVAL, "an XRC QP takes no SRQ");
+	if (init->qp_type == IB_QPT_XRC_TGT)
+		return init->xrcd ? 0 : -EINVAL;
+	if (!init->send_cq || (!init->recv_cq && !is_xrc(qp)) || cap->max_send_wr > SKIFF_MAX_WR ||
 	    cap->max_send_sge > SKIFF_MAX_SGE || cap->max_inline_data > SKIFF_MAX_INLINE)
 		return skiff_refuse(qp->device, -EINVAL,
 				    "a QP lacks a CQ, or its sends are too large");
@@ -88,7 +106,7 @@ static int create_queues(struct skiff_qp *qp, const struct ib_qp_cap *cap,
 			 struct skiff_create_qp_resp *response)
 {
 	struct skiff_requester *requester = &qp->transport.requester;
-	const struct skiff_recv_queue *recv_queue = &qp->recv_queue;
+	u32 recv_sge = SKIFF_MAX_SGE;
 	size_t send_bytes, recv_bytes = 0, queue_bytes;
 	u64 mmap_offset;
 	int err;
@@ -96,19 +114,20 @@ static int create_queues(struct skiff_qp *qp, const struct ib_qp_cap *cap,
 	shape_send_queue(qp, cap);
 	send_bytes = skiff_ring_bytes(&qp->send_ring);
 	if (qp->ib.srq) {
-		recv_queue = &to_skiff_srq(qp->ib.srq)->queue;
-	} else {
+		recv_sge = to_skiff_srq(qp->ib.srq)->queue.max_sge;
+		if (matches_tags(&qp->ib))
+			recv_sge = max_t(u32, recv_sge, SKIFF_MAX_TAG_SGE);
+	} else if (!is_xrc(&qp->ib)) {
 		skiff_recv_queue_shape(&qp->recv_queue, cap->max_recv_wr, cap->max_recv_sge);
 		recv_bytes = skiff_ring_bytes(&qp->recv_queue.ring);
+		recv_sge = qp->recv_queue.max_sge;
 	}
 
 	/* The private copies: of every request, and of the one receive in use. */
 	queue_bytes = (size_t)skiff_ring_depth(&qp->send_ring) * requester->stride;
 	requester->queue = skiff_alloc_private(queue_bytes);
 	qp->transport.responder.recv =
-		skiff_alloc_private(recv_queue->ring.stride + matches_tags(&qp->ib) *
-								      SKIFF_MAX_TAG_SGE *
-								      sizeof(struct skiff_sge));
+		skiff_alloc_private(struct_size(qp->transport.responder.recv, sge, recv_sge));
 	qp->transport.recovery = skiff_alloc_private(sizeof(*qp->transport.recovery));
 	if (!requester->queue || !qp->transport.responder.recv || !qp->transport.recovery)
 		return -ENOMEM;
@@ -147,7 +166,7 @@ static void init_transport(struct skiff_qp *qp, enum skiff_service service,
 
 	transport->service = service;
 	transport->mtu_shift = DATAGRAM_MTU_SHIFT;
-	transport->pkey = skiff_job_pkey(qp->context);
+	transport->pkey = skiff_job_pkey(job_of(qp));
 	transport->counters = device->nic.counters;
 	transport->scope = (struct skiff_scope){
 		.keys = &device->keys,
@@ -161,10 +180,13 @@ static void init_transport(struct skiff_qp *qp, enum skiff_service service,
 	transport->requester.kernel_client = !qp->context;
 }
 
-static int start_matching(struct skiff_qp *qp)
+static int add_extras(struct skiff_qp *qp)
 {
 	int err;
 
+	/* Completions go by way of the extras, if they are not for the QP's own CQ. */
+	if (qp->ib.xrcd)
+		return skiff_qp_extend(qp, false);
 	if (!matches_tags(&qp->ib))
 		return 0;
 	err = skiff_qp_extend(qp, true);
@@ -203,7 +225,7 @@ static void free_qp(struct skiff_qp *qp)
 	kvfree(qp->transport.requester.queue);
 	kvfree(qp->transport.responder.recv);
 	kvfree(qp->transport.responder.replies);
-	skiff_object_dismiss(device, qp->context, SKIFF_QUOTA_QP);
+	skiff_object_dismiss(device, job_of(qp), SKIFF_QUOTA_QP);
 }
 
 static int create_qp(struct ib_qp *ib, struct ib_qp_init_attr *init, struct ib_udata *udata)
@@ -218,14 +240,19 @@ static int create_qp(struct ib_qp *ib, struct ib_qp_init_attr *init, struct ib_u
 		return skiff_refuse(ib->device, service, "there are no QPs of type %d",
 				    init->qp_type);
 	err = check_init_attr(ib, init) ?: skiff_check_udata(udata, sizeof(response));
+	qp->context = skiff_context_of(udata);
+	/* The core sets it only afterwards. */
+	if (init->qp_type == IB_QPT_XRC_TGT)
+		ib->xrcd = init->xrcd;
 	if (!err)
-		err = skiff_object_admit(device, skiff_context_of(udata), SKIFF_QUOTA_QP);
+		err = skiff_object_admit(device, job_of(qp), SKIFF_QUOTA_QP);
 	if (err)
 		return err;
 
 	skiff_qp_init(qp);
-	qp->context = skiff_context_of(udata);
 	qp->doorbell = SKIFF_DOORBELLS;
+	if (ib->xrcd)
+		init->cap = (struct ib_qp_cap){};
 	err = create_queues(qp, &init->cap, &response) ?: reserve_number(qp);
 	if (!err && udata) {
 		err = skiff_doorbell_reserve(qp);
@@ -235,11 +262,11 @@ static int create_qp(struct ib_qp *ib, struct ib_qp_init_attr *init, struct ib_u
 	}
 	if (!err) {
 		init_transport(qp, service, init);
-		err = start_matching(qp) ?: publish(qp);
+		err = add_extras(qp) ?: publish(qp);
 	}
 	if (err)
 		free_qp(qp);
-	else
+	else if (!ib->xrcd)
 		skiff_qp_get_caps(qp, &init->cap);
 	return err;
 }
@@ -254,7 +281,7 @@ static int destroy_qp(struct ib_qp *ib, struct ib_udata *udata)
 	skiff_hold_end();
 
 	free_qp(qp);
-	if (!qp->context) {
+	if (!qp->context && !ib->xrcd) {
 		skiff_cq_purge(ib->send_cq, ib);
 		skiff_cq_purge(ib->recv_cq, ib);
 	}

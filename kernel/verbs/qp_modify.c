@@ -114,7 +114,7 @@ static void set_path(struct skiff_qp *qp, const struct change *change)
 
 	qp->path = change->path;
 	/* Only a reliable QP slows down when it is told to. */
-	if (qp->transport.service == SKIFF_RC && READ_ONCE(skiff_qp_device(qp)->nic.ecn) &&
+	if (skiff_is_reliable(&qp->transport) && READ_ONCE(skiff_qp_device(qp)->nic.ecn) &&
 	    INET_ECN_is_not_ect(qp->path.traffic_class))
 		qp->path.ecn = INET_ECN_ECT_0;
 	qp->sgid_index = rdma_ah_read_grh(attr)->sgid_index;
@@ -178,7 +178,7 @@ static void reset(struct skiff_qp *qp, struct change *change)
 	change->old_replies = qp->transport.responder.replies;
 	skiff_requester_reset(&qp->transport, skiff_ring_client_index(&qp->send_ring));
 	skiff_responder_reset(&qp->transport);
-	if (!qp->ib.srq) {
+	if (skiff_qp_has_recv_queue(qp)) {
 		recv_queue->next = skiff_ring_client_index(&recv_queue->ring);
 		WRITE_ONCE(recv_queue->ring.header->device_index, recv_queue->next);
 	}
@@ -219,7 +219,7 @@ static int apply(struct skiff_qp *qp, struct change *change)
 static void finish_reset(struct skiff_qp *qp, struct change *change)
 {
 	skiff_errands_free(qp->context, &change->dropped);
-	if (!qp->context) {
+	if (!qp->context && !qp->ib.xrcd) {
 		skiff_cq_purge(qp->ib.send_cq, &qp->ib);
 		skiff_cq_purge(qp->ib.recv_cq, &qp->ib);
 	}

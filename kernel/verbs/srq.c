@@ -12,11 +12,28 @@ static int create_tags(struct skiff_srq *srq, u32 capacity)
 	return srq->tags ? 0 : -ENOMEM;
 }
 
+/* It gets the data of the domain's QPs, which are of the domain's job. */
+static int join_domain(struct skiff_srq *srq)
+{
+	struct skiff_table *table = &to_skiff_device(srq->ib.device)->xrc_srqs;
+	int number;
+
+	if (to_skiff_xrcd(srq->ib.ext.xrc.xrcd)->job != srq->context->job)
+		return -EPERM;
+	number = skiff_table_reserve_next(table, 1, SKIFF_QPN_MASK);
+	if (number < 0)
+		return number;
+	srq->ib.ext.xrc.srq_num = number;
+	return skiff_table_publish(table, number, srq);
+}
+
 /* It takes an SRQ in any state from having its place in the quota. */
 static int destroy_srq(struct ib_srq *ib, struct ib_udata *udata)
 {
 	struct skiff_srq *srq = to_skiff_srq(ib);
 
+	if (ib->srq_type == IB_SRQT_XRC && ib->ext.xrc.srq_num)
+		skiff_table_release(&to_skiff_device(ib->device)->xrc_srqs, ib->ext.xrc.srq_num);
 	skiff_tags_destroy(srq->tags);
 	skiff_memory_destroy(srq->context, &srq->memory);
 	skiff_quota_give_back(to_skiff_device(ib->device), SKIFF_QUOTA_SRQ);
@@ -31,7 +48,7 @@ static int create_srq(struct ib_srq *ib, struct ib_srq_init_attr *init, struct i
 	struct ib_srq_attr *attr = &init->attr;
 	int err;
 
-	if (init->srq_type != IB_SRQT_BASIC && (init->srq_type != IB_SRQT_TM || !udata))
+	if (init->srq_type != IB_SRQT_BASIC && (!udata || !ib_srq_has_cq(init->srq_type)))
 		return skiff_refuse(ib->device, -EOPNOTSUPP, "there are no SRQs of type %d",
 				    init->srq_type);
 	if (!attr->max_wr || attr->max_wr > SKIFF_MAX_WR || attr->max_sge > SKIFF_MAX_SGE)
@@ -54,6 +71,8 @@ static int create_srq(struct ib_srq *ib, struct ib_srq_init_attr *init, struct i
 		err = create_tags(srq, init->ext.tag_matching.max_num_tags);
 	if (!err && udata)
 		err = ib_copy_to_udata(udata, &response, sizeof(response));
+	if (!err && init->srq_type == IB_SRQT_XRC)
+		err = join_domain(srq);
 	if (err)
 		destroy_srq(ib, udata);
 	return err;

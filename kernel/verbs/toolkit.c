@@ -23,7 +23,7 @@ struct eventfd_ctx *skiff_method_watch(const struct uverbs_attr_bundle *attrs,
 static int UVERBS_HANDLER(SKIFF_METHOD_QP_ENABLE_ATOMICS)(struct uverbs_attr_bundle *attrs)
 {
 	struct skiff_qp *qp = skiff_method_qp(attrs);
-	int err = qp->transport.service == SKIFF_RC ? skiff_qp_extend(qp, false) : -EINVAL;
+	int err = qp && qp->transport.service == SKIFF_RC ? skiff_qp_extend(qp, false) : -EINVAL;
 
 	if (err)
 		return err;

@@ -17,9 +17,12 @@
 #define SKIFF_GIVES(type) \
 	UVERBS_ATTR_PTR_OUT(SKIFF_ATTR_RESPONSE, UVERBS_ATTR_TYPE(type), UA_MANDATORY)
 
+/* NULL for an XRC receive QP, of which a process has only a stand-in. */
 static inline struct skiff_qp *skiff_method_qp(const struct uverbs_attr_bundle *attrs)
 {
-	return to_skiff_qp(uverbs_attr_get_obj(attrs, SKIFF_ATTR_QUEUE));
+	struct ib_qp *qp = uverbs_attr_get_obj(attrs, SKIFF_ATTR_QUEUE);
+
+	return qp->qp_type == IB_QPT_XRC_TGT ? NULL : to_skiff_qp(qp);
 }
 
 struct eventfd_ctx *skiff_method_watch(const struct uverbs_attr_bundle *attrs,

@@ -24,6 +24,8 @@ extern const struct ib_device_ops skiff_port_ops;
 extern const struct ib_device_ops skiff_ah_ops;
 extern const struct ib_device_ops skiff_mr_ops;
 extern const struct ib_device_ops skiff_mw_ops;
+extern const struct ib_device_ops skiff_paged_ops;
+extern const struct ib_device_ops skiff_xrcd_ops;
 extern const struct ib_device_ops skiff_cq_ops;
 extern const struct ib_device_ops skiff_srq_ops;
 extern const struct ib_device_ops skiff_qp_ops;
@@ -110,6 +112,10 @@ void skiff_path_to_attr(const struct skiff_path *path, u8 sgid_index, u8 sl,
 /* mr.c */
 int skiff_region_publish(struct skiff_device *device, struct skiff_region *region);
 void skiff_region_withdraw(struct skiff_device *device, struct skiff_region *region);
+
+/* paged.c */
+void skiff_paged_describe(struct ib_device_attr *attr);
+int skiff_paged_prepare(struct skiff_region *region, u64 start, u64 length, u64 iova, int access);
 
 /* cq.c */
 void skiff_cq_purge(struct ib_cq *cq, const struct ib_qp *qp);

@@ -85,7 +85,7 @@ static void announce_deferral(struct skiff_qp *qp)
 {
 	exchange(&qp->context->deferring, 1);
 	leave_to_poll(qp, to_cq(qp->verbs.qp.send_cq));
-	leave_to_poll(qp, to_cq(qp->verbs.qp.recv_cq));
+	leave_to_poll(qp, qp->other_cq);
 }
 
 static bool is_watched(const struct skiff_qp *qp)
@@ -103,7 +103,7 @@ static bool try_to_defer(struct skiff_qp *qp)
 	ring_bell(qp);
 	if (unlikely(!load_ordered(&context->deferring) ||
 		     load_relaxed(&to_cq(qp->verbs.qp.send_cq)->deferred) != qp->doorbell + 1 ||
-		     load_relaxed(&to_cq(qp->verbs.qp.recv_cq)->deferred) != qp->doorbell + 1))
+		     load_relaxed(&qp->other_cq->deferred) != qp->doorbell + 1))
 		announce_deferral(qp);
 	/* Either whoever arms a CQ sees the bell, or we see the CQ armed. */
 	return !load_ordered(&context->armed_cqs) && is_watched(qp);
@@ -113,8 +113,7 @@ static bool try_to_defer(struct skiff_qp *qp)
 static unsigned long choose_kick(struct skiff_qp *qp, uint64_t weight)
 {
 	uint32_t polls = load_relaxed(&to_cq(qp->verbs.qp.send_cq)->polls) +
-			 load_relaxed(&to_cq(qp->verbs.qp.recv_cq)->polls) +
-			 load_relaxed(&qp->context->waits);
+			 load_relaxed(&qp->other_cq->polls) + load_relaxed(&qp->context->waits);
 	bool small = weight <= SMALL_WEIGHT;
 	struct skiff_run *run = &qp->run;
 

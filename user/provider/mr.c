@@ -10,9 +10,6 @@ static struct ibv_mr *reg_mr(struct ibv_pd *pd, void *addr, size_t length, uint6
 	struct verbs_mr *mr;
 	int err;
 
-	/* Linux 6.1 would call it invalid, before it asked the device. */
-	if (access & IBV_ACCESS_ON_DEMAND)
-		return skiff_fail(NULL, EOPNOTSUPP);
 	mr = calloc(1, sizeof(*mr));
 	if (!mr)
 		return NULL;
@@ -68,6 +65,7 @@ static int dealloc_mw(struct ibv_mw *mw)
 
 void skiff_set_mr_ops(struct verbs_context_ops *ops)
 {
+	ops->advise_mr = ibv_cmd_advise_mr;
 	ops->alloc_mw = alloc_mw;
 	ops->bind_mw = skiff_bind_mw;
 	ops->dealloc_mw = dealloc_mw;

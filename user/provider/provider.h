@@ -133,6 +133,7 @@ struct skiff_qp {
 	/* Fixed. */
 	struct skiff_context *context;
 	size_t map_size;
+	struct skiff_cq *other_cq; /* for receives, or else the same as for sends */
 	uint32_t *bell_word;
 	uint32_t bell_bit;
 	uint32_t doorbell;
@@ -258,6 +259,11 @@ void skiff_cq_purge(struct ibv_cq *cq, uint32_t qpn);
 
 /* srq.c */
 void skiff_set_srq_ops(struct verbs_context_ops *ops);
+
+/* xrc.c */
+struct ibv_qp *skiff_create_xrc_receiver(struct ibv_context *context,
+					 struct ibv_qp_init_attr_ex *attr);
+void skiff_set_xrc_ops(struct verbs_context_ops *ops);
 
 /* tags.c */
 int skiff_post_srq_ops(struct ibv_srq *srq, struct ibv_ops_wr *wr, struct ibv_ops_wr **bad);

@@ -22,6 +22,7 @@ static uint32_t opcodes_of(enum ibv_qp_type type)
 {
 	switch (type) {
 	case IBV_QPT_RC:
+	case IBV_QPT_XRC_SEND:
 		return RC_OPCODES;
 	case IBV_QPT_UC:
 		return UC_OPCODES;
@@ -36,7 +37,7 @@ static uint64_t send_ops_of(enum ibv_qp_type type)
 {
 	uint64_t ops = opcodes_of(type) & ~(OPCODE(FLUSH) | OPCODE(ATOMIC_WRITE));
 
-	if (type == IBV_QPT_RC)
+	if (type == IBV_QPT_RC || type == IBV_QPT_XRC_SEND)
 		ops |= (HAVE_WR_FLUSH ? EX_WITH_FLUSH : 0) |
 		       (HAVE_WR_ATOMIC_WRITE ? EX_WITH_ATOMIC_WRITE : 0);
 	return ops;
@@ -47,13 +48,16 @@ static int check_init_attr(const struct ibv_qp_init_attr_ex *attr)
 	uint32_t known = IBV_QP_INIT_ATTR_PD | IBV_QP_INIT_ATTR_CREATE_FLAGS |
 			 IBV_QP_INIT_ATTR_SEND_OPS_FLAGS;
 
+	/* A send QP has no use for it, but programs give both kinds the same attributes. */
+	if (attr->qp_type == IBV_QPT_XRC_SEND)
+		known |= IBV_QP_INIT_ATTR_XRCD;
 	if (!opcodes_of(attr->qp_type) || (attr->comp_mask & ~known) ||
 	    ((attr->comp_mask & IBV_QP_INIT_ATTR_CREATE_FLAGS) && attr->create_flags) ||
 	    ((attr->comp_mask & IBV_QP_INIT_ATTR_SEND_OPS_FLAGS) &&
 	     (attr->send_ops_flags & ~send_ops_of(attr->qp_type))))
 		return EOPNOTSUPP;
 	if (!(attr->comp_mask & IBV_QP_INIT_ATTR_PD) || !attr->pd || !attr->send_cq ||
-	    !attr->recv_cq)
+	    (!attr->recv_cq && attr->qp_type != IBV_QPT_XRC_SEND))
 		return EINVAL;
 	return 0;
 }
@@ -90,9 +94,12 @@ static int create_in_device(struct ibv_context *context, struct skiff_qp *qp,
 static struct ibv_qp *create_qp_ex(struct ibv_context *context, struct ibv_qp_init_attr_ex *attr)
 {
 	struct ibv_qp_init_attr_ex plain = { .comp_mask = IBV_QP_INIT_ATTR_PD };
-	int err = check_init_attr(attr);
 	struct skiff_qp *qp;
+	int err;
 
+	if (attr->qp_type == IBV_QPT_XRC_RECV)
+		return skiff_create_xrc_receiver(context, attr);
+	err = check_init_attr(attr);
 	if (err)
 		return skiff_fail(NULL, err);
 	qp = skiff_alloc(sizeof(*qp));
@@ -102,12 +109,17 @@ static struct ibv_qp *create_qp_ex(struct ibv_context *context, struct ibv_qp_in
 	/* The extended attributes start with the old ones. */
 	memcpy(&plain, attr, offsetof(struct ibv_qp_init_attr_ex, comp_mask));
 	plain.pd = attr->pd;
+	if (attr->qp_type == IBV_QPT_XRC_SEND) {
+		plain.recv_cq = NULL;
+		plain.srq = NULL;
+	}
 	err = create_in_device(context, qp, &plain);
 	if (err)
 		return skiff_fail(qp, err);
 
 	attr->cap = plain.cap;
 	qp->context = to_context(context);
+	qp->other_cq = to_cq(plain.recv_cq ?: plain.send_cq);
 	qp->bell_word = &qp->context->page->bells[qp->doorbell / 32];
 	qp->bell_bit = 1U << qp->doorbell % 32;
 	qp->opcodes = opcodes_of(attr->qp_type);
@@ -137,8 +149,9 @@ static struct ibv_qp *create_qp(struct ibv_pd *pd, struct ibv_qp_init_attr *attr
 
 static void purge_completions(struct ibv_qp *qp)
 {
-	skiff_cq_purge(qp->send_cq, qp->qp_num);
-	if (qp->recv_cq != qp->send_cq)
+	if (qp->send_cq)
+		skiff_cq_purge(qp->send_cq, qp->qp_num);
+	if (qp->recv_cq && qp->recv_cq != qp->send_cq)
 		skiff_cq_purge(qp->recv_cq, qp->qp_num);
 }
 
@@ -166,7 +179,8 @@ static int destroy_qp(struct ibv_qp *ibv)
 		return err;
 	purge_completions(ibv);
 	skiff_domain_put(ibv->pd);
-	munmap(qp->send_ring.header, qp->map_size);
+	if (qp->map_size)
+		munmap(qp->send_ring.header, qp->map_size);
 	free(qp);
 	return 0;
 }
@@ -182,4 +196,5 @@ void skiff_set_qp_ops(struct verbs_context_ops *ops)
 	ops->post_recv = skiff_post_recv;
 	ops->post_send = skiff_post_send;
 	ops->query_qp = query_qp;
+	skiff_set_xrc_ops(ops);
 }

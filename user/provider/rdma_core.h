@@ -112,6 +112,12 @@ struct verbs_mr {
 	int access;
 };
 
+struct verbs_xrcd {
+	struct ibv_xrcd xrcd;
+	uint32_t mask;
+	uint32_t handle;
+};
+
 struct verbs_srq {
 	struct ibv_srq srq;
 	enum ibv_srq_type type;
@@ -122,7 +128,8 @@ struct verbs_srq {
 
 /* The slots are in alphabetical order, so new ones land in the middle. NULL keeps a stub. */
 struct verbs_context_ops {
-	void *advise_mr;
+	int (*advise_mr)(struct ibv_pd *pd, enum ibv_advise_mr_advice advice, uint32_t flags,
+			 struct ibv_sge *list, uint32_t count);
 #if RDMA_CORE >= 64
 	void *alloc_buf;
 #endif
@@ -140,7 +147,7 @@ struct verbs_context_ops {
 	void *attach_counters_point_flow;
 	int (*attach_mcast)(struct ibv_qp *qp, const union ibv_gid *gid, uint16_t lid);
 	int (*bind_mw)(struct ibv_qp *qp, struct ibv_mw *mw, struct ibv_mw_bind *bind);
-	void *close_xrcd;
+	int (*close_xrcd)(struct ibv_xrcd *xrcd);
 	void (*cq_event)(struct ibv_cq *cq);
 	struct ibv_ah *(*create_ah)(struct ibv_pd *pd, struct ibv_ah_attr *attr);
 #if RDMA_CORE >= 65
@@ -190,7 +197,7 @@ struct verbs_context_ops {
 #endif
 	void (*free_context)(struct ibv_context *context);
 	void *free_dm;
-	void *get_srq_num;
+	int (*get_srq_num)(struct ibv_srq *srq, uint32_t *number);
 	void *import_dm;
 	void *import_mr;
 	void *import_pd;
@@ -204,8 +211,8 @@ struct verbs_context_ops {
 	void *modify_qp_rate_limit;
 	int (*modify_srq)(struct ibv_srq *srq, struct ibv_srq_attr *attr, int mask);
 	void *modify_wq;
-	void *open_qp;
-	void *open_xrcd;
+	struct ibv_qp *(*open_qp)(struct ibv_context *context, struct ibv_qp_open_attr *attr);
+	struct ibv_xrcd *(*open_xrcd)(struct ibv_context *context, struct ibv_xrcd_init_attr *attr);
 	int (*poll_cq)(struct ibv_cq *cq, int wanted, struct ibv_wc *wc);
 	int (*post_recv)(struct ibv_qp *qp, struct ibv_recv_wr *wr, struct ibv_recv_wr **bad);
 	int (*post_send)(struct ibv_qp *qp, struct ibv_send_wr *wr, struct ibv_send_wr **bad);
@@ -339,6 +346,15 @@ int ibv_cmd_modify_qp(struct ibv_qp *qp, struct ibv_qp_attr *attr, int mask, voi
 		      size_t command_size);
 int ibv_cmd_query_qp(struct ibv_qp *qp, struct ibv_qp_attr *attr, int mask,
 		     struct ibv_qp_init_attr *init, void *command, size_t command_size);
+int ibv_cmd_open_qp(struct ibv_context *context, struct verbs_qp *qp, int qp_size,
+		    struct ibv_qp_open_attr *attr, void *command, size_t command_size,
+		    void *response, size_t response_size);
+int ibv_cmd_open_xrcd(struct ibv_context *context, struct verbs_xrcd *xrcd, int xrcd_size,
+		      struct ibv_xrcd_init_attr *attr, void *command, size_t command_size,
+		      void *response, size_t response_size);
+int ibv_cmd_close_xrcd(struct verbs_xrcd *xrcd);
+int ibv_cmd_advise_mr(struct ibv_pd *pd, enum ibv_advise_mr_advice advice, uint32_t flags,
+		      struct ibv_sge *list, uint32_t count);
 int ibv_cmd_destroy_qp(struct ibv_qp *qp);
 int ibv_cmd_attach_mcast(struct ibv_qp *qp, const union ibv_gid *gid, uint16_t lid);
 int ibv_cmd_detach_mcast(struct ibv_qp *qp, const union ibv_gid *gid, uint16_t lid);

@@ -7,6 +7,8 @@ static __always_inline void fill_request(struct skiff_qp *qp, struct skiff_batch
 					 struct skiff_send_wqe *wqe, const struct ibv_send_wr *wr)
 {
 	wqe->imm_data = wr->imm_data;
+	if (unlikely(qp->verbs.qp.qp_type == IBV_QPT_XRC_SEND))
+		wqe->remote.srqn = wr->qp_type.xrc.remote_srqn;
 
 	switch (wqe->opcode) {
 	case SKIFF_WR_WRITE:

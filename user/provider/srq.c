@@ -13,11 +13,14 @@ static int check_init_attr(const struct ibv_srq_init_attr_ex *attr)
 
 	if (type == IBV_SRQT_TM)
 		needed |= IBV_SRQ_INIT_ATTR_CQ | IBV_SRQ_INIT_ATTR_TM;
+	else if (type == IBV_SRQT_XRC)
+		needed |= IBV_SRQ_INIT_ATTR_CQ | IBV_SRQ_INIT_ATTR_XRCD;
 	else if (type != IBV_SRQT_BASIC)
 		return EOPNOTSUPP;
 	if (attr->comp_mask & ~(needed | IBV_SRQ_INIT_ATTR_TYPE))
 		return EOPNOTSUPP;
-	return (needed & ~attr->comp_mask) || !attr->pd || (type != IBV_SRQT_BASIC && !attr->cq) ?
+	return (needed & ~attr->comp_mask) || !attr->pd || (type != IBV_SRQT_BASIC && !attr->cq) ||
+			       (type == IBV_SRQT_XRC && !attr->xrcd) ?
 		       EINVAL :
 		       0;
 }

@@ -142,6 +142,16 @@ static void wr_set_ud_addr(struct ibv_qp_ex *ex, struct ibv_ah *ah, uint32_t qpn
 	skiff_build_datagram(to_qp(ex), batch_of(ex), ah, qpn, qkey);
 }
 
+static void wr_set_xrc_srqn(struct ibv_qp_ex *ex, uint32_t srqn)
+{
+	struct skiff_send_wqe *wqe = batch_of(ex)->wqe;
+
+	if (!wqe || ex->qp_base.qp_type != IBV_QPT_XRC_SEND)
+		skiff_batch_fail(batch_of(ex), EINVAL);
+	else if (wqe->opcode != SKIFF_WR_BIND_MW)
+		wqe->remote.srqn = srqn;
+}
+
 static void wr_set_sge(struct ibv_qp_ex *ex, uint32_t lkey, uint64_t addr, uint32_t length)
 {
 	skiff_build_sges(to_qp(ex), batch_of(ex),
@@ -187,6 +197,7 @@ void skiff_set_wr_ops(struct ibv_qp_ex *qp)
 	qp->wr_flush = wr_flush;
 #endif
 	qp->wr_set_ud_addr = wr_set_ud_addr;
+	qp->wr_set_xrc_srqn = wr_set_xrc_srqn;
 	qp->wr_set_sge = wr_set_sge;
 	qp->wr_set_sge_list = wr_set_sge_list;
 	qp->wr_set_inline_data = wr_set_inline_data;

@@ -73,6 +73,7 @@ static const char *const cause_names[] = {
 	[SKIFF_CAUSE_KEY_OTHER_QP] = "key-other-qp",
 	[SKIFF_CAUSE_KEY_INVALID] = "key-invalid",
 	[SKIFF_CAUSE_KEY_RIGHTS] = "key-rights",
+	[SKIFF_CAUSE_KEY_UNMAPPED] = "key-unmapped",
 	[SKIFF_CAUSE_KEY_RANGE] = "key-range",
 	[SKIFF_CAUSE_STATUS] = "status",
 	[SKIFF_CAUSE_QP_RIGHTS] = "qp-rights",
@@ -89,6 +90,7 @@ static const char *const cause_names[] = {
 	[SKIFF_CAUSE_RECV_RING] = "recv-ring",
 	[SKIFF_CAUSE_SEND_RING] = "send-ring",
 	[SKIFF_CAUSE_CQ_OVERRUN] = "cq-overrun",
+	[SKIFF_CAUSE_NO_SRQ] = "no-srq",
 };
 
 /*
@@ -101,6 +103,8 @@ static const char *const cause_words[] = {
 	[SKIFF_CAUSE_KEY_OTHER_QP] = "%k is a window that another QP has bound",
 	[SKIFF_CAUSE_KEY_INVALID] = "%k has been invalidated, or was never bound",
 	[SKIFF_CAUSE_KEY_RIGHTS] = "%k does not allow %r",
+	[SKIFF_CAUSE_KEY_UNMAPPED] =
+		"%k is on demand, and its process has no usable mapping for %m",
 	[SKIFF_CAUSE_KEY_RANGE] = "%k does not cover %m",
 	[SKIFF_CAUSE_STATUS] = "the request completed with an error",
 	[SKIFF_CAUSE_QP_RIGHTS] = "this QP's qp_access_flags do not allow %r",
@@ -122,6 +126,7 @@ static const char *const cause_words[] = {
 	[SKIFF_CAUSE_RECV_RING] = "the program has overwritten the receive ring's index",
 	[SKIFF_CAUSE_SEND_RING] = "the program has overwritten the send ring's index",
 	[SKIFF_CAUSE_CQ_OVERRUN] = "its CQ overran; poll it sooner, or make it larger",
+	[SKIFF_CAUSE_NO_SRQ] = "the peer named an SRQ that is not in this QP's XRC domain",
 };
 
 /* For SKIFF_CAUSE_STATUS. */

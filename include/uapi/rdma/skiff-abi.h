@@ -92,7 +92,10 @@ struct skiff_sge {
 struct skiff_wqe_remote {
 	__aligned_u64 addr;
 	__u32 rkey;
-	__u32 reserved;
+	union {
+		__u32 reserved;
+		__u32 srqn; /* on an XRC QP, also of a SEND */
+	};
 	union {
 		struct {
 			__aligned_u64 swap_add;

@@ -11,6 +11,7 @@ enum skiff_cause {
 	SKIFF_CAUSE_KEY_OTHER_QP,
 	SKIFF_CAUSE_KEY_INVALID,
 	SKIFF_CAUSE_KEY_RIGHTS,
+	SKIFF_CAUSE_KEY_UNMAPPED,
 	SKIFF_CAUSE_KEY_RANGE,
 	/* A request has failed as its status says. */
 	SKIFF_CAUSE_STATUS,
@@ -30,6 +31,7 @@ enum skiff_cause {
 	SKIFF_CAUSE_RECV_RING,
 	SKIFF_CAUSE_SEND_RING,
 	SKIFF_CAUSE_CQ_OVERRUN,
+	SKIFF_CAUSE_NO_SRQ, /* an XRC request names none of its domain */
 };
 
 #endif
