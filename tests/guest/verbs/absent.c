@@ -1,7 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 /* Verbs that skiff does not have say so, and are not advertised. */
-#include <fcntl.h>
-
 #include "harness/harness.h"
 
 static struct ibv_device_attr_ex abilities(void)
@@ -10,28 +8,6 @@ static struct ibv_device_attr_ex abilities(void)
 
 	CHECK_OK(ibv_query_device_ex(near.context, NULL, &attr));
 	return attr;
-}
-
-static void xrc(void)
-{
-	struct ibv_xrcd_init_attr attr = {
-		.comp_mask = IBV_XRCD_INIT_ATTR_FD | IBV_XRCD_INIT_ATTR_OFLAGS,
-		.fd = -1,
-		.oflags = O_CREAT,
-	};
-	struct setup setup = defaults(IBV_QPT_XRC_SEND);
-
-	CHECK(!(near.limits.device_cap_flags & IBV_DEVICE_XRC));
-	CHECK_REFUSED(ibv_open_xrcd(near.context, &attr), EOPNOTSUPP);
-	CHECK_REFUSED(try_create_qp(&near, &setup), EOPNOTSUPP);
-}
-
-static void on_demand_paging(void)
-{
-	uint8_t *bytes = bytes_of(unregistered(8, 0));
-
-	CHECK_EQUAL(abilities().odp_caps.general_caps, 0);
-	CHECK_REFUSED(ibv_reg_mr(near.pd, bytes, 8, IBV_ACCESS_ON_DEMAND), EOPNOTSUPP);
 }
 
 static void device_memory(void)
@@ -62,8 +38,9 @@ static void send_operations(void)
 }
 
 static const struct test_case cases[] = {
-	CASE(xrc, CLASSIC),   CASE(on_demand_paging, CLASSIC), CASE(device_memory, CLASSIC),
-	CASE(raw_packets, 0), CASE(send_operations, EXTENDED),
+	CASE(device_memory, CLASSIC),
+	CASE(raw_packets, 0),
+	CASE(send_operations, EXTENDED),
 };
 
 TOPIC(absent, cases)

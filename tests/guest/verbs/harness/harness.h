@@ -207,7 +207,8 @@ struct setup {
 	/* Where these are NULL, an end gets CQs of its own and its side's PD. */
 	struct ibv_cq *send_cq, *recv_cq;
 	struct ibv_pd *pd;
-	struct ibv_srq *srq;
+	struct ibv_srq *srq; /* of an XRC receive QP: the one that its peer names */
+	struct ibv_xrcd *xrcd;
 	unsigned int access;
 	enum ibv_mtu mtu;
 	uint32_t psn;
@@ -238,6 +239,14 @@ struct end *pair_with(struct setup setup);
 struct end *pair(enum ibv_qp_type type);
 struct ibv_qp_attr query(const struct end *end);
 void expect_state(const struct end *end, enum ibv_qp_state state);
+
+/* XRC: xrc.c */
+
+/* With @fd -1 it is a domain of its own. */
+struct ibv_xrcd *new_xrcd(struct side *side, int fd);
+/* In the setup's domain, with a receive CQ of its own. */
+void give_xrc_srq(struct side *side, struct setup *setup);
+struct end *xrc_pair_in(struct ibv_xrcd *xrcd);
 
 /* Completions: completion.c */
 

@@ -60,6 +60,8 @@ struct request request(struct end *end, enum ibv_wr_opcode opcode, struct slice 
 
 	made.wr.send_flags = IBV_SEND_SIGNALED;
 	made.wr.imm_data = 0xc0de0000 + (uint32_t)made.wr.wr_id;
+	if (end->setup.type == IBV_QPT_XRC_SEND)
+		CHECK_OK(ibv_get_srq_num(end->peer->setup.srq, &made.wr.qp_type.xrc.remote_srqn));
 	if (made.datagram) {
 		made.wr.wr.ud.ah = end->ah;
 		made.wr.wr.ud.remote_qpn = end->peer->qp->qp_num;
@@ -170,6 +172,8 @@ void build(struct end *end, struct request *request)
 	build_operation(qp, &wr);
 	if (end->setup.type == IBV_QPT_UD)
 		ibv_wr_set_ud_addr(qp, wr.wr.ud.ah, wr.wr.ud.remote_qpn, wr.wr.ud.remote_qkey);
+	if (end->setup.type == IBV_QPT_XRC_SEND)
+		ibv_wr_set_xrc_srqn(qp, wr.qp_type.xrc.remote_srqn);
 	if (!is_send(wr.opcode) && !(BIT(wr.opcode) & (COPIES | ATOMICS)))
 		return;
 	if (wr.send_flags & IBV_SEND_INLINE)

@@ -26,13 +26,18 @@ struct setup defaults(enum ibv_qp_type type)
 	};
 }
 
+static bool is_reliable_sender(enum ibv_qp_type type)
+{
+	return type == IBV_QPT_RC || type == IBV_QPT_XRC_SEND;
+}
+
 static uint64_t basic_send_ops(enum ibv_qp_type type)
 {
 	uint64_t ops = IBV_QP_EX_WITH_SEND | IBV_QP_EX_WITH_SEND_WITH_IMM;
 
-	if (type == IBV_QPT_RC || type == IBV_QPT_UC)
+	if (is_reliable_sender(type) || type == IBV_QPT_UC)
 		ops |= IBV_QP_EX_WITH_RDMA_WRITE | IBV_QP_EX_WITH_RDMA_WRITE_WITH_IMM;
-	if (type == IBV_QPT_RC)
+	if (is_reliable_sender(type))
 		ops |= IBV_QP_EX_WITH_RDMA_READ | IBV_QP_EX_WITH_ATOMIC_CMP_AND_SWP |
 		       IBV_QP_EX_WITH_ATOMIC_FETCH_AND_ADD;
 	return ops;
@@ -68,7 +73,10 @@ struct ibv_qp *try_create_qp(struct side *side, struct setup *setup)
 	attr.send_cq = setup->send_cq;
 	attr.recv_cq = setup->recv_cq;
 	/* With only a PD in its mask, libibverbs turns this call into ibv_create_qp(). */
-	if (extended) {
+	if (setup->xrcd) {
+		attr.comp_mask = IBV_QP_INIT_ATTR_XRCD;
+		attr.xrcd = setup->xrcd;
+	} else if (extended) {
 		attr.comp_mask |= IBV_QP_INIT_ATTR_SEND_OPS_FLAGS;
 		attr.send_ops_flags = basic_send_ops(setup->type) | setup->send_ops;
 	}
@@ -90,6 +98,8 @@ struct end *new_end(struct side *side, struct setup setup)
 	CHECK(granted->max_send_wr >= setup.cap.max_send_wr);
 	CHECK(granted->max_send_sge >= setup.cap.max_send_sge);
 	CHECK(granted->max_inline_data >= setup.cap.max_inline_data);
+	if (setup.type == IBV_QPT_XRC_SEND)
+		return end;
 	CHECK(setup.srq || granted->max_recv_wr >= setup.cap.max_recv_wr);
 	CHECK(setup.srq || granted->max_recv_sge >= setup.cap.max_recv_sge);
 	return end;
@@ -116,7 +126,7 @@ static int to_rtr(const struct end *end, struct ibv_qp_attr *attr)
 	attr->rq_psn = end->peer->setup.psn;
 	attr->max_dest_rd_atomic = end->setup.reads;
 	attr->min_rnr_timer = end->setup.rnr_timer;
-	if (end->setup.type == IBV_QPT_RC)
+	if (end->setup.type == IBV_QPT_RC || end->setup.type == IBV_QPT_XRC_RECV)
 		mask |= IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER;
 	return mask;
 }
@@ -124,8 +134,8 @@ static int to_rtr(const struct end *end, struct ibv_qp_attr *attr)
 static int to_rts(const struct end *end, struct ibv_qp_attr *attr)
 {
 	attr->sq_psn = end->setup.psn;
-	if (end->setup.type != IBV_QPT_RC)
-		return IBV_QP_SQ_PSN;
+	if (!is_reliable_sender(end->setup.type))
+		return IBV_QP_SQ_PSN | (end->setup.xrcd ? IBV_QP_TIMEOUT : 0);
 	attr->timeout = end->setup.timeout;
 	attr->retry_cnt = end->setup.retry_count;
 	attr->rnr_retry = end->setup.rnr_retry;
