@@ -6,7 +6,7 @@ FUZZ_CC ?= clang
 FUZZ_BUILD := $(BUILD)/obj/fuzz
 FUZZ_SHARED := $(wildcard kernel/atomic/*.c kernel/transport/*.c) kernel/engine/ring.c \
 	$(addprefix kernel/mem/, access.c cursor.c region.c) \
-	$(addprefix tests/sim/, extras.c host.c link.c memory.c random.c world.c) \
+	$(addprefix tests/sim/, extras.c host.c link.c memory.c paging.c random.c world.c) \
 	$(addprefix tests/fuzz/, driver.c queues.c stage.c)
 FUZZ_PACKETS := kernel/net/receive.c $(addprefix tests/fuzz/, arrive.c expect.c packets.c)
 FUZZ_HEADERS := $(addprefix $(FUZZ_BUILD)/include/, $(filter-out linux/types.h, \

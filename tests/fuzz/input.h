@@ -25,6 +25,7 @@ enum region_role {
 	REGION_FAST,
 	REGION_FOREIGN, /* of another PD */
 	REGION_GONE,
+	REGION_PAGED,
 	REGION_ROLES,
 };
 
@@ -47,6 +48,8 @@ enum change {
 	CHANGE_DEREGISTER,
 	CHANGE_LINK,
 	CHANGE_ACCESS,
+	CHANGE_EVICT,
+	CHANGE_MAPPING,
 	CHANGES,
 };
 
@@ -65,7 +68,7 @@ struct setup {
 	u32 psn;
 	u16 budget; /* 0 for the module's */
 	u8 options;
-	u8 service; /* RC, UC, UD */
+	u8 service; /* RC, UC, UD, XRC */
 	u8 mtu_shift; /* above 256 bytes */
 	u8 depth_shift;
 	u8 max_rd_atomic;

@@ -58,7 +58,9 @@ static void resolve_header(const struct flow *flow, u8 *header, u32 length)
 	psn += skiff_op_is_response(skiff_opcodes[header[0]].op) ? transport->requester.acked_psn :
 								   transport->responder.psn;
 	put_unaligned_be32((word & ~SKIFF_PSN_MASK) | (psn & SKIFF_PSN_MASK), header + 8);
-	resolve_extensions(flow, header[0], header + SKIFF_BTH_BYTES);
+	resolve_extensions(flow, header[0],
+			   header + SKIFF_BTH_BYTES +
+				   (header[0] >> SERVICE_SHIFT == SKIFF_XRC ? 4 : 0));
 }
 
 static void line_up(struct flow *flow, const struct packet_step *step)

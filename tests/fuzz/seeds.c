@@ -7,7 +7,8 @@
 #include "input.h"
 
 #define MTU 256
-#define SERVICES 3
+#define SERVICES 4
+#define XRC 3
 
 enum wire_opcode {
 	SEND_FIRST = 0x00,
@@ -118,6 +119,28 @@ static void seed_windows(u8 options)
 	}
 }
 
+/* Both ends fault, and then lose their pages or their mappings and fault again. */
+static void seed_paging(u8 service, u8 options)
+{
+	for (u8 opcode = 0; opcode <= SKIFF_WR_FETCH_ADD; opcode++) {
+		begin(service, options);
+		for (u32 round = 0; round < 2; round++) {
+			struct skiff_send_wqe *wqe;
+
+			add_recv(1);
+			script[steps - 1].recv.wqe.sge[0].lkey = REGION_PAGED;
+			wqe = add_send(0, opcode, opcode <= SKIFF_WR_READ ? MTU : 8);
+			wqe->sge[0].lkey = REGION_PAGED;
+			wqe->remote.rkey = service == 2 ? 0 : REGION_PAGED;
+			add(STEP_WAIT, 0)->wait_us = 2000;
+			add(STEP_CHANGE, 0)->change = CHANGE_EVICT;
+			if (options)
+				add(STEP_CHANGE, 0)->change = CHANGE_MAPPING;
+		}
+		end();
+	}
+}
+
 static void begin_with_extras(u8 options)
 {
 	begin(0, options);
@@ -205,8 +228,10 @@ static void seed_rings(void)
 	for (u32 i = 0; i < ARRAY_SIZE(tagged_sends); i++)
 		seed_tagged_request(&tagged_sends[i]);
 	for (u8 options = 0; options <= SETUP_DIRECT; options++) {
-		for (u8 service = 0; service < SERVICES; service++)
+		for (u8 service = 0; service < SERVICES; service++) {
 			seed_requests(service, options);
+			seed_paging(service, options);
+		}
 		seed_windows(options);
 	}
 	for (u8 change = 0; change < CHANGES; change++) {
@@ -226,7 +251,7 @@ static struct packet_step *add_packet(u8 opcode, u32 length, u32 extent, u8 synd
 {
 	struct packet_step *packet = &add(STEP_PACKET, 1)->packet;
 	bool flush = skiff_opcodes[opcode].op == SKIFF_OP_FLUSH;
-	u8 *extensions = packet->header + SKIFF_BTH_BYTES;
+	u8 *extensions = packet->header + SKIFF_BTH_BYTES + (script->setup.service == XRC ? 4 : 0);
 
 	packet->header[0] = opcode;
 	packet->length = length;
@@ -368,6 +393,7 @@ static void seed_packets(void)
 			seed_train(service, SEND_FIRST, 3, fragments[i]);
 			seed_train(service, WRITE_FIRST, 4, fragments[i]);
 		}
+		seed_train(XRC, WRITE_FIRST, 4, fragments[i]);
 		seed_train(0, RESPONSE_FIRST, 3, fragments[i]);
 	}
 	seed_train(0, WRITE_FIRST, 200, 0);
@@ -387,6 +413,7 @@ static void seed_packets(void)
 	add_packet(READ, 0, LARGE_REGION_BYTES, 0);
 	end();
 	seed_damaged_middle();
+	seed_paging(0, 0);
 	for (u8 type = 0; type <= SKIFF_TYPE_LONG_DOUBLE_COMPLEX; type++)
 		seed_typed_packets(type);
 	for (u32 i = 0; i < ARRAY_SIZE(tagged_sends); i++)

@@ -55,23 +55,27 @@ static void create_regions(struct flow *flow, u32 open_bytes)
 	memory_forbid(regions[REGION_FOREIGN]);
 	regions[REGION_GONE] = memory_create(qp, SMALL_REGION_BYTES, ALL_ACCESS);
 	memory_deregister(regions[REGION_GONE]->key);
+	regions[REGION_PAGED] = memory_create(qp, OPEN_REGION_BYTES, ALL_ACCESS);
+	paging_adopt(regions[REGION_PAGED]);
 }
 
 /* Retries are finite and the timer runs, so that every request must end. */
 static struct settings read_settings(const struct setup *setup)
 {
-	static const u8 services[] = { SKIFF_RC, SKIFF_UC, SKIFF_UD };
+	static const u8 services[] = { SKIFF_RC, SKIFF_UC, SKIFF_UD, SKIFF_RC };
 	struct settings settings = default_settings;
 
 	settings.service = services[setup->service % sizeof(services)];
+	settings.xrc = setup->service % sizeof(services) == 3;
 	settings.mtu_shift = 8 + setup->mtu_shift % 5;
 	settings.depth = MAX_DEPTH >> setup->depth_shift % 8;
 	settings.max_rd_atomic = setup->max_rd_atomic % (SKIFF_MAX_RD_ATOMIC + 1);
 	settings.retry_count = setup->retries % 8;
 	settings.rnr_retry = setup->retries / 8 % 7;
 	settings.psn = setup->psn;
-	settings.extras = setup->extras &
-			  (settings.service == SKIFF_RC ? ALL_EXTRAS : WITH_COUNTERS);
+	settings.extras =
+		setup->extras &
+		(settings.service == SKIFF_RC && !settings.xrc ? ALL_EXTRAS : WITH_COUNTERS);
 	return settings;
 }
 
@@ -134,6 +138,10 @@ static void change(struct flow *flow, enum change what)
 		world.link.severed = !world.link.severed;
 	} else if (what == CHANGE_ACCESS) {
 		qp->transport.responder.access ^= REMOTE_ACCESS;
+	} else if (what == CHANGE_EVICT) {
+		paging_evict();
+	} else if (what == CHANGE_MAPPING) {
+		world.unmapped = !world.unmapped;
 	}
 }
 

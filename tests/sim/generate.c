@@ -213,6 +213,8 @@ static void build_transfer(struct flow *flow, struct request *request)
 	} else {
 		aim(flow, request);
 	}
+	if (flow->qp->settings.xrc)
+		wqe->remote.srqn = flow->qp->settings.srqn;
 	give_data(flow, request);
 	if (disturbs_a_read(flow, request))
 		wqe->flags |= SKIFF_WR_FENCE;

@@ -53,6 +53,18 @@ void skiff_host_complete_recv(struct skiff_transport *transport,
 		model_received(qp->peer->flow, completion, solicited);
 }
 
+const void *skiff_host_xrc_pd(struct skiff_transport *transport, u32 srqn)
+{
+	return srqn == qp_of(transport)->settings.srqn ? qp_of(transport)->pd : NULL;
+}
+
+void skiff_host_complete_xrc(struct skiff_transport *transport,
+			     const struct skiff_completion *completion, bool solicited)
+{
+	check(qp_of(transport)->settings.xrc);
+	skiff_host_complete_recv(transport, completion, solicited);
+}
+
 void skiff_host_event(struct skiff_transport *transport, enum ib_event_type event)
 {
 	qp_of(transport)->events[event]++;
@@ -271,7 +283,8 @@ static bool step(u64 limit)
 	struct qp *due = NULL;
 
 	for (u32 i = 0; i < world.qp_count; i++) {
-		u64 time = min(world.qps[i]->turn_at, world.qps[i]->deadline);
+		u64 time = min3(world.qps[i]->turn_at, world.qps[i]->deadline,
+				paging_next_done(world.qps[i]));
 
 		if (time < next) {
 			next = time;
@@ -284,6 +297,8 @@ static bool step(u64 limit)
 	world.now = max(world.now, next);
 	if (!due) {
 		link_deliver_train();
+	} else if (paging_next_done(due) == next) {
+		paging_finish(due, &turn);
 	} else if (due->turn_at == next) {
 		run_turn(due);
 	} else {
@@ -332,6 +347,7 @@ static void connect_qp(struct qp *qp)
 
 	qp_reset(qp);
 	transport->state = IB_QPS_RTS;
+	transport->scope.pd = qp->pd;
 	transport->dest_qpn = qp->peer->transport.scope.qpn;
 	skiff_requester_start(transport, settings->psn);
 	requester->timeout = settings->timeout;
@@ -366,8 +382,9 @@ static struct qp *qp_create(const struct settings *settings)
 	check(world.qp_count < MAX_QPS);
 	world.qps[world.qp_count++] = qp;
 	qp->settings = *settings;
+	qp->pd = scope.pd;
 	qp->transport = (struct skiff_transport){
-		.service = settings->service,
+		.service = settings->xrc ? SKIFF_XRC : settings->service,
 		.mtu_shift = settings->mtu_shift,
 		.pkey = SKIFF_DEFAULT_PKEY,
 		.qkey = QKEY,
@@ -384,7 +401,7 @@ static struct qp *qp_create(const struct settings *settings)
 		.responder.recv = allocate(sizeof(union recv_entry)),
 		.responder.recv_scope = scope,
 	};
-	if (settings->extras)
+	if (settings->extras || settings->xrc)
 		extras_create(qp);
 	return qp;
 }

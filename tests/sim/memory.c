@@ -63,7 +63,7 @@ struct skiff_region *region_create(const struct qp *owner, enum skiff_region_kin
 	struct memory *memory = allocate(sizeof(*memory));
 
 	check(key_count < ARRAY_SIZE(memories));
-	skiff_region_init(&memory->region, kind, owner->transport.scope.pd);
+	skiff_region_init(&memory->region, kind, owner->pd);
 	memory->region.grant.key = key_count << 8 | below(256);
 	memories[key_count] = memory;
 	*key_slot(key_count++) = &memory->region;
@@ -250,6 +250,8 @@ u32 list_create(const struct qp *owner, struct skiff_sge *list, const u8 *bytes,
 		if (!piece || (i + 1 < count && chance(10)))
 			continue;
 		memory = memory_create(owner, piece, IB_ACCESS_LOCAL_WRITE);
+		if (world.paging && chance(world.paging))
+			paging_adopt(memory);
 		if (bytes)
 			memory_write(memory, 0, bytes + done, piece);
 		list[i] = whole(memory);

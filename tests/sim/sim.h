@@ -79,6 +79,8 @@ struct matching {
 
 struct settings {
 	u8 service;
+	bool xrc; /* an RC QP is both ends of XRC instead, with one SRQ */
+	u32 srqn;
 	u8 mtu_shift;
 	u8 timeout;
 	u8 retry_count;
@@ -90,6 +92,11 @@ struct settings {
 	u32 psn;
 };
 
+struct fault {
+	u64 done_at; /* 0 for none */
+	struct skiff_absence absence;
+};
+
 struct qp {
 	struct skiff_transport transport;
 	struct qp *peer;
@@ -97,6 +104,8 @@ struct qp {
 	u32 released;
 	u64 turn_at;
 	u64 deadline;
+	struct fault faults[2]; /* the requester's and the responder's */
+	const void *pd;
 
 	union recv_entry recvs[MAX_RECVS];
 	u32 recvs_posted;
@@ -144,6 +153,10 @@ struct world {
 	int budget;
 	u32 no_memory; /* the chance that an early packet is not kept; rxe keeps none */
 	u64 borrowed;
+	u32 paging; /* the chance that a buffer is paged */
+	u32 faults;
+	bool unmapped; /* faults fail */
+	struct skiff_mirror *mirrors;
 	void (*write_back)(u8 *bytes, size_t length); /* sees what leaves the caches */
 	u64 unfenced; /* bytes written back since the last pmem_wmb() */
 	u64 persisted; /* and before it */
@@ -227,6 +240,12 @@ static inline void record(struct log *log, const struct skiff_completion *comple
 		log->entries[log->count] = *completion;
 	log->count++;
 }
+
+/* paging.c */
+void paging_adopt(struct skiff_grant *memory);
+void paging_evict(void);
+u64 paging_next_done(const struct qp *qp);
+void paging_finish(struct qp *qp, struct skiff_turn *turn);
 
 /* link.c */
 void link_send(struct skiff_span *span);

@@ -11,6 +11,9 @@ enum {
 static void register_target(struct flow *flow)
 {
 	flow->target = memory_create(flow->qp->peer, flow->target_length, ALL_ACCESS);
+	/* No window can be bound to paged memory. */
+	if (world.paging && flow->window->kind == SKIFF_REGION_FAST)
+		paging_adopt(flow->target);
 	flow->target_deregistered = false;
 	random_fill(flow->shadow, flow->target_length);
 	memory_write(flow->target, 0, flow->shadow, flow->target_length);
@@ -40,7 +43,7 @@ static void create_flow(struct qp *qp, bool perfect_link)
 	qp->flow = flow;
 	flow->qp = qp;
 	flow->late_receives = chance(30);
-	flow->lossless = reliable || (perfect_link && !flow->late_receives);
+	flow->lossless = reliable || (perfect_link && !flow->late_receives && !world.paging);
 	flow->ordered = reliable || (!link->duplication && !link->delay && link->direct % 100 == 0);
 	flow->max_length = chance(2) ? 5 * SKIFF_SPAN_BYTES : (1 + below(4)) * mtu + 1;
 	if (qp->settings.service == SKIFF_UD)
@@ -66,9 +69,12 @@ static void create_connection(bool perfect_link, bool needs_timer)
 	settings.timeout = needs_timer ? 8 + below(3) : 0;
 	settings.rnr_timer = 1 + below(12);
 	settings.max_rd_atomic = chance(80) ? below(6) : SKIFF_MAX_RD_ATOMIC;
+	settings.xrc = settings.service == SKIFF_RC && chance(20);
+	settings.srqn = settings.xrc ? below(SKIFF_QPN_MASK + 1) : 0;
 	if (chance(50))
 		settings.extras = below(ALL_EXTRAS + 1) &
-				  (settings.service == SKIFF_RC ? ALL_EXTRAS : WITH_COUNTERS);
+				  (settings.service == SKIFF_RC && !settings.xrc ? ALL_EXTRAS :
+										   WITH_COUNTERS);
 	settings.depth = 1U << below(8);
 	/* The wire's PSN wraps at 2^24, and the requester's own at 2^32. */
 	settings.psn = chance(50) ? random_word() : (chance(50) ? 0 : 1U << 24) - below(60);
@@ -108,6 +114,8 @@ static void act(struct qp *qp, unsigned int options)
 		run_until(world.now + below(chance(85) ? 4 * LATENCY : 2000 * US));
 	if (chance(40))
 		provide_receives(flow, flow->posted - below(3) % (flow->posted + 1));
+	if (world.paging && chance(20))
+		paging_evict();
 	if ((options & STATE_CHANGES) && chance(15))
 		disturb(qp);
 }
@@ -131,6 +139,8 @@ static void run_workload(unsigned int options)
 {
 	if (options & FAULTY_LINK)
 		spoil_link(&world.link);
+	/* A READ that loses its pages has to be asked for again, which takes a timer. */
+	world.paging = options && chance(30) ? 1 + below(100) : 0;
 	world.alarm = counts_check_alarm;
 	world.link.max_train = 1 + below(64);
 	if (chance(50))
@@ -178,10 +188,13 @@ static u32 opcodes_that_succeeded(u8 service)
 /* A generator that stopped making something would pass every other test. */
 static void workloads_reach_everything(void)
 {
+	u32 faults = 0;
+
 	for (u64 seed = 0; seed < 1000; seed++) {
 		world_end();
 		world_begin(seed);
 		state_changes();
+		faults += world.faults;
 	}
 	check_equal(opcodes_that_succeeded(SKIFF_RC), 14);
 	check_equal(opcodes_that_succeeded(SKIFF_UC), 7);
@@ -190,6 +203,7 @@ static void workloads_reach_everything(void)
 					  EXCUSE(IB_WC_LOC_PROT_ERR) | EXCUSE(IB_WC_REM_OP_ERR) |
 					  EXCUSE(IB_WC_REM_ACCESS_ERR));
 	check(tally.wraps >= 50);
+	check(faults >= 1000);
 	check_equal(tally.taggings, (1U << TAGGINGS) - 1);
 	for (u32 kind = 0; kind < SKIFF_COUNTED_KINDS; kind++)
 		check(tally.counts[kind][0] && tally.counts[kind][1]);
