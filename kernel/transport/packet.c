@@ -133,7 +133,14 @@ u8 skiff_packet_opcode(const struct skiff_span *span, u32 index)
 	       codes[span->op][skiff_span_packet_flags(span, index) & POSITION_FLAGS];
 }
 
-static void write_extensions(const struct skiff_span *span, u16 parts, u8 *at)
+static void write_reth(const struct skiff_span *span, u8 *at)
+{
+	put_unaligned_be64(span->iova, at);
+	put_unaligned_be32(span->rkey, at + 8);
+	put_unaligned_be32(span->extent, at + 12);
+}
+
+static noinline void write_extensions(const struct skiff_span *span, u16 parts, u8 *at)
 {
 	if (unlikely(parts & XRCETH)) {
 		put_unaligned_be32(span->srqn, at);
@@ -152,14 +159,13 @@ static void write_extensions(const struct skiff_span *span, u16 parts, u8 *at)
 		at += 4;
 	}
 	if (parts & (RETH | ATOMIC_ETH)) {
-		put_unaligned_be64(span->iova, at);
-		put_unaligned_be32(span->rkey, at + 8);
+		write_reth(span, at);
+		/* It starts as a RETH does. */
 		if (parts & ATOMIC_ETH) {
 			put_unaligned_be64(span->swap_add, at + 12);
 			put_unaligned_be64(span->compare, at + 20);
 			return;
 		}
-		put_unaligned_be32(span->extent, at + 12);
 		at += 16;
 	}
 	if (parts & AETH) {
@@ -191,11 +197,20 @@ void skiff_packet_write(const struct skiff_span *span, u32 index, u8 opcode, u32
 	put_unaligned_be32((flags & SKIFF_ACK_REQUEST ? BTH_ACK_REQUEST : 0) |
 				   ((span->psn + index) & SKIFF_PSN_MASK),
 			   header + 8);
-	if (parts != PAYLOAD)
+	if (parts == (RETH | PAYLOAD))
+		write_reth(span, header + SKIFF_BTH_BYTES);
+	else if (parts != PAYLOAD)
 		write_extensions(span, parts, header + SKIFF_BTH_BYTES);
 }
 
-static void parse_extensions(const u8 *at, u16 parts, struct skiff_span *span)
+static void parse_reth(const u8 *at, struct skiff_span *span)
+{
+	span->iova = get_unaligned_be64(at);
+	span->rkey = get_unaligned_be32(at + 8);
+	span->extent = get_unaligned_be32(at + 12);
+}
+
+static noinline void parse_extensions(const u8 *at, u16 parts, struct skiff_span *span)
 {
 	if (unlikely(parts & XRCETH)) {
 		span->srqn = get_unaligned_be32(at) & SKIFF_QPN_MASK;
@@ -214,14 +229,12 @@ static void parse_extensions(const u8 *at, u16 parts, struct skiff_span *span)
 		at += 4;
 	}
 	if (parts & (RETH | ATOMIC_ETH)) {
-		span->iova = get_unaligned_be64(at);
-		span->rkey = get_unaligned_be32(at + 8);
+		parse_reth(at, span);
 		if (parts & ATOMIC_ETH) {
 			span->swap_add = get_unaligned_be64(at + 12);
 			span->compare = get_unaligned_be64(at + 20);
 			return;
 		}
-		span->extent = get_unaligned_be32(at + 12);
 		at += 16;
 	}
 	if (parts & AETH) {
@@ -264,7 +277,9 @@ bool skiff_packet_parse(const u8 *header, u32 packet_bytes, struct skiff_span *s
 	span->psn = psn_word & SKIFF_PSN_MASK;
 	span->packets = 1;
 	span->length = length;
-	if (row->parts != PAYLOAD)
+	if (row->parts == (RETH | PAYLOAD))
+		parse_reth(header + SKIFF_BTH_BYTES, span);
+	else if (row->parts != PAYLOAD)
 		parse_extensions(header + SKIFF_BTH_BYTES, row->parts, span);
 	return true;
 }

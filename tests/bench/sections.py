@@ -255,6 +255,21 @@ def toolkit(machine: Machine) -> None:
     table(["Link", "Operations", "First", "Second", "Ratio"], rows)
 
 
+def paging(machine: Machine) -> None:
+    """WRITEs between resident on-demand memory, beside pinned memory"""
+    sizes = {"8 B": 8, "64 KiB": 65536}
+    labels = [f"{name}:{size}" for size in sizes.values() for name in ("write", "write-paged")]
+    results = machine.run([Step(SUBJECT, link, labels) for link in CARRIERS], cost=True)
+    rows: list[list[Cell]] = []
+    for link in CARRIERS:
+        for name, size in sizes.items():
+            pinned = results.median(SUBJECT, link, f"write:{size}")
+            paged = results.median(SUBJECT, link, f"write-paged:{size}")
+            rows.append([str(link), name, pinned, paged, paged / pinned])
+    heading(f"{machine.cost_unit.capitalize()} for a WRITE with on-demand paging at both ends")
+    table(["Link", "Size", "Pinned", "On demand", "Ratio"], rows)
+
+
 def crc(machine: Machine) -> None:
     """the ICRC routines beside ISA-L and libdeflate, natively"""
     report = output_of(str(BUILD / "tests/crc-bench"))
@@ -264,6 +279,6 @@ def crc(machine: Machine) -> None:
 
 Section = Callable[[Machine], None]
 ALL: list[Section] = [cost, sizes, perftest, memory, scale, parallel, fairness, loss, sharing,
-                      kicks, toolkit, crc]
+                      kicks, toolkit, paging, crc]
 # These two need a machine with nothing else on it, and with one CPU.
 GUEST_ONLY: list[Section] = [memory, fairness]

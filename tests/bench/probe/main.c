@@ -34,6 +34,7 @@ static const struct measurement {
 	{ "write-inline", measure_stream, { .opcode = IBV_WR_RDMA_WRITE, .style = STYLE_INLINE } },
 	{ "write-wr", measure_stream, { .opcode = IBV_WR_RDMA_WRITE, .style = STYLE_WR } },
 	{ "write-counted", measure_stream, { .opcode = IBV_WR_RDMA_WRITE, .counted = true } },
+	{ "write-paged", measure_stream, { .opcode = IBV_WR_RDMA_WRITE, .on_demand = true } },
 	{ "tags", measure_tags, { .tagged = true } },
 	{ "read", measure_stream, { .opcode = IBV_WR_RDMA_READ } },
 	{ "tcp", measure_tcp, {} },

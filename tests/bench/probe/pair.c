@@ -118,7 +118,9 @@ void pair_connect(struct pair *pair, const struct job *job)
 				     &ack_timeout, sizeof(ack_timeout)),
 		     "set the timeout");
 
-	*pair = (struct pair){ .near.id = caller, .style = job->style };
+	*pair = (struct pair){ .near.id = caller,
+			       .style = job->style,
+			       .access = job->on_demand ? IBV_ACCESS_ON_DEMAND : 0 };
 	create_queues(&pair->near, job, false);
 	must(rdma_connect(caller, &parameters), "connect");
 	pair->far.id = await_event(listener, RDMA_CM_EVENT_CONNECT_REQUEST);
@@ -157,8 +159,8 @@ void pair_clone(struct pair *clone, const struct pair *model, unsigned int depth
 
 void pair_register(struct pair *pair, void *near, void *far, size_t size)
 {
-	pair->near.mr = need(ibv_reg_mr(pair->near.pd, near, size, ACCESS), "an MR");
-	pair->far.mr = need(ibv_reg_mr(pair->far.pd, far, size, ACCESS), "an MR");
+	pair->near.mr = need(ibv_reg_mr(pair->near.pd, near, size, ACCESS | pair->access), "an MR");
+	pair->far.mr = need(ibv_reg_mr(pair->far.pd, far, size, ACCESS | pair->access), "an MR");
 }
 
 void pair_open(struct pair *pair, const struct job *job, size_t size)

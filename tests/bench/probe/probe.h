@@ -26,6 +26,7 @@ struct job {
 	enum style style;
 	int threads;
 	bool counted; /* both ends count WRITEs */
+	bool on_demand; /* both ends' memory is registered so */
 	bool tagged; /* the far end matches as many tags as the amount */
 	uint8_t ack_timeout; /* 0 for rdma_cm's own */
 };
@@ -45,6 +46,7 @@ struct end {
 struct pair {
 	struct end near, far;
 	enum style style;
+	int access; /* beyond what every MR has */
 };
 
 /* main.c */
