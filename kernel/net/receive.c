@@ -277,7 +277,8 @@ static bool receive_packet(struct receiver *receiver, u32 size, u32 index)
 
 	/* Ranges are kept in order, so a span's cursor runs on into those of what joins it. */
 	receiver->range_count = parts->payload_end - receiver->ranges;
-	if (!receiver->arrival.count || !skiff_span_join(span - 1, span)) {
+	if ((span->flags & SKIFF_FIRST) || !receiver->arrival.count ||
+	    !skiff_span_join(span - 1, span)) {
 		const struct skiff_range *first = parts->payload;
 
 		if (span->length)

@@ -27,11 +27,9 @@ enum {
 };
 
 #define BTH_ACK_REQUEST 0x80000000U
-#define SERVICE_SHIFT 5
 #define CNP_OPCODE 0x81
 #define TYPED_ATOMIC_OPCODE 0xc0 /* the first that is left to manufacturers */
 #define CNP_RESERVED_BYTES 16
-#define POSITION_FLAGS (SKIFF_ONLY | SKIFF_IMM | SKIFF_INV)
 
 enum {
 	RC = SKIFF_SERVICE_BIT(SKIFF_RC) | SKIFF_SERVICE_BIT(SKIFF_XRC),
@@ -74,7 +72,7 @@ static const struct {
 };
 
 struct skiff_opcode skiff_opcodes[256] __read_mostly;
-static u8 codes[SKIFF_OPS][POSITION_FLAGS + 1] __read_mostly;
+u8 skiff_codes[SKIFF_OPS][SKIFF_POSITION_FLAGS + 1] __read_mostly;
 
 static u8 header_bytes(u16 parts)
 {
@@ -92,8 +90,8 @@ static u8 header_bytes(u16 parts)
 void skiff_packet_init(void)
 {
 	for (unsigned int opcode = 0; opcode < ARRAY_SIZE(skiff_opcodes); opcode++) {
-		unsigned int service = opcode >> SERVICE_SHIFT,
-			     code = opcode % (1 << SERVICE_SHIFT);
+		unsigned int service = opcode >> SKIFF_SERVICE_SHIFT,
+			     code = opcode % (1 << SKIFF_SERVICE_SHIFT);
 		struct skiff_opcode *row = &skiff_opcodes[opcode];
 
 		if (code >= ARRAY_SIZE(protocol) ||
@@ -106,7 +104,7 @@ void skiff_packet_init(void)
 		if (service == SKIFF_XRC && !skiff_op_is_response(row->op))
 			row->parts |= XRCETH;
 		row->header_bytes = header_bytes(row->parts);
-		codes[row->op][row->flags] = code;
+		skiff_codes[row->op][row->flags] = code;
 	}
 
 	/* It has a range of opcodes to itself, and only a reliable QP has a window to cut. */
@@ -116,7 +114,7 @@ void skiff_packet_init(void)
 		.flags = SKIFF_ONLY,
 		.header_bytes = SKIFF_BTH_BYTES + CNP_RESERVED_BYTES,
 	};
-	codes[SKIFF_OP_CNP][SKIFF_ONLY] = CNP_OPCODE;
+	skiff_codes[SKIFF_OP_CNP][SKIFF_ONLY] = CNP_OPCODE;
 	skiff_opcodes[TYPED_ATOMIC_OPCODE] = (struct skiff_opcode){
 		.service = SKIFF_RC,
 		.op = SKIFF_OP_TYPED_ATOMIC,
@@ -124,13 +122,7 @@ void skiff_packet_init(void)
 		.parts = FETH | RETH | PAYLOAD,
 		.header_bytes = header_bytes(FETH | RETH),
 	};
-	codes[SKIFF_OP_TYPED_ATOMIC][SKIFF_ONLY] = TYPED_ATOMIC_OPCODE;
-}
-
-u8 skiff_packet_opcode(const struct skiff_span *span, u32 index)
-{
-	return span->service << SERVICE_SHIFT |
-	       codes[span->op][skiff_span_packet_flags(span, index) & POSITION_FLAGS];
+	skiff_codes[SKIFF_OP_TYPED_ATOMIC][SKIFF_ONLY] = TYPED_ATOMIC_OPCODE;
 }
 
 static void write_reth(const struct skiff_span *span, u8 *at)

@@ -16,6 +16,9 @@
 #define SKIFF_BTH_VARIANT_BYTE 4
 #define SKIFF_BTH_BECN 0x40 /* in that byte, of a CNP */
 
+#define SKIFF_SERVICE_SHIFT 5
+#define SKIFF_POSITION_FLAGS (SKIFF_ONLY | SKIFF_IMM | SKIFF_INV)
+
 /* One table row per wire opcode. */
 struct skiff_opcode {
 	u8 service;
@@ -27,13 +30,19 @@ struct skiff_opcode {
 
 /* Set at load. */
 extern struct skiff_opcode skiff_opcodes[256];
+extern u8 skiff_codes[SKIFF_OPS][SKIFF_POSITION_FLAGS + 1]; /* opcodes, less their service */
 
 void skiff_packet_init(void);
-u8 skiff_packet_opcode(const struct skiff_span *span, u32 index);
 void skiff_packet_write(const struct skiff_span *span, u32 index, u8 opcode, u32 payload_bytes,
 			u8 *header);
 bool skiff_packet_parse(const u8 *header, u32 packet_bytes, struct skiff_span *span);
 bool skiff_span_join(struct skiff_span *span, const struct skiff_span *packet);
+
+static inline u8 skiff_packet_opcode(const struct skiff_span *span, u32 index)
+{
+	return span->service << SKIFF_SERVICE_SHIFT |
+	       skiff_codes[span->op][skiff_span_packet_flags(span, index) & SKIFF_POSITION_FLAGS];
+}
 
 /*
  * @header is a BTH whose variant byte is masked. If @next is the same but for that byte and the

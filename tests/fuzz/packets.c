@@ -5,7 +5,6 @@
 
 #define MAX_LENGTH (SKIFF_MAX_PAYLOAD_BYTES + 16)
 #define PAD_SHIFT 4
-#define SERVICE_SHIFT 5
 
 const enum step_kind own_kind = STEP_PACKET;
 
@@ -33,7 +32,7 @@ static void resolve_extensions(const struct flow *flow, u8 opcode, u8 *at)
 	const struct skiff_opcode *row = &skiff_opcodes[opcode];
 	u32 key = get_unaligned_be32(at);
 
-	if (opcode >> SERVICE_SHIFT == SKIFF_UD) {
+	if (opcode >> SKIFF_SERVICE_SHIFT == SKIFF_UD) {
 		change_word(at, QKEY);
 	} else if (row->flags & SKIFF_INV) {
 		resolve(flow, &key, NULL);
@@ -51,7 +50,7 @@ static void resolve_header(const struct flow *flow, u8 *header, u32 length)
 	const struct skiff_transport *transport = &flow->qp->transport;
 	u32 word = get_unaligned_be32(header + 8), psn = word + flow->lined_up;
 
-	header[0] ^= transport->service << SERVICE_SHIFT;
+	header[0] ^= transport->service << SKIFF_SERVICE_SHIFT;
 	header[1] ^= (-length & 3) << PAD_SHIFT;
 	change_word(header, transport->pkey);
 	change_word(header + 4, transport->scope.qpn);
@@ -60,7 +59,7 @@ static void resolve_header(const struct flow *flow, u8 *header, u32 length)
 	put_unaligned_be32((word & ~SKIFF_PSN_MASK) | (psn & SKIFF_PSN_MASK), header + 8);
 	resolve_extensions(flow, header[0],
 			   header + SKIFF_BTH_BYTES +
-				   (header[0] >> SERVICE_SHIFT == SKIFF_XRC ? 4 : 0));
+				   (header[0] >> SKIFF_SERVICE_SHIFT == SKIFF_XRC ? 4 : 0));
 }
 
 static void line_up(struct flow *flow, const struct packet_step *step)

@@ -188,7 +188,8 @@ struct flow *flow_open(struct side *side)
 	setup.send_cq = new_cq(side, 8, NULL);
 	setup.recv_cq = setup.send_cq;
 	flow->end = new_end(side, setup);
-	flow->memory = memory(side, offset_of(AREAS));
+	flow->memory = memory_in(side->pd, offset_of(AREAS),
+				 FULL_ACCESS | (one_in(3) ? IBV_ACCESS_ON_DEMAND : 0));
 	set_word(area_of(flow, COUNTER), 0);
 	mr = flow->memory.buffer->mr;
 	flow->lkey = mr->lkey;
