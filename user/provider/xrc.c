@@ -31,6 +31,7 @@ static struct ibv_qp *finish_receiver(struct ibv_context *context, struct skiff_
 	qp->context = to_context(context);
 	qp->send_ring.header = &closed;
 	skiff_lock_init(&qp->send_lock, true);
+	skiff_domain_get(qp->verbs.qp.pd);
 	return &qp->verbs.qp;
 }
 
@@ -42,6 +43,8 @@ struct ibv_qp *skiff_create_xrc_receiver(struct ibv_context *context,
 		.qp_type = IBV_QPT_XRC_RECV,
 		.comp_mask = IBV_QP_INIT_ATTR_XRCD,
 		.xrcd = attr->xrcd,
+		/* It has no use for one, but librdmacm reads it back. */
+		.pd = attr->comp_mask & IBV_QP_INIT_ATTR_PD ? attr->pd : NULL,
 	};
 	struct ib_uverbs_create_qp_resp response;
 	struct skiff_qp *qp;
