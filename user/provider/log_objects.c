@@ -143,6 +143,34 @@ static int dereg_mr(struct verbs_mr *mr)
 	return err;
 }
 
+static int advise_mr(struct ibv_pd *pd, enum ibv_advise_mr_advice advice, uint32_t flags,
+		     struct ibv_sge *list, uint32_t count)
+{
+	int err = UNLOGGED(pd->context).advise_mr(pd, advice, flags, list, count);
+
+	log_verb(MR, pd->context, err, "(PD %u, advice %d, %u SGEs)", pd->handle, advice, count);
+	return err;
+}
+
+static struct ibv_xrcd *open_xrcd(struct ibv_context *context, struct ibv_xrcd_init_attr *attr)
+{
+	struct ibv_xrcd *xrcd = UNLOGGED(context).open_xrcd(context, attr);
+
+	log_made(PD, context, xrcd, "XRCD %u", ((struct verbs_xrcd *)xrcd)->handle, "(fd %d)",
+		 attr->fd);
+	return xrcd;
+}
+
+static int close_xrcd(struct ibv_xrcd *xrcd)
+{
+	uint32_t handle = ((struct verbs_xrcd *)xrcd)->handle;
+	struct ibv_context *context = xrcd->context;
+	int err = UNLOGGED(context).close_xrcd(xrcd);
+
+	log_verb(PD, context, err, "(XRCD %u)", handle);
+	return err;
+}
+
 static struct ibv_mw *alloc_mw(struct ibv_pd *pd, enum ibv_mw_type type)
 {
 	struct ibv_mw *mw = UNLOGGED(pd->context).alloc_mw(pd, type);
@@ -174,12 +202,15 @@ void skiff_log_objects(struct verbs_context_ops *ops)
 		ops->alloc_td = alloc_td;
 		ops->dealloc_pd = dealloc_pd;
 		ops->dealloc_td = dealloc_td;
+		ops->close_xrcd = close_xrcd;
+		ops->open_xrcd = open_xrcd;
 	}
 	if (skiff_log_wanted(SKIFF_LOG_ERROR, SKIFF_LOG_AH)) {
 		ops->create_ah = create_ah;
 		ops->destroy_ah = destroy_ah;
 	}
 	if (skiff_log_wanted(SKIFF_LOG_ERROR, SKIFF_LOG_MR)) {
+		ops->advise_mr = advise_mr;
 		ops->alloc_mw = alloc_mw;
 		ops->dealloc_mw = dealloc_mw;
 		ops->dereg_mr = dereg_mr;

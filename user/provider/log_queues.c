@@ -235,6 +235,14 @@ static int destroy_qp(struct ibv_qp *qp)
 	return err;
 }
 
+static struct ibv_qp *open_qp(struct ibv_context *context, struct ibv_qp_open_attr *attr)
+{
+	struct ibv_qp *qp = UNLOGGED(context).open_qp(context, attr);
+
+	log_verb(QP, context, qp ? 0 : errno, "(QP %u)", attr->qp_num);
+	return qp;
+}
+
 void skiff_log_queues(struct verbs_context_ops *ops)
 {
 	if (skiff_log_wanted(SKIFF_LOG_ERROR, SKIFF_LOG_CQ)) {
@@ -257,6 +265,7 @@ void skiff_log_queues(struct verbs_context_ops *ops)
 		ops->destroy_qp = destroy_qp;
 		ops->detach_mcast = detach_mcast;
 		ops->modify_qp = modify_qp;
+		ops->open_qp = open_qp;
 		ops->query_qp = query_qp;
 	}
 	/* An extended QP has its own table of posting calls. */
