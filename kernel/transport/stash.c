@@ -58,15 +58,15 @@ static bool add_packet(struct skiff_transport *transport, struct skiff_stash *st
 bool skiff_stash_add(struct skiff_transport *transport, struct skiff_stash *stash, u32 awaited_psn,
 		     struct skiff_span *span)
 {
-	u32 distance = skiff_psn_distance(span->psn, awaited_psn);
+	u32 distance = skiff_psn_distance(span->psn, awaited_psn), index = 0;
 
-	if (!skiff_span_fits_mtu(transport, span))
-		return false;
-	for (u32 index = 0; index < span->packets; index++)
-		if (distance + index >= skiff_full_window(transport) ||
-		    !add_packet(transport, stash, span, index))
-			return false;
-	return true;
+	if (skiff_span_fits_mtu(transport, span))
+		while (index < span->packets && distance + index < skiff_full_window(transport) &&
+		       add_packet(transport, stash, span, index))
+			index++;
+	if (index < span->packets)
+		skiff_drop(transport, SKIFF_DROP_EARLY, span->packets - index);
+	return index == span->packets;
 }
 
 /* Datagrams are kept in the order of their coming. Returns whether there was room. */

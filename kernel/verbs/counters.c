@@ -46,6 +46,7 @@ static const struct rdma_stat_desc descriptions[] = {
 	[SKIFF_PAGE_FAULTS].name = "page_faults",
 	[SKIFF_PAGE_FAULT_ERR].name = "page_fault_err",
 	[SKIFF_DROP_ABSENT_PAGE].name = "drop_absent_page",
+	[SKIFF_DROP_EARLY].name = "drop_early",
 	[SKIFF_DROP_BAD_ICRC].name = "drop_bad_icrc",
 	[SKIFF_DROP_MALFORMED].name = "drop_malformed",
 	[SKIFF_DROP_NO_QP].name = "drop_no_qp",

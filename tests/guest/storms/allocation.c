@@ -240,6 +240,38 @@ static bool attach_to_group(void)
 	return true;
 }
 
+static bool make_paged_mr(void)
+{
+	static char bytes[20 * KIB];
+	struct ibv_sge sge = { (uintptr_t)bytes, sizeof(bytes) };
+	struct ibv_mr *mr;
+
+	ARMED(mr = ibv_reg_mr(near.pd, bytes, sizeof(bytes), FULL_ACCESS | IBV_ACCESS_ON_DEMAND));
+	if (!mr)
+		return false;
+	sge.lkey = mr->lkey;
+	CHECK_OK(ibv_advise_mr(near.pd, IBV_ADVISE_MR_ADVICE_PREFETCH_WRITE,
+			       IBV_ADVISE_MR_FLAG_FLUSH, &sge, 1));
+	CHECK_OK(ibv_dereg_mr(mr));
+	return true;
+}
+
+static bool make_xrc_receiver(void)
+{
+	struct setup setup = small(IBV_QPT_XRC_RECV);
+
+	setup.xrcd = new_xrcd(&near, -1);
+	return ARMED(try_create_qp(&near, &setup));
+}
+
+static bool make_xrc_srq(void)
+{
+	struct setup setup = small(IBV_QPT_XRC_RECV);
+
+	setup.xrcd = new_xrcd(&near, -1);
+	return ARMED(try_create_xrc_srq(&near, &setup));
+}
+
 static bool make_cntr(void)
 {
 	struct skiffdv_cntr *cntr;
@@ -415,6 +447,9 @@ unsigned int fail_objects_round(unsigned int number)
 		{ "an engine thread", start_engine_thread },
 		{ "resizing an SRQ", resize_srq },
 		{ "resizing a CQ", resize_cq },
+		{ "an on-demand MR", make_paged_mr },
+		{ "an XRC receive QP", make_xrc_receiver },
+		{ "an XRC SRQ", make_xrc_srq },
 		{ "a counter", make_cntr },
 		{ "attaching a counter", attach_cntr },
 		{ "a wait", wait_for_cntr },

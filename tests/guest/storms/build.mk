@@ -3,7 +3,7 @@
 # The storms make their own devices, so they take the verbs harness without its main().
 STORM_OBJECTS := $(patsubst %.c,$(BUILD)/obj/%.o,$(sort $(wildcard tests/guest/storms/*.c)))
 STORM_BORROWED := $(patsubst %,$(BUILD)/obj/tests/guest/verbs/%.o, \
-	$(addprefix harness/,check completion exchange memory post queue_pair side) \
+	$(addprefix harness/,check completion exchange memory post queue_pair side xrc) \
 	$(addprefix engine/,device ring scribbler) $(addprefix toolkit/,fixture matcher))
 
 $(STORM_OBJECTS): $(BUILD)/obj/%.o: %.c

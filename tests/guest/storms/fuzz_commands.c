@@ -29,6 +29,7 @@ enum kind {
 	QP,
 	AH,
 	CNTR,
+	XRCD,
 	KINDS
 };
 
@@ -96,7 +97,7 @@ static void note_ring(size_t core_size)
 
 static uint32_t any_access(void)
 {
-	return IBV_ACCESS_LOCAL_WRITE | dice(64);
+	return IBV_ACCESS_LOCAL_WRITE | dice(128);
 }
 
 static void make_pd(void)
@@ -156,9 +157,10 @@ static void change_srq(void)
 
 static void make_qp(void)
 {
-	uint8_t type = IBV_QPT_RC + dice(3);
+	uint8_t type = one_in(4) ? IBV_QPT_XRC_SEND + dice(2) : IBV_QPT_RC + dice(3);
+	enum kind domain = type == IBV_QPT_XRC_RECV ? XRCD : PD;
 	struct skiff_create_qp_resp driver;
-	bool accepted = remember(QP, ASK(CREATE_QP, create_qp, .pd_handle = any(PD),
+	bool accepted = remember(QP, ASK(CREATE_QP, create_qp, .pd_handle = any(domain),
 					 .send_cq_handle = any(CQ), .recv_cq_handle = any(CQ),
 					 .srq_handle = any(SRQ), .max_send_wr = dice(16),
 					 .max_recv_wr = dice(16), .max_send_sge = dice(4),
@@ -223,9 +225,25 @@ static void change_membership(void)
 	      sizeof(request), 0);
 }
 
-static void make_tag_srq(void)
+static void change_xrc_domain(void)
 {
-	struct ib_uverbs_create_xsrq request = { .srq_type = IBV_SRQT_TM,
+	struct ib_uverbs_open_qp request = { .pd_handle = any(XRCD),
+					     .qpn = session.qpn,
+					     .qp_type = IBV_QPT_XRC_RECV };
+
+	if (one_in(2))
+		remember(XRCD, ASK(OPEN_XRCD, open_xrcd, .fd = -1, .oflags = O_CREAT));
+	else if (one_in(4))
+		TELL(CLOSE_XRCD, close_xrcd, .xrcd_handle = any(XRCD));
+	else
+		remember(QP, issue(IB_USER_VERBS_CMD_OPEN_QP, &request, sizeof(request),
+				   SIZE(create_qp_resp)));
+}
+
+static void make_srq_with_cq(void)
+{
+	struct ib_uverbs_create_xsrq request = { .srq_type = one_in(3) ? IBV_SRQT_XRC : IBV_SRQT_TM,
+						 .xrcd_handle = any(XRCD),
 						 .pd_handle = any(PD),
 						 .max_wr = any_size(64),
 						 .max_sge = dice(4),
@@ -465,13 +483,15 @@ static void open_session(void)
 static void play_session(void)
 {
 	static void (*const moves[])(void) = {
-		make_pd,      make_mr,		 change_mr,	    make_window, make_cq,
-		change_cq,    make_srq,		 change_srq,	    make_qp,	 change_qp,
-		change_qp,    change_qp,	 change_qp,	    make_ah,	 query_any,
-		destroy_any,  change_membership, destroy_any,	    map_ring,	 map_ring,
-		kick_any,     kick_any,		 replace_kick_file, call_method, make_tag_srq,
-		make_cntr,    extend_qp,	 update_cntr,	    update_cntr, post_trigger,
-		post_trigger, cancel_triggers,	 change_watch,	    change_tags, change_tags,
+		make_pd,	   make_mr,	      change_mr,	 make_window,
+		make_cq,	   change_cq,	      make_srq,		 change_srq,
+		make_qp,	   change_qp,	      change_qp,	 change_qp,
+		change_qp,	   make_ah,	      query_any,	 destroy_any,
+		change_membership, destroy_any,	      map_ring,		 map_ring,
+		kick_any,	   kick_any,	      replace_kick_file, call_method,
+		make_srq_with_cq,  change_xrc_domain, make_cntr,	 extend_qp,
+		update_cntr,	   update_cntr,	      post_trigger,	 post_trigger,
+		cancel_triggers,   change_watch,      change_tags,	 change_tags,
 	};
 
 	open_session();

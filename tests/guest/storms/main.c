@@ -34,6 +34,7 @@ static const struct storm storms[] = {
 	{ "delete_namespace", delete_namespace_round, "rounds", 1, BOTH_CARRIERS, .removes = true,
 	  .needs_namespace = true },
 	{ "reload", reload_round, "rounds", 1, BOTH_CARRIERS, .removes = true, .alone = true },
+	{ "paged", paged_round, "requests", 2, BOTH_CARRIERS },
 	{ "toolkit", toolkit_round, "strikes", 1, BOTH_CARRIERS },
 	{ "toolkit_removal", toolkit_removal_round, "rounds", 1, BOTH_CARRIERS, .removes = true },
 	{ "fuzz_rings", fuzz_rings_round, "posts", 4, BIT(RING_LANE) },

@@ -176,6 +176,7 @@ unsigned int destroy_round(unsigned int number);
 unsigned int reset_round(unsigned int number);
 unsigned int mtu_round(unsigned int number);
 
+unsigned int paged_round(unsigned int number);
 unsigned int toolkit_round(unsigned int number);
 
 unsigned int toolkit_removal_round(unsigned int number);

@@ -244,6 +244,7 @@ void expect_state(const struct end *end, enum ibv_qp_state state);
 
 /* With @fd -1 it is a domain of its own. */
 struct ibv_xrcd *new_xrcd(struct side *side, int fd);
+struct ibv_srq *try_create_xrc_srq(struct side *side, const struct setup *setup);
 /* In the setup's domain, with a receive CQ of its own. */
 void give_xrc_srq(struct side *side, struct setup *setup);
 struct end *xrc_pair_in(struct ibv_xrcd *xrcd);

@@ -26,7 +26,7 @@ static void destroy_srq(void *srq)
 	CHECK_OK(ibv_destroy_srq(srq));
 }
 
-void give_xrc_srq(struct side *side, struct setup *setup)
+struct ibv_srq *try_create_xrc_srq(struct side *side, const struct setup *setup)
 {
 	struct ibv_srq_init_attr_ex attr = {
 		.attr = { .max_wr = setup->cap.max_recv_wr, .max_sge = setup->cap.max_recv_sge },
@@ -35,11 +35,17 @@ void give_xrc_srq(struct side *side, struct setup *setup)
 		.srq_type = IBV_SRQT_XRC,
 		.pd = setup->pd ?: side->pd,
 		.xrcd = setup->xrcd,
-		.cq = new_cq(side, 4 * setup->cap.max_recv_wr, NULL),
+		.cq = setup->recv_cq,
 	};
+	struct ibv_srq *srq = ibv_create_srq_ex(side->context, &attr);
 
-	setup->recv_cq = attr.cq;
-	setup->srq = own(MUST(ibv_create_srq_ex(side->context, &attr)), NULL, destroy_srq);
+	return srq ? own(srq, NULL, destroy_srq) : NULL;
+}
+
+void give_xrc_srq(struct side *side, struct setup *setup)
+{
+	setup->recv_cq = new_cq(side, 4 * setup->cap.max_recv_wr, NULL);
+	setup->srq = MUST(try_create_xrc_srq(side, setup));
 }
 
 struct end *xrc_pair_in(struct ibv_xrcd *xrcd)
