@@ -233,8 +233,6 @@ static void change_xrc_domain(void)
 
 	if (one_in(2))
 		remember(XRCD, ASK(OPEN_XRCD, open_xrcd, .fd = -1, .oflags = O_CREAT));
-	else if (one_in(4))
-		TELL(CLOSE_XRCD, close_xrcd, .xrcd_handle = any(XRCD));
 	else
 		remember(QP, issue(IB_USER_VERBS_CMD_OPEN_QP, &request, sizeof(request),
 				   SIZE(create_qp_resp)));
@@ -398,6 +396,8 @@ static void destroy_any(void)
 		ASK(DESTROY_SRQ, destroy_srq, .srq_handle = handle);
 	else if (kind == QP)
 		ASK(DESTROY_QP, destroy_qp, .qp_handle = handle);
+	else if (kind == XRCD)
+		TELL(CLOSE_XRCD, close_xrcd, handle);
 	else if (kind == CNTR)
 		ON_CNTR(DESTROY);
 	else
