@@ -22,7 +22,7 @@ struct skiff_cntr {
 	bool was_set; /* since the watches were looked at: one may be met for a second time */
 	struct rb_root_cached triggers; /* by threshold, and then by ticket */
 	struct list_head updates; /* the triggers that are to change it */
-	u64 peak; /* what it had reached before it was set, until the triggers for that have fired */
+	u64 peak; /* its level before it was set, until the triggers for that have fired */
 };
 
 static inline u64 skiff_cntr_successes(const struct skiff_cntr *cntr)

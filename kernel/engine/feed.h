@@ -25,7 +25,7 @@ struct skiff_errand {
 /* It lasts as long as its QP. */
 struct skiff_qp_extras {
 	struct skiff_extras shared;
-	/* Under the requester's lock. Once the QP is fed, its private indices are not the ring's. */
+	/* Under the requester's lock. A fed QP's private indices are not the ring's. */
 	u32 ring_next;
 	u32 released;
 	/* Under the responder's lock: the READ for the tag that was last matched. */

@@ -273,9 +273,11 @@ static bool invoke(struct method method)
 static void make_cntr(void)
 {
 	uint32_t flags = dice(2), handle = 0;
+	bool accepted =
+		invoke((struct method){ SKIFF_OBJECT_CNTR, SKIFF_METHOD_CNTR_CREATE, &handle,
+					REQUEST(flags), .response_size = sizeof(response.cntr) });
 
-	if (!invoke((struct method){ SKIFF_OBJECT_CNTR, SKIFF_METHOD_CNTR_CREATE, &handle,
-				     REQUEST(flags), .response_size = sizeof(response.cntr) }))
+	if (!accepted)
 		return;
 	session.unmapped.mmap_offset = response.cntr.mmap_offset;
 	session.unmapped.mmap_size = response.cntr.mmap_size;
@@ -297,12 +299,16 @@ static void update_cntr(void)
 {
 	struct skiff_cntr_update update = { .value = dice(4), .flags = dice(4) };
 	uint64_t threshold = dice(8);
+	bool added;
 
-	if (one_in(2))
+	if (one_in(2)) {
 		ON_CNTR(UPDATE, REQUEST(update));
-	else if (ON_CNTR(TRIGGER_UPDATE, .target = HANDLE(CNTR), REQUEST(threshold),
-			 .operation = &update, .operation_size = sizeof(update),
-			 .response_size = sizeof(response.ticket)))
+		return;
+	}
+	added = ON_CNTR(TRIGGER_UPDATE, .target = HANDLE(CNTR), REQUEST(threshold),
+			.operation = &update, .operation_size = sizeof(update),
+			.response_size = sizeof(response.ticket));
+	if (added)
 		session.trigger = (struct skiff_trigger_name){ threshold, response.ticket };
 }
 

@@ -286,7 +286,7 @@ static void refusals(void)
 	move_to(end, IBV_QPS_RTS);
 	CHECK_EQUAL(skiffdv_attach_cntr(end->qp, other, SKIFFDV_COUNT_WRITE), EINVAL);
 
-	step("after the refusals");
+	step("with traffic");
 	raise_to(end->peer, IBV_QPS_RTS);
 	exchange(end, IBV_WR_RDMA_WRITE, 8);
 	exchange(end, IBV_WR_SEND, 8);
