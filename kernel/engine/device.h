@@ -54,6 +54,7 @@ struct skiff_device {
 
 	atomic_t in_use[SKIFF_QUOTAS];
 	atomic_t early_bytes;
+	atomic_t dm_bytes;
 };
 
 struct skiff_context {

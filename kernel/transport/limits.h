@@ -14,6 +14,7 @@
 #define SKIFF_BLOCK_SIZES 0x7ffff000UL /* each power of two from 4 KiB to 1 GiB */
 
 #define SKIFF_MAX_EARLY_BYTES (16 << 20) /* for packets that have overtaken others */
+#define SKIFF_MAX_DM_BYTES (16 << 20) /* all of a device's memory, in whole pages */
 
 #define SKIFF_MAX_PD (1 << 23)
 #define SKIFF_MAX_QP (1 << 17)

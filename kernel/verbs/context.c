@@ -38,10 +38,20 @@ static int join_device(struct skiff_device *device, struct skiff_context *contex
 	return err;
 }
 
+/* What a process needs to use the context, whether it has made it or imports it. */
+int skiff_context_offer(struct skiff_context *context, struct skiff_alloc_context_resp *response)
+{
+	*response = (struct skiff_alloc_context_resp){
+		.features = SKIFF_FEATURE_TOOLKIT,
+		.doorbell_mmap_size = context->memory.size,
+	};
+	return skiff_memory_offer(context, &context->memory, &response->doorbell_mmap_offset);
+}
+
 static int alloc_ucontext(struct ib_ucontext *ib, struct ib_udata *udata)
 {
 	struct skiff_context *context = to_skiff_context(ib);
-	struct skiff_alloc_context_resp response = { .features = SKIFF_FEATURE_TOOLKIT };
+	struct skiff_alloc_context_resp response;
 	int err;
 
 	context->uid = current_euid();
@@ -50,15 +60,15 @@ static int alloc_ucontext(struct ib_ucontext *ib, struct ib_udata *udata)
 	spin_lock_init(&context->feed_lock);
 	skiff_table_init(&context->qps);
 	err = skiff_check_udata(udata, sizeof(response)) ?:
-		      skiff_memory_create(context, &context->memory, sizeof(*context->page),
-					  &response.doorbell_mmap_offset);
+		      skiff_shared_alloc(&context->memory, sizeof(*context->page));
 	if (err)
 		return err;
 
 	context->page = context->memory.addr;
-	response.doorbell_mmap_size = context->memory.size;
-	err = ib_copy_to_udata(udata, &response, sizeof(response)) ?:
-		      join_device(to_skiff_device(ib->device), context);
+	err = skiff_context_offer(context, &response);
+	if (!err)
+		err = ib_copy_to_udata(udata, &response, sizeof(response)) ?:
+			      join_device(to_skiff_device(ib->device), context);
 	if (err)
 		skiff_memory_destroy(context, &context->memory);
 	return err;
@@ -85,12 +95,19 @@ static void disassociate_ucontext(struct ib_ucontext *ib)
 {
 }
 
+/* Having it lets the core tell an importer its part. The rest is SKIFF_METHOD_CONTEXT_IMPORT. */
+static int query_ucontext(struct ib_ucontext *ib, struct uverbs_attr_bundle *attrs)
+{
+	return 0;
+}
+
 const struct ib_device_ops skiff_context_ops = {
 	.alloc_ucontext = alloc_ucontext,
 	.dealloc_ucontext = dealloc_ucontext,
 	.disassociate_ucontext = disassociate_ucontext,
 	.mmap = skiff_mmap,
 	.mmap_free = skiff_mmap_free,
+	.query_ucontext = query_ucontext,
 
 	INIT_RDMA_OBJ_SIZE(ib_ucontext, skiff_context, ib),
 };

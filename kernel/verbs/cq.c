@@ -16,8 +16,10 @@ static int create_cq(struct ib_cq *ib, const struct ib_cq_init_attr *attr,
 	struct skiff_create_cq_resp response;
 	int err;
 
-	if (attr->flags)
-		return skiff_refuse(ib->device, -EOPNOTSUPP, "a CQ takes no flags");
+	/* A kernel client's completions have no place for a timestamp. */
+	if (attr->flags & ~(udata ? IB_UVERBS_CQ_FLAGS_TIMESTAMP_COMPLETION : 0))
+		return skiff_refuse(ib->device, -EOPNOTSUPP, "a CQ cannot have flags %#x",
+				    attr->flags);
 	if (!attr->cqe || attr->cqe > SKIFF_MAX_CQE)
 		return skiff_refuse(ib->device, -EINVAL, "a CQ cannot have %u entries", attr->cqe);
 	err = skiff_check_udata(udata, sizeof(response)) ?:
@@ -30,6 +32,7 @@ static int create_cq(struct ib_cq *ib, const struct ib_cq_init_attr *attr,
 	cq->context = skiff_context_of(udata);
 	/* A process's is its completion channel. A kernel client's may be set only later. */
 	cq->has_handler = !udata || ib->cq_context;
+	cq->has_timestamps = attr->flags & IB_UVERBS_CQ_FLAGS_TIMESTAMP_COMPLETION;
 	skiff_ring_shape(&cq->ring, attr->cqe, sizeof(struct skiff_cqe));
 	ib->cqe = skiff_ring_depth(&cq->ring);
 	err = skiff_ring_create(cq->context, &cq->ring, &cq->memory, &response.ring);
@@ -47,7 +50,7 @@ static int destroy_cq(struct ib_cq *ib, struct ib_udata *udata)
 {
 	struct skiff_cq *cq = to_skiff_cq(ib);
 
-	cancel_work_sync(&cq->work);
+	skiff_cq_stop(cq);
 	if (cq->eventfd) {
 		/* A thread still waits only if the device is being removed. */
 		eventfd_signal(cq->eventfd);
@@ -76,7 +79,7 @@ static int switch_ring(struct skiff_cq *cq, const struct skiff_ring *ring,
 	ring->header->watch = xchg(&old->watch, 0);
 	old->device_index = cq->produced;
 	old->successor = *layout;
-	cq->consumed = consumed;
+	cq->limit = cq->produced;
 	cq->ring = *ring;
 	cq->ib.cqe = skiff_ring_depth(ring);
 	return 0;
@@ -110,6 +113,12 @@ static int resize_cq(struct ib_cq *ib, skiff_resize_cq_size entries, struct ib_u
 	mutex_unlock(&cq->resize_lock);
 	skiff_memory_destroy(cq->context, &memory);
 	return err;
+}
+
+static int modify_cq(struct ib_cq *ib, u16 count, u16 period_us)
+{
+	skiff_cq_moderate(to_skiff_cq(ib), count, period_us);
+	return 0;
 }
 
 static struct skiff_cqe *peek(const struct skiff_cq *cq, u32 index)
@@ -188,7 +197,7 @@ void skiff_cq_purge(struct ib_cq *ib, const struct ib_qp *qp)
 	}
 	consume(cq, kept);
 	spin_unlock_irq(&cq->poll_lock);
-	flush_work(&cq->work);
+	skiff_cq_flush_events(cq);
 }
 
 static int req_notify_cq(struct ib_cq *ib, enum ib_cq_notify_flags flags)
@@ -205,6 +214,7 @@ static int req_notify_cq(struct ib_cq *ib, enum ib_cq_notify_flags flags)
 const struct ib_device_ops skiff_cq_ops = {
 	.create_cq = create_cq,
 	.destroy_cq = destroy_cq,
+	.modify_cq = modify_cq,
 	.poll_cq = poll_cq,
 	.req_notify_cq = req_notify_cq,
 	.resize_user_cq = resize_cq,

@@ -104,6 +104,11 @@ static int query_device(struct ib_device *device, struct ib_device_attr *attr,
 		.max_qp_rd_atom = SKIFF_MAX_RD_ATOMIC,
 		.max_qp_init_rd_atom = SKIFF_MAX_RD_ATOMIC,
 		.max_res_rd_atom = SKIFF_MAX_RD_ATOMIC * SKIFF_MAX_QP,
+		.max_dm_size = SKIFF_MAX_DM_BYTES,
+		.timestamp_mask = U64_MAX,
+		.hca_core_clock = NSEC_PER_MSEC, /* in kHz */
+		.cq_caps.max_cq_moderation_count = U16_MAX,
+		.cq_caps.max_cq_moderation_period = U16_MAX,
 		.tm_caps.flags = IB_TM_CAP_RNDV_RC,
 		.tm_caps.max_num_tags = SKIFF_MAX_TAGS,
 		.tm_caps.max_ops = SKIFF_MAX_TAGS,
@@ -193,7 +198,7 @@ static const struct ib_device_ops *const all_ops[] = {
 	&device_ops,	 &skiff_ah_ops,	   &skiff_context_ops,	 &skiff_counter_ops,
 	&skiff_cq_ops,	 &skiff_mr_ops,	   &skiff_multicast_ops, &skiff_mw_ops,
 	&skiff_port_ops, &skiff_post_ops,  &skiff_qp_modify_ops, &skiff_qp_ops,
-	&skiff_srq_ops,	 &skiff_paged_ops, &skiff_xrcd_ops,
+	&skiff_srq_ops,	 &skiff_paged_ops, &skiff_xrcd_ops,	 &skiff_dm_ops,
 };
 
 static bool guid_is_taken(__be64 guid)

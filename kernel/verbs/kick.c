@@ -116,6 +116,7 @@ DECLARE_UVERBS_NAMED_OBJECT(SKIFF_OBJECT_KICK,
 
 const struct uapi_definition skiff_kick_definitions[] = {
 	UAPI_DEF_CHAIN_OBJ_TREE_NAMED(SKIFF_OBJECT_KICK),
+	UAPI_DEF_CHAIN(skiff_context_definitions),
 	UAPI_DEF_CHAIN(skiff_job_definitions),
 	UAPI_DEF_CHAIN(skiff_toolkit_definitions),
 	{},

@@ -1,7 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 /*
  * Memory that a process maps. It gets counted pages, which stay as they are when the device goes.
- * Each offset works once: the core searches its open offsets in a line, so few may stay open.
+ * An offset works once for each time that it is given out: the core searches its open offsets in a
+ * line, so few may stay open.
  */
 
 #include <linux/vmalloc.h>
@@ -10,7 +11,9 @@
 
 struct skiff_mmap_entry {
 	struct rdma_user_mmap_entry rdma;
-	struct skiff_shared *memory; /* under the context's mmap_lock; NULL once it is closed */
+	/* Under the context's mmap_lock. */
+	struct skiff_shared *memory; /* NULL once it is closed */
+	u64 offers;
 };
 
 static struct skiff_mmap_entry *to_entry(struct rdma_user_mmap_entry *entry)
@@ -27,14 +30,13 @@ static void close_entry(struct skiff_shared *memory)
 	memory->entry = NULL;
 }
 
-static int open_entry(struct skiff_context *context, struct skiff_shared *memory, u64 *mmap_offset)
+static int open_entry(struct skiff_context *context, struct skiff_shared *memory)
 {
 	struct skiff_mmap_entry *entry = kzalloc(sizeof(*entry), GFP_KERNEL_ACCOUNT);
 	int err;
 
 	if (!entry)
 		return -ENOMEM;
-	mutex_lock(&context->mmap_lock);
 	/* One page of offsets is enough to name it, whatever its size. */
 	err = rdma_user_mmap_entry_insert(&context->ib, &entry->rdma, PAGE_SIZE);
 	if (err) {
@@ -42,7 +44,20 @@ static int open_entry(struct skiff_context *context, struct skiff_shared *memory
 	} else {
 		entry->memory = memory;
 		memory->entry = entry;
-		*mmap_offset = rdma_user_mmap_get_offset(&entry->rdma);
+	}
+	return err;
+}
+
+/* Allows one more mapping. Processes that share a context may ask at once, and share the offset. */
+int skiff_memory_offer(struct skiff_context *context, struct skiff_shared *memory, u64 *mmap_offset)
+{
+	int err;
+
+	mutex_lock(&context->mmap_lock);
+	err = memory->entry ? 0 : open_entry(context, memory);
+	if (!err) {
+		memory->entry->offers++;
+		*mmap_offset = rdma_user_mmap_get_offset(&memory->entry->rdma);
 	}
 	mutex_unlock(&context->mmap_lock);
 	return err;
@@ -57,7 +72,7 @@ int skiff_memory_create(struct skiff_context *context, struct skiff_shared *memo
 	*mmap_offset = 0;
 	if (err || !context)
 		return err;
-	err = open_entry(context, memory, mmap_offset);
+	err = skiff_memory_offer(context, memory, mmap_offset);
 	if (err)
 		skiff_memory_destroy(NULL, memory);
 	return err;
@@ -129,7 +144,8 @@ static int map_pages(struct skiff_shared *memory, struct vm_area_struct *vma)
 		if (err)
 			return err;
 	}
-	close_entry(memory);
+	if (!--memory->entry->offers)
+		close_entry(memory);
 	return 0;
 }
 

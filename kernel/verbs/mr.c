@@ -89,6 +89,23 @@ static struct ib_mr *get_dma_mr(struct ib_pd *pd, int access)
 	return finish_mr(pd, mr, 0);
 }
 
+/* A process's zero-based MR, on up to 2 GiB of kernel memory that will outlive it. */
+struct ib_mr *skiff_mr_on_block(struct ib_pd *pd, struct skiff_context *context, u8 *block,
+				u32 length, int access)
+{
+	struct skiff_mr *mr = new_mr(pd, SKIFF_REGION_USER);
+
+	if (!mr)
+		return ERR_PTR(-ENOMEM);
+	mr->context = context;
+	mr->ib.length = length;
+	mr->blocks = kmemdup(&block, sizeof(block), GFP_KERNEL_ACCOUNT);
+	mr->region.grant = (struct skiff_grant){
+		.access = access, .length = length, .block_shift = 31, .valid = true
+	};
+	return finish_mr(pd, mr, mr->blocks ? 0 : -ENOMEM);
+}
+
 static bool run_lies_in(struct scatterlist *run, unsigned long resource)
 {
 	return region_intersects(sg_phys(run), run->length, IORESOURCE_MEM, resource) ==

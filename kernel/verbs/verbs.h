@@ -4,6 +4,7 @@
 #define SKIFF_VERBS_VERBS_H
 
 #include <rdma/ib_verbs.h>
+#include <rdma/skiff_context.h>
 #include <rdma/uverbs_ioctl.h>
 
 #include "engine/engine.h"
@@ -26,6 +27,7 @@ extern const struct ib_device_ops skiff_mr_ops;
 extern const struct ib_device_ops skiff_mw_ops;
 extern const struct ib_device_ops skiff_paged_ops;
 extern const struct ib_device_ops skiff_xrcd_ops;
+extern const struct ib_device_ops skiff_dm_ops;
 extern const struct ib_device_ops skiff_cq_ops;
 extern const struct ib_device_ops skiff_srq_ops;
 extern const struct ib_device_ops skiff_qp_ops;
@@ -33,6 +35,7 @@ extern const struct ib_device_ops skiff_qp_modify_ops;
 extern const struct ib_device_ops skiff_post_ops;
 extern const struct ib_device_ops skiff_multicast_ops;
 extern const struct uapi_definition skiff_cntr_definitions[];
+extern const struct uapi_definition skiff_context_definitions[];
 extern const struct uapi_definition skiff_kick_definitions[];
 extern const struct uapi_definition skiff_toolkit_definitions[];
 
@@ -88,6 +91,7 @@ void skiff_port_follow_netdev(struct skiff_device *device, bool report);
 
 /* context.c */
 int skiff_check_udata(struct ib_udata *udata, size_t response_size);
+int skiff_context_offer(struct skiff_context *context, struct skiff_alloc_context_resp *response);
 int skiff_removal_init(void);
 void skiff_removal_exit(void);
 
@@ -96,6 +100,8 @@ int skiff_mmap(struct ib_ucontext *context, struct vm_area_struct *vma);
 void skiff_mmap_free(struct rdma_user_mmap_entry *entry);
 int skiff_memory_create(struct skiff_context *context, struct skiff_shared *memory, size_t size,
 			u64 *mmap_offset);
+int skiff_memory_offer(struct skiff_context *context, struct skiff_shared *memory,
+		       u64 *mmap_offset);
 void skiff_memory_destroy(struct skiff_context *context, struct skiff_shared *memory);
 void skiff_memory_swap(struct skiff_context *context, struct skiff_shared *a,
 		       struct skiff_shared *b);
@@ -112,6 +118,11 @@ void skiff_path_to_attr(const struct skiff_path *path, u8 sgid_index, u8 sl,
 /* mr.c */
 int skiff_region_publish(struct skiff_device *device, struct skiff_region *region);
 void skiff_region_withdraw(struct skiff_device *device, struct skiff_region *region);
+struct ib_mr *skiff_mr_on_block(struct ib_pd *pd, struct skiff_context *context, u8 *block,
+				u32 length, int access);
+
+/* dm.c */
+int skiff_dm_offer(struct ib_dm *dm, struct skiff_map_dm_resp *response);
 
 /* paged.c */
 void skiff_paged_describe(struct ib_device_attr *attr);

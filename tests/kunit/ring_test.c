@@ -114,7 +114,7 @@ static struct counted_cq *make_cq(struct kunit *test)
 	skiff_ring_shape(&cq->ring, DEPTH, sizeof(struct skiff_cqe));
 	give_memory(test, &cq->ring);
 	cq->produced = START;
-	cq->consumed = START;
+	cq->limit = START + DEPTH;
 	cq->context = &counted->context;
 	cq->has_handler = true;
 	cq->ib.comp_handler = count_notification;

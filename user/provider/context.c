@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
-/* Opening a device: the doorbell page, the kick fd, and the table of verbs. */
+/* Opening or importing a device: the doorbell page, the kick fd, and the table of verbs. */
 
 #include <stdio.h>
 #include <sys/mman.h>
@@ -22,6 +22,23 @@ static int query_device(struct ibv_context *context, const struct ibv_query_devi
 static int query_port(struct ibv_context *context, uint8_t port, struct ibv_port_attr *attr)
 {
 	return ibv_cmd_query_port(context, port, attr, COMMAND, SIZE_OF(query_port));
+}
+
+static int query_rt_values(struct ibv_context *context, struct ibv_values_ex *values)
+{
+	uint64_t now = 0;
+	struct ib_uverbs_attr attr = skiff_attr_out(SKIFF_ATTR_CONTEXT_RESPONSE, &now, sizeof(now));
+	int err;
+
+	if (values->comp_mask != IBV_VALUES_MASK_RAW_CLOCK)
+		return values->comp_mask ? EINVAL : 0;
+	err = skiff_call(context, SKIFF_OBJECT_CONTEXT, SKIFF_METHOD_CONTEXT_READ_CLOCK, &attr, 1);
+	if (err)
+		return err;
+	/* Programs for ConnectX cards look for all of the ticks in tv_nsec. */
+	values->raw_clock.tv_sec = sizeof(long) < sizeof(now) ? now / NS_PER_SECOND : 0;
+	values->raw_clock.tv_nsec = now - (uint64_t)values->raw_clock.tv_sec * NS_PER_SECOND;
+	return 0;
 }
 
 /* It takes a context in any state. */
@@ -48,29 +65,46 @@ static int open_kick_fd(struct skiff_context *context)
 	return err;
 }
 
+static int attach(struct skiff_context *context, const struct skiff_alloc_context_resp *offer)
+{
+	context->features = offer->features;
+	context->page_size = offer->doorbell_mmap_size;
+	context->page =
+		skiff_map(&context->verbs.context, offer->doorbell_mmap_offset, context->page_size);
+	return context->page ? open_kick_fd(context) : errno;
+}
+
 static int connect_to_device(struct skiff_context *context)
 {
 	struct {
 		struct ib_uverbs_get_context_resp core;
 		struct skiff_alloc_context_resp skiff;
 	} response = {};
-	int err = verbs_get_context(&context->verbs, &response, sizeof(response));
 
-	if (err)
-		return err;
-	context->features = response.skiff.features;
-	context->page_size = response.skiff.doorbell_mmap_size;
-	context->page = skiff_map(&context->verbs.context, response.skiff.doorbell_mmap_offset,
-				  context->page_size);
-	return context->page ? open_kick_fd(context) : errno;
+	return verbs_get_context(&context->verbs, &response, sizeof(response)) ?:
+		       attach(context, &response.skiff);
 }
 
-struct verbs_context *skiff_alloc_context(struct ibv_device *device, int fd, void *data)
+static int connect_to_context(struct skiff_context *context)
+{
+	struct skiff_alloc_context_resp offer = {};
+	struct ib_uverbs_attr attr =
+		skiff_attr_out(SKIFF_ATTR_CONTEXT_RESPONSE, &offer, sizeof(offer));
+	struct ibv_context *ibv = &context->verbs.context;
+	int err = ibv_cmd_query_context(ibv, NULL);
+
+	if (!err)
+		err = skiff_call(ibv, SKIFF_OBJECT_CONTEXT, SKIFF_METHOD_CONTEXT_IMPORT, &attr, 1);
+	return err ?: attach(context, &offer);
+}
+
+static struct verbs_context *new_context(struct ibv_device *device, int fd, bool imported)
 {
 	struct verbs_context_ops ops = {
 		.free_context = free_context,
 		.query_device_ex = query_device,
 		.query_port = query_port,
+		.query_rt_values = query_rt_values,
 	};
 	struct skiff_context *context;
 	int err;
@@ -81,8 +115,9 @@ struct verbs_context *skiff_alloc_context(struct ibv_device *device, int fd, voi
 	if (!context)
 		return NULL;
 	context->kick_fd = -1;
-	err = connect_to_device(context);
-	log_result(DEVICE, &context->verbs.context, err, "open_device(provider %s)", SKIFF_VERSION);
+	err = imported ? connect_to_context(context) : connect_to_device(context);
+	log_result(DEVICE, &context->verbs.context, err, "%s_device(provider %s)",
+		   imported ? "import" : "open", SKIFF_VERSION);
 	if (err) {
 		free_context(&context->verbs.context);
 		return skiff_fail(NULL, err);
@@ -90,6 +125,8 @@ struct verbs_context *skiff_alloc_context(struct ibv_device *device, int fd, voi
 
 	skiff_set_domain_ops(&ops);
 	skiff_set_mr_ops(&ops);
+	skiff_set_dm_ops(&ops);
+	skiff_set_import_ops(&ops);
 	skiff_set_cq_ops(&ops);
 	skiff_set_cntr_ops(&ops);
 	skiff_set_srq_ops(&ops);
@@ -100,4 +137,14 @@ struct verbs_context *skiff_alloc_context(struct ibv_device *device, int fd, voi
 	skiff_log_posts(&ops);
 	verbs_set_ops(&context->verbs, &ops);
 	return &context->verbs;
+}
+
+struct verbs_context *skiff_alloc_context(struct ibv_device *device, int fd, void *data)
+{
+	return new_context(device, fd, false);
+}
+
+struct verbs_context *skiff_import_context(struct ibv_device *device, int fd)
+{
+	return new_context(device, fd, true);
 }

@@ -5,20 +5,23 @@
 
 #include "doorbell.h"
 
-static struct skiff_cq *new_cq(struct ibv_context *context, int entries,
-			       struct ibv_comp_channel *channel, int vector, bool needs_lock)
+#define TIMESTAMPS \
+	(IBV_WC_EX_WITH_COMPLETION_TIMESTAMP | IBV_WC_EX_WITH_COMPLETION_TIMESTAMP_WALLCLOCK)
+#define WC_FLAGS (IBV_WC_STANDARD_FLAGS | IBV_WC_EX_WITH_TM_INFO | TIMESTAMPS)
+
+static struct skiff_cq *new_cq(struct ibv_context *context, const struct ibv_cq_init_attr_ex *attr,
+			       bool needs_lock)
 {
 	struct skiff_cq *cq = skiff_alloc(sizeof(*cq));
 	struct {
-		struct ib_uverbs_create_cq_resp core;
+		struct ib_uverbs_ex_create_cq_resp core;
 		struct skiff_create_cq_resp skiff;
 	} response = {};
 	int err;
 
 	if (!cq)
 		return NULL;
-	err = ibv_cmd_create_cq(context, entries, channel, vector, &cq->cq, COMMAND,
-				SIZE_OF(create_cq), &response, sizeof(response));
+	err = verbs_create_cq(context, attr, &cq->ex, &response, sizeof(response));
 	if (err)
 		return skiff_fail(cq, err);
 	err = skiff_ring_map(&cq->ring, context, &response.skiff.ring);
@@ -37,7 +40,11 @@ static struct skiff_cq *new_cq(struct ibv_context *context, int entries,
 static struct ibv_cq *create_cq(struct ibv_context *context, int entries,
 				struct ibv_comp_channel *channel, int vector)
 {
-	return (struct ibv_cq *)new_cq(context, entries, channel, vector, true);
+	struct ibv_cq_init_attr_ex attr = { .cqe = entries,
+					    .channel = channel,
+					    .comp_vector = vector };
+
+	return (struct ibv_cq *)new_cq(context, &attr, true);
 }
 
 static struct ibv_cq_ex *create_cq_ex(struct ibv_context *context, struct ibv_cq_init_attr_ex *attr)
@@ -47,20 +54,18 @@ static struct ibv_cq_ex *create_cq_ex(struct ibv_context *context, struct ibv_cq
 	struct skiff_cq *cq;
 
 	if ((attr->comp_mask & ~(IBV_CQ_INIT_ATTR_MASK_FLAGS | IBV_CQ_INIT_ATTR_MASK_PD)) ||
-	    (flags & ~IBV_CREATE_CQ_ATTR_SINGLE_THREADED) ||
-	    (attr->wc_flags & ~(uint64_t)(IBV_WC_STANDARD_FLAGS | IBV_WC_EX_WITH_TM_INFO)))
+	    (flags & ~IBV_CREATE_CQ_ATTR_SINGLE_THREADED) || (attr->wc_flags & ~(uint64_t)WC_FLAGS))
 		return skiff_fail(NULL, EOPNOTSUPP);
 	if ((attr->comp_mask & IBV_CQ_INIT_ATTR_MASK_PD) &&
 	    (!pd || pd->context != context || !to_pd(pd)->wrapped))
 		return skiff_fail(NULL, EINVAL);
 
-	cq = new_cq(context, attr->cqe, attr->channel, attr->comp_vector,
-		    !flags && skiff_domain_needs_locks(pd));
+	cq = new_cq(context, attr, !flags && skiff_domain_needs_locks(pd));
 	if (!cq)
 		return NULL;
 	cq->domain = pd;
 	skiff_domain_get(pd);
-	skiff_set_poll_ops(&cq->ex);
+	skiff_set_poll_ops(&cq->ex, attr->wc_flags & TIMESTAMPS);
 	return &cq->ex;
 }
 
@@ -115,6 +120,11 @@ static int resize_cq(struct ibv_cq *ibv, int entries)
 	return err;
 }
 
+static int modify_cq(struct ibv_cq *cq, struct ibv_modify_cq_attr *attr)
+{
+	return ibv_cmd_modify_cq(cq, attr, COMMAND, SIZE_OF_EXTENDED(modify_cq));
+}
+
 static int req_notify_cq(struct ibv_cq *ibv, int solicited_only)
 {
 	struct skiff_cq *cq = to_cq(ibv);
@@ -156,6 +166,7 @@ void skiff_set_cq_ops(struct verbs_context_ops *ops)
 	ops->create_cq = create_cq;
 	ops->create_cq_ex = create_cq_ex;
 	ops->destroy_cq = destroy_cq;
+	ops->modify_cq = modify_cq;
 	ops->poll_cq = skiff_poll_cq;
 	ops->req_notify_cq = req_notify_cq;
 	ops->resize_cq = resize_cq;

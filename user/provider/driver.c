@@ -28,6 +28,7 @@ static const struct verbs_device_ops device_ops = {
 	.newest_kernel_abi = SKIFF_ABI_VERSION,
 	.match_table = match_table,
 	.alloc_context = skiff_alloc_context,
+	.import_context = skiff_import_context,
 	.alloc_device = alloc_device,
 	.uninit_device = free_device,
 };

@@ -189,6 +189,43 @@ static int dealloc_mw(struct ibv_mw *mw)
 	return err;
 }
 
+static struct ibv_dm *alloc_dm(struct ibv_context *context, struct ibv_alloc_dm_attr *attr)
+{
+	struct ibv_dm *dm = UNLOGGED(context).alloc_dm(context, attr);
+
+	log_made(MR, context, dm, "DM %u", dm->handle, "(%zu bytes)", attr->length);
+	return dm;
+}
+
+static int free_dm(struct ibv_dm *dm)
+{
+	struct ibv_context *context = dm->context;
+	uint32_t handle = dm->handle;
+	int err = UNLOGGED(context).free_dm(dm);
+
+	log_verb(MR, context, err, "(DM %u)", handle);
+	return err;
+}
+
+static struct ibv_mr *reg_dm_mr(struct ibv_pd *pd, struct ibv_dm *dm, uint64_t offset,
+				size_t length, unsigned int access)
+{
+	struct ibv_mr *mr = UNLOGGED(pd->context).reg_dm_mr(pd, dm, offset, length, access);
+
+	log_made(MR, pd->context, mr, "key %#x", mr->lkey,
+		 "(PD %u, %zu bytes of DM %u, access %#x)%s", pd->handle, length, dm->handle,
+		 access, access & IBV_ACCESS_ZERO_BASED ? "" : "; it needs ZERO_BASED");
+	return mr;
+}
+
+static struct ibv_mr *import_mr(struct ibv_pd *pd, uint32_t handle)
+{
+	struct ibv_mr *mr = UNLOGGED(pd->context).import_mr(pd, handle);
+
+	log_made(MR, pd->context, mr, "key %#x", mr->lkey, "(handle %u)", handle);
+	return mr;
+}
+
 void skiff_log_objects(struct verbs_context_ops *ops)
 {
 	if (skiff_log_wanted(SKIFF_LOG_ERROR, SKIFF_LOG_DEVICE)) {
@@ -211,9 +248,13 @@ void skiff_log_objects(struct verbs_context_ops *ops)
 	}
 	if (skiff_log_wanted(SKIFF_LOG_ERROR, SKIFF_LOG_MR)) {
 		ops->advise_mr = advise_mr;
+		ops->alloc_dm = alloc_dm;
 		ops->alloc_mw = alloc_mw;
 		ops->dealloc_mw = dealloc_mw;
 		ops->dereg_mr = dereg_mr;
+		ops->free_dm = free_dm;
+		ops->import_mr = import_mr;
+		ops->reg_dm_mr = reg_dm_mr;
 		ops->reg_mr = reg_mr;
 		ops->rereg_mr = rereg_mr;
 	}

@@ -27,6 +27,15 @@ static struct ibv_cq_ex *create_cq_ex(struct ibv_context *context, struct ibv_cq
 	return cq;
 }
 
+static int modify_cq(struct ibv_cq *cq, struct ibv_modify_cq_attr *attr)
+{
+	int err = UNLOGGED(cq->context).modify_cq(cq, attr);
+
+	log_verb(CQ, cq->context, err, "(CQ %u, count %u, period %u us)", cq->handle,
+		 attr->moderate.cq_count, attr->moderate.cq_period);
+	return err;
+}
+
 static int resize_cq(struct ibv_cq *cq, int entries)
 {
 	int err = UNLOGGED(cq->context).resize_cq(cq, entries);
@@ -249,6 +258,7 @@ void skiff_log_queues(struct verbs_context_ops *ops)
 		ops->create_cq = create_cq;
 		ops->create_cq_ex = create_cq_ex;
 		ops->destroy_cq = destroy_cq;
+		ops->modify_cq = modify_cq;
 		ops->resize_cq = resize_cq;
 	}
 	if (skiff_log_wanted(SKIFF_LOG_ERROR, SKIFF_LOG_SRQ)) {

@@ -137,11 +137,32 @@ static int next_poll(struct ibv_cq_ex *ex)
 	return 0;
 }
 
+/* Apart from next_poll(), so that other CQs pay nothing for timestamps. */
+static int next_timed_poll(struct ibv_cq_ex *ex)
+{
+	struct skiff_cq *cq = to_cq(ex);
+	const struct skiff_cqe *entry = entry_at(cq, cq->ring.index);
+
+	if (!peek(cq, cq->ring.index))
+		return ENOENT;
+	cq->current_device_clock = entry->device_clock;
+	cq->current_wall_clock = (uint64_t)entry->wall_seconds * NS_PER_SECOND +
+				 entry->wall_nanoseconds;
+	return next_poll(ex);
+}
+
 static int start_poll(struct ibv_cq_ex *ex, struct ibv_poll_cq_attr *attr)
 {
 	if (attr && attr->comp_mask)
 		return EINVAL;
 	return lock_if_ready(to_cq(ex)) ?: next_poll(ex);
+}
+
+static int start_timed_poll(struct ibv_cq_ex *ex, struct ibv_poll_cq_attr *attr)
+{
+	if (attr && attr->comp_mask)
+		return EINVAL;
+	return lock_if_ready(to_cq(ex)) ?: next_timed_poll(ex);
 }
 
 static void end_poll(struct ibv_cq_ex *ex)
@@ -192,6 +213,16 @@ static void read_tm_info(struct ibv_cq_ex *ex, struct ibv_wc_tm_info *info)
 							 (struct ibv_wc_tm_info){};
 }
 
+static uint64_t read_completion_ts(struct ibv_cq_ex *ex)
+{
+	return to_cq(ex)->current_device_clock;
+}
+
+static uint64_t read_completion_wallclock_ns(struct ibv_cq_ex *ex)
+{
+	return to_cq(ex)->current_wall_clock;
+}
+
 /* RoCE has no LIDs, and skiff has no vendor errors. */
 static uint32_t read_zero(struct ibv_cq_ex *ex)
 {
@@ -203,10 +234,10 @@ static uint8_t read_dlid_path_bits(struct ibv_cq_ex *ex)
 	return 0;
 }
 
-void skiff_set_poll_ops(struct ibv_cq_ex *cq)
+void skiff_set_poll_ops(struct ibv_cq_ex *cq, bool timestamps)
 {
-	cq->start_poll = start_poll;
-	cq->next_poll = next_poll;
+	cq->start_poll = timestamps ? start_timed_poll : start_poll;
+	cq->next_poll = timestamps ? next_timed_poll : next_poll;
 	cq->end_poll = end_poll;
 	cq->read_opcode = read_opcode;
 	cq->read_vendor_err = read_zero;
@@ -217,6 +248,8 @@ void skiff_set_poll_ops(struct ibv_cq_ex *cq)
 	cq->read_wc_flags = read_wc_flags;
 	cq->read_slid = read_zero;
 	cq->read_sl = read_sl;
+	cq->read_completion_ts = read_completion_ts;
+	cq->read_completion_wallclock_ns = read_completion_wallclock_ns;
 	cq->read_tm_info = read_tm_info;
 	cq->read_dlid_path_bits = read_dlid_path_bits;
 }

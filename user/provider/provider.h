@@ -8,11 +8,12 @@
 #include <stddef.h>
 #include <stdlib.h>
 #include <infiniband/skiffdv.h>
-#include <rdma/skiff-abi.h>
+#include <rdma/skiff_context.h>
 
 #include "rdma_core.h"
 
 #define CACHE_LINE 64
+#define NS_PER_SECOND 1000000000
 #define unlikely(condition) __builtin_expect(!!(condition), 0)
 
 #define load_relaxed(word) __atomic_load_n(word, __ATOMIC_RELAXED)
@@ -44,7 +45,7 @@ struct skiff_context {
 	int kick_fd;
 	uint64_t features;
 
-	/* Atomic. */
+	/* Atomic. An importer has its own, as it has QPs and CQs of its own. */
 	uint32_t armed_cqs;
 	uint32_t waits; /* for counters and sets: like a poll, each ends a run of posts */
 	uint32_t deferring; /* a post may be waiting for its timer */
@@ -83,8 +84,10 @@ struct skiff_cq {
 	struct skiff_lock lock; /* guards up to @polls */
 	struct skiff_ring ring; /* a resize holds both locks */
 	size_t map_size;
-	struct skiff_completion current; /* this and the next are of the extended interface */
+	struct skiff_completion current; /* these four are of the extended interface */
 	struct ibv_wc_tm_info current_tag;
+	uint64_t current_device_clock;
+	uint64_t current_wall_clock;
 	uint32_t polls; /* QPs read it, to tell a run of posts from lone ones */
 
 	uint32_t deferred; /* atomic: 1 + the doorbell of a QP whose posts wait for a poll, or 0 */
@@ -223,6 +226,7 @@ static inline int skiff_free_unless(int err, void *object)
 
 /* context.c */
 struct verbs_context *skiff_alloc_context(struct ibv_device *device, int fd, void *data);
+struct verbs_context *skiff_import_context(struct ibv_device *device, int fd);
 
 /* memory.c */
 void *skiff_alloc(size_t size);
@@ -248,12 +252,18 @@ static inline bool skiff_domain_needs_locks(struct ibv_pd *pd)
 /* mr.c */
 void skiff_set_mr_ops(struct verbs_context_ops *ops);
 
+/* dm.c */
+void skiff_set_dm_ops(struct verbs_context_ops *ops);
+
+/* import.c */
+void skiff_set_import_ops(struct verbs_context_ops *ops);
+
 /* cq.c */
 void skiff_set_cq_ops(struct verbs_context_ops *ops);
 
 /* poll.c */
 int skiff_poll_cq(struct ibv_cq *cq, int wanted, struct ibv_wc *wc);
-void skiff_set_poll_ops(struct ibv_cq_ex *cq);
+void skiff_set_poll_ops(struct ibv_cq_ex *cq, bool timestamps);
 bool skiff_cq_is_ready(struct skiff_cq *cq, bool watch);
 void skiff_cq_purge(struct ibv_cq *cq, uint32_t qpn);
 

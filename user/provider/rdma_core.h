@@ -88,7 +88,7 @@ struct verbs_device_ops {
 	void *static_providers;
 	void *match_device;
 	struct verbs_context *(*alloc_context)(struct ibv_device *device, int fd, void *data);
-	void *import_context;
+	struct verbs_context *(*import_context)(struct ibv_device *device, int fd);
 	struct verbs_device *(*alloc_device)(struct verbs_sysfs_dev *sysfs);
 	void (*uninit_device)(struct verbs_device *device);
 };
@@ -104,6 +104,11 @@ struct verbs_qp {
 	};
 	uint32_t mask;
 	void *xrcd;
+};
+
+struct verbs_dm {
+	struct ibv_dm dm;
+	uint32_t handle;
 };
 
 struct verbs_mr {
@@ -133,7 +138,7 @@ struct verbs_context_ops {
 #if RDMA_CORE >= 64
 	void *alloc_buf;
 #endif
-	void *alloc_dm;
+	struct ibv_dm *(*alloc_dm)(struct ibv_context *context, struct ibv_alloc_dm_attr *attr);
 #if RDMA_CORE >= 59
 	void *alloc_dmah;
 #endif
@@ -196,16 +201,16 @@ struct verbs_context_ops {
 	void *free_buf;
 #endif
 	void (*free_context)(struct ibv_context *context);
-	void *free_dm;
+	int (*free_dm)(struct ibv_dm *dm);
 	int (*get_srq_num)(struct ibv_srq *srq, uint32_t *number);
-	void *import_dm;
-	void *import_mr;
-	void *import_pd;
+	struct ibv_dm *(*import_dm)(struct ibv_context *context, uint32_t handle);
+	struct ibv_mr *(*import_mr)(struct ibv_pd *pd, uint32_t handle);
+	struct ibv_pd *(*import_pd)(struct ibv_context *context, uint32_t handle);
 #if RDMA_CORE >= 65
 	int (*inc_comp_cntr)(struct ibv_comp_cntr *cntr, uint64_t value);
 	int (*inc_err_comp_cntr)(struct ibv_comp_cntr *cntr, uint64_t value);
 #endif
-	void *modify_cq;
+	int (*modify_cq)(struct ibv_cq *cq, struct ibv_modify_cq_attr *attr);
 	void *modify_flow_action_esp;
 	int (*modify_qp)(struct ibv_qp *qp, struct ibv_qp_attr *attr, int mask);
 	void *modify_qp_rate_limit;
@@ -235,7 +240,7 @@ struct verbs_context_ops {
 	int (*query_qp)(struct ibv_qp *qp, struct ibv_qp_attr *attr, int mask,
 			struct ibv_qp_init_attr *init);
 	void *query_qp_data_in_order;
-	void *query_rt_values;
+	int (*query_rt_values)(struct ibv_context *context, struct ibv_values_ex *values);
 	int (*query_srq)(struct ibv_srq *srq, struct ibv_srq_attr *attr);
 #if RDMA_CORE >= 65
 	int (*read_comp_cntr)(struct ibv_comp_cntr *cntr, uint64_t *value);
@@ -244,7 +249,8 @@ struct verbs_context_ops {
 #if RDMA_CORE >= 65
 	int (*read_err_comp_cntr)(struct ibv_comp_cntr *cntr, uint64_t *value);
 #endif
-	void *reg_dm_mr;
+	struct ibv_mr *(*reg_dm_mr)(struct ibv_pd *pd, struct ibv_dm *dm, uint64_t offset,
+				    size_t length, unsigned int access);
 	void *reg_dmabuf_mr;
 	struct ibv_mr *(*reg_mr)(struct ibv_pd *pd, void *addr, size_t length, uint64_t iova,
 				 int access);
@@ -262,9 +268,9 @@ struct verbs_context_ops {
 #if RDMA_CORE >= 65
 	int (*set_err_comp_cntr)(struct ibv_comp_cntr *cntr, uint64_t value);
 #endif
-	void *unimport_dm;
-	void *unimport_mr;
-	void *unimport_pd;
+	void (*unimport_dm)(struct ibv_dm *dm);
+	void (*unimport_mr)(struct ibv_mr *mr);
+	void (*unimport_pd)(struct ibv_pd *pd);
 };
 
 /* build.mk reads the private ABI's number from the library. */
@@ -286,6 +292,7 @@ struct verbs_command {
 
 #define COMMAND (&(struct verbs_command){})
 #define SIZE_OF(name) (sizeof(struct ib_uverbs_cmd_hdr) + sizeof(struct ib_uverbs_##name))
+#define SIZE_OF_EXTENDED(name) (sizeof(struct ib_uverbs_ex_cmd_hdr) + SIZE_OF(ex_##name))
 
 #if RDMA_CORE >= 57
 int ibv_cmd_get_context(struct verbs_context *context, void *command, size_t command_size,
@@ -298,6 +305,7 @@ int ibv_cmd_get_context(struct verbs_context *context, void *command, size_t com
 #define verbs_get_context(context, response, size) \
 	ibv_cmd_get_context(context, COMMAND, SIZE_OF(get_context), response, size)
 #endif
+int ibv_cmd_query_context(struct ibv_context *context, void *more);
 int ibv_cmd_query_device_any(struct ibv_context *context,
 			     const struct ibv_query_device_ex_input *input,
 			     struct ibv_device_attr_ex *attr, size_t attr_size, void *response,
@@ -323,6 +331,30 @@ int ibv_cmd_alloc_mw(struct ibv_pd *pd, enum ibv_mw_type type, struct ibv_mw *mw
 		     size_t command_size, void *response, size_t response_size);
 int ibv_cmd_dealloc_mw(struct ibv_mw *mw);
 
+int ibv_cmd_query_mr(struct ibv_pd *pd, struct verbs_mr *mr, uint32_t handle);
+int ibv_cmd_alloc_dm(struct ibv_context *context, const struct ibv_alloc_dm_attr *attr,
+		     struct verbs_dm *dm, void *more);
+int ibv_cmd_free_dm(struct verbs_dm *dm);
+int ibv_cmd_reg_dm_mr(struct ibv_pd *pd, struct verbs_dm *dm, uint64_t offset, size_t length,
+		      unsigned int access, struct verbs_mr *mr, void *more);
+
+#if RDMA_CORE >= 59
+int ibv_cmd_create_cq_ex(struct ibv_context *context, const struct ibv_cq_init_attr_ex *attr,
+			 void *memory, struct ibv_cq_ex *cq, void *command, size_t command_size,
+			 void *response, size_t response_size, uint32_t flags);
+#define verbs_create_cq(context, attr, cq, response, size)                                  \
+	ibv_cmd_create_cq_ex(context, attr, NULL, cq, COMMAND, SIZE_OF_EXTENDED(create_cq), \
+			     response, size, 0)
+#else
+int ibv_cmd_create_cq_ex(struct ibv_context *context, const struct ibv_cq_init_attr_ex *attr,
+			 struct ibv_cq_ex *cq, void *command, size_t command_size, void *response,
+			 size_t response_size, uint32_t flags);
+#define verbs_create_cq(context, attr, cq, response, size)                                      \
+	ibv_cmd_create_cq_ex(context, attr, cq, COMMAND, SIZE_OF_EXTENDED(create_cq), response, \
+			     size, 0)
+#endif
+int ibv_cmd_modify_cq(struct ibv_cq *cq, struct ibv_modify_cq_attr *attr, void *command,
+		      size_t command_size);
 int ibv_cmd_create_cq(struct ibv_context *context, int entries, struct ibv_comp_channel *channel,
 		      int vector, struct ibv_cq *cq, void *command, size_t command_size,
 		      void *response, size_t response_size);

@@ -9,8 +9,6 @@
 #include "doorbell.h"
 #include "wait.h"
 
-#define NS_PER_SECOND 1000000000
-
 int skiff_watch_cntr(struct skiffdv_cntr *cntr, int eventfd, uint64_t threshold, uint32_t flags)
 {
 	struct skiff_watch watch = { .threshold = threshold, .eventfd = eventfd, .flags = flags };

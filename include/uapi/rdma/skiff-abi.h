@@ -213,7 +213,10 @@ struct skiff_cqe {
 		__aligned_u64 tag; /* this and the next with SKIFF_WC_TAG_MATCH */
 	};
 	__u32 tag_context;
-	__u32 reserved[4];
+	/* When it was written, in a CQ that was made with the flag for timestamps. */
+	__u32 wall_nanoseconds;
+	__aligned_u64 device_clock;
+	__u32 wall_seconds;
 	__u32 stamp;
 };
 

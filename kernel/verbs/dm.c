@@ -1,0 +1,108 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+/* Device memory: kernel pages that a process pays for, maps for its copies, and registers. */
+
+#include "verbs/verbs.h"
+
+#define DM_ACCESS                                                                               \
+	(IB_ACCESS_LOCAL_WRITE | IB_ACCESS_REMOTE_WRITE | IB_ACCESS_REMOTE_READ |               \
+	 IB_ACCESS_REMOTE_ATOMIC | IB_ACCESS_MW_BIND | IB_ZERO_BASED | IB_ACCESS_FLUSH_GLOBAL | \
+	 IB_ACCESS_OPTIONAL)
+
+/* Fixed. */
+struct skiff_dm {
+	struct ib_dm ib;
+	struct skiff_context *context;
+	struct skiff_shared memory;
+};
+
+static struct skiff_dm *to_skiff_dm(struct ib_dm *dm)
+{
+	return container_of(dm, struct skiff_dm, ib);
+}
+
+static int charge(struct skiff_context *context, int bytes)
+{
+	atomic_t *total = &to_skiff_device(context->ib.device)->dm_bytes;
+	int used, err = skiff_job_charge(context, SKIFF_RESOURCE_PINNED_BYTES, bytes);
+
+	if (err)
+		return err;
+	used = atomic_read(total);
+	while (bytes <= SKIFF_MAX_DM_BYTES - used)
+		if (atomic_try_cmpxchg(total, &used, used + bytes))
+			return 0;
+	skiff_job_refund(context, SKIFF_RESOURCE_PINNED_BYTES, bytes);
+	return skiff_refuse(context->ib.device, -ENOMEM, "its device memory is used up");
+}
+
+static void refund(struct skiff_context *context, int bytes)
+{
+	atomic_sub(bytes, &to_skiff_device(context->ib.device)->dm_bytes);
+	skiff_job_refund(context, SKIFF_RESOURCE_PINNED_BYTES, bytes);
+}
+
+/* It starts on a page. Its MRs start at zero, so nothing could tell a larger alignment. */
+static struct ib_dm *alloc_dm(struct ib_device *device, struct ib_ucontext *ucontext,
+			      struct ib_dm_alloc_attr *attr, struct uverbs_attr_bundle *attrs)
+{
+	struct skiff_context *context = to_skiff_context(ucontext);
+	struct skiff_dm *dm;
+	int bytes, err;
+
+	if (!attr->length || attr->length > SKIFF_MAX_DM_BYTES ||
+	    attr->alignment > ilog2(SKIFF_MAX_DM_BYTES))
+		return ERR_PTR(skiff_refuse(device, -EINVAL,
+					    "device memory cannot have %llu bytes aligned to 2^%u",
+					    attr->length, attr->alignment));
+	bytes = PAGE_ALIGN(attr->length);
+	err = charge(context, bytes);
+	if (err)
+		return ERR_PTR(err);
+
+	dm = kzalloc(sizeof(*dm), GFP_KERNEL_ACCOUNT);
+	if (!dm || skiff_shared_alloc(&dm->memory, bytes)) {
+		kfree(dm);
+		refund(context, bytes);
+		return ERR_PTR(-ENOMEM);
+	}
+	dm->context = context;
+	return &dm->ib;
+}
+
+/* The core has seen to it that no MR is left. */
+static int dealloc_dm(struct ib_dm *ib, struct uverbs_attr_bundle *attrs)
+{
+	struct skiff_dm *dm = to_skiff_dm(ib);
+
+	skiff_memory_destroy(dm->context, &dm->memory);
+	refund(dm->context, dm->memory.size);
+	kfree(dm);
+	return 0;
+}
+
+/* The core has checked the range, and that the MR is zero-based. */
+static struct ib_mr *reg_dm_mr(struct ib_pd *pd, struct ib_dm *ib, struct ib_dm_mr_attr *attr,
+			       struct uverbs_attr_bundle *attrs)
+{
+	struct skiff_dm *dm = to_skiff_dm(ib);
+
+	if (!attr->length || (attr->access_flags & ~DM_ACCESS))
+		return ERR_PTR(-EINVAL);
+	return skiff_mr_on_block(pd, dm->context, dm->memory.addr + attr->offset, attr->length,
+				 attr->access_flags);
+}
+
+int skiff_dm_offer(struct ib_dm *ib, struct skiff_map_dm_resp *response)
+{
+	struct skiff_dm *dm = to_skiff_dm(ib);
+
+	response->mmap_size = dm->memory.size;
+	response->length = ib->length;
+	return skiff_memory_offer(dm->context, &dm->memory, &response->mmap_offset);
+}
+
+const struct ib_device_ops skiff_dm_ops = {
+	.alloc_dm = alloc_dm,
+	.dealloc_dm = dealloc_dm,
+	.reg_dm_mr = reg_dm_mr,
+};

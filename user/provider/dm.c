@@ -1,0 +1,137 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+/* Device memory. Each process that uses it maps it, so a copy needs no system call. */
+
+#include <string.h>
+#include <sys/mman.h>
+
+#include "method.h"
+
+/* Cards that have device memory demand it, and a program that works here should work there. */
+#define COPY_ALIGNMENT 4
+
+/* Fixed. */
+struct skiff_dm {
+	struct verbs_dm verbs;
+	char *bytes;
+	size_t length;
+	size_t map_size;
+};
+
+#define to_dm(dm) ((struct skiff_dm *)(dm))
+
+static int check_copy(struct ibv_dm *ibv, uint64_t offset, size_t length)
+{
+	const struct skiff_dm *dm = to_dm(ibv);
+
+	if (offset > dm->length || length > dm->length - offset)
+		return EFAULT;
+	if ((offset | length) % COPY_ALIGNMENT)
+		return EINVAL;
+	return skiff_is_dead(to_context(ibv->context)) ? EIO : 0;
+}
+
+static int copy_to(struct ibv_dm *dm, uint64_t offset, const void *from, size_t length)
+{
+	int err = check_copy(dm, offset, length);
+
+	if (!err)
+		memcpy(to_dm(dm)->bytes + offset, from, length);
+	return err;
+}
+
+static int copy_from(void *to, struct ibv_dm *dm, uint64_t offset, size_t length)
+{
+	int err = check_copy(dm, offset, length);
+
+	if (!err)
+		memcpy(to, to_dm(dm)->bytes + offset, length);
+	return err;
+}
+
+static int map_dm(struct skiff_dm *dm, struct ibv_context *context, uint32_t handle)
+{
+	struct skiff_map_dm_resp response = {};
+	struct ib_uverbs_attr attrs[] = {
+		skiff_attr_object(SKIFF_ATTR_CONTEXT_HANDLE, handle),
+		skiff_attr_out(SKIFF_ATTR_CONTEXT_RESPONSE, &response, sizeof(response)),
+	};
+	int err = SKIFF_CALL(context, SKIFF_OBJECT_CONTEXT, SKIFF_METHOD_CONTEXT_MAP_DM, attrs);
+
+	if (err)
+		return err;
+	dm->bytes = skiff_map(context, response.mmap_offset, response.mmap_size);
+	if (!dm->bytes)
+		return errno;
+	dm->length = response.length;
+	dm->map_size = response.mmap_size;
+	dm->verbs.handle = handle;
+	dm->verbs.dm = (struct ibv_dm){
+		.context = context,
+		.memcpy_to_dm = copy_to,
+		.memcpy_from_dm = copy_from,
+		.comp_mask = IBV_DM_MASK_HANDLE,
+		.handle = handle,
+	};
+	return 0;
+}
+
+static struct ibv_dm *import_dm(struct ibv_context *context, uint32_t handle)
+{
+	struct skiff_dm *dm = calloc(1, sizeof(*dm));
+	int err = dm ? map_dm(dm, context, handle) : ENOMEM;
+
+	return err ? skiff_fail(dm, err) : &dm->verbs.dm;
+}
+
+static void unimport_dm(struct ibv_dm *dm)
+{
+	munmap(to_dm(dm)->bytes, to_dm(dm)->map_size);
+	free(dm);
+}
+
+static struct ibv_dm *alloc_dm(struct ibv_context *context, struct ibv_alloc_dm_attr *attr)
+{
+	struct verbs_dm made = {};
+	struct ibv_dm *dm;
+	int err = attr->comp_mask ? EINVAL : ibv_cmd_alloc_dm(context, attr, &made, NULL);
+
+	if (err)
+		return skiff_fail(NULL, err);
+	dm = import_dm(context, made.handle);
+	if (dm)
+		return dm;
+	err = errno;
+	ibv_cmd_free_dm(&made);
+	return skiff_fail(NULL, err);
+}
+
+static int free_dm(struct ibv_dm *dm)
+{
+	int err = ibv_cmd_free_dm(&to_dm(dm)->verbs);
+
+	if (!err)
+		unimport_dm(dm);
+	return err;
+}
+
+static struct ibv_mr *reg_dm_mr(struct ibv_pd *pd, struct ibv_dm *dm, uint64_t offset,
+				size_t length, unsigned int access)
+{
+	struct verbs_mr *mr = calloc(1, sizeof(*mr));
+	int err = mr ? ibv_cmd_reg_dm_mr(pd, &to_dm(dm)->verbs, offset, length, access, mr, NULL) :
+		       ENOMEM;
+
+	if (err)
+		return skiff_fail(mr, err);
+	skiff_domain_get(pd);
+	return &mr->mr;
+}
+
+void skiff_set_dm_ops(struct verbs_context_ops *ops)
+{
+	ops->alloc_dm = alloc_dm;
+	ops->free_dm = free_dm;
+	ops->import_dm = import_dm;
+	ops->reg_dm_mr = reg_dm_mr;
+	ops->unimport_dm = unimport_dm;
+}
