@@ -350,6 +350,26 @@ static void pinned_pages(void)
 	CHECK_OK(munmap(start, 8 * page));
 }
 
+static void pinned_device_memory(void)
+{
+	struct ibv_alloc_dm_attr attr = { .length = getpagesize() + 1 };
+	struct side *side;
+	struct ibv_dm *dm;
+	struct ibv_mr *mr;
+	char terms[32];
+
+	snprintf(terms, sizeof(terms), "pinned %dK", 3 * getpagesize() / KIB);
+	side = open_in(new_job(39, terms), &near);
+	dm = MUST(ibv_alloc_dm(side->context, &attr));
+	CHECK_REFUSED(ibv_alloc_dm(side->context, &attr), EDQUOT);
+	mr = MUST(ibv_reg_dm_mr(side->pd, dm, 0, attr.length, IBV_ACCESS_ZERO_BASED));
+	CHECK_EQUAL(job_of(side).pinned_bytes.used, 2 * getpagesize());
+	CHECK_EQUAL(job_of(side).mrs.used, 1);
+	CHECK_OK(ibv_dereg_mr(mr));
+	CHECK_OK(ibv_free_dm(dm));
+	CHECK(!job_of(side).pinned_bytes.used && !job_of(side).mrs.used);
+}
+
 static void killed_process_pays_back(void)
 {
 	char *cgroup = new_job(33, "qps 1");
@@ -444,6 +464,7 @@ static const struct test_case jobs[] = {
 	CASE(nearest_job_counts, CLASSIC),	 CASE(deleted_job_holds, CLASSIC),
 	CASE(limits_span_devices, CLASSIC),	 CASE(pinned_pages, CLASSIC),
 	CASE(killed_process_pays_back, CLASSIC), CASE(own_engine_threads, CLASSIC),
+	CASE(pinned_device_memory, CLASSIC),
 };
 
 TOPIC(key, keys)

@@ -10,14 +10,6 @@ static struct ibv_device_attr_ex abilities(void)
 	return attr;
 }
 
-static void device_memory(void)
-{
-	struct ibv_alloc_dm_attr attr = { .length = 64 };
-
-	CHECK_EQUAL(abilities().max_dm_size, 0);
-	CHECK_REFUSED(ibv_alloc_dm(near.context, &attr), EOPNOTSUPP);
-}
-
 static void raw_packets(void)
 {
 	struct setup setup = defaults(IBV_QPT_RAW_PACKET);
@@ -38,7 +30,6 @@ static void send_operations(void)
 }
 
 static const struct test_case cases[] = {
-	CASE(device_memory, CLASSIC),
 	CASE(raw_packets, 0),
 	CASE(send_operations, EXTENDED),
 };

@@ -1,9 +1,13 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
-/* Completion events. */
+/* Completion events, and their moderation. */
 #include <fcntl.h>
 #include <poll.h>
+#include <time.h>
+#include <unistd.h>
 
 #include "harness/harness.h"
+
+#define PERIOD_MICROSECONDS 65000
 
 static void destroy_channel(void *channel)
 {
@@ -172,6 +176,112 @@ static void posts_in_error_notify(void)
 	expect_ready(end->setup.send_cq, send.wr.wr_id, IBV_WC_WR_FLUSH_ERR);
 }
 
+static int64_t microseconds(void)
+{
+	struct timespec now;
+
+	clock_gettime(CLOCK_MONOTONIC, &now);
+	return now.tv_sec * 1000000LL + now.tv_nsec / 1000;
+}
+
+static void moderate(struct ibv_cq *cq, uint16_t count, uint16_t period)
+{
+	struct ibv_modify_cq_attr attr = { IBV_CQ_ATTR_MODERATE, { count, period } };
+
+	CHECK_OK(ibv_modify_cq(cq, &attr));
+}
+
+static struct end *moderated_pair(uint16_t count)
+{
+	struct end *end = notified_pair(IBV_QPT_RC);
+
+	moderate(end->setup.send_cq, count, PERIOD_MICROSECONDS);
+	return end;
+}
+
+static bool event_beats_period(struct end *end, struct request *writes, int count)
+{
+	int64_t start = microseconds();
+
+	arm(end->setup.send_cq, false);
+	run(end, writes, count);
+	expect_notice(end->setup.send_cq);
+	return microseconds() - start < PERIOD_MICROSECONDS;
+}
+
+static void too_few_wait_for_the_period(void)
+{
+	struct end *end = moderated_pair(4);
+	struct request *writes = many(end, IBV_WR_RDMA_WRITE, 8, 2);
+
+	CHECK(!event_beats_period(end, writes, 2));
+	step("with the count started afresh");
+	CHECK(!event_beats_period(end, writes, 2));
+	expect_silence(end->setup.send_cq);
+}
+
+/* A slow machine may need several tries. */
+static void enough_do_not_wait(void)
+{
+	struct end *end = moderated_pair(2);
+	struct request *writes = many(end, IBV_WR_RDMA_WRITE, 8, 2);
+
+	WAIT_UNTIL(event_beats_period(end, writes, 2));
+}
+
+static struct end *holding_an_event(void)
+{
+	struct end *end = moderated_pair(0);
+
+	arm(end->setup.send_cq, false);
+	exchange(end, IBV_WR_RDMA_WRITE, 8);
+	return end;
+}
+
+static void turning_off_releases(void)
+{
+	struct ibv_cq *cq = holding_an_event()->setup.send_cq;
+	struct pollfd channel = { .fd = cq->channel->fd, .events = POLLIN };
+
+	moderate(cq, 0, 0);
+	CHECK_EQUAL(poll(&channel, 1, 0), 1);
+	expect_notice(cq);
+}
+
+static void held_through_a_resize(void)
+{
+	struct ibv_cq *cq = holding_an_event()->setup.send_cq;
+
+	CHECK_OK(ibv_resize_cq(cq, 200));
+	expect_notice(cq);
+}
+
+/* The debug kernel would report a timer that had outlived its CQ. */
+static void destroyed_while_holding(void)
+{
+	struct end *end = holding_an_event();
+
+	release(end->qp);
+	release(end->setup.send_cq);
+	usleep(PERIOD_MICROSECONDS);
+	exchange(pair(IBV_QPT_RC), IBV_WR_SEND, 8);
+}
+
+static void limits_are_reported(void)
+{
+	struct ibv_device_attr_ex attr;
+
+	CHECK_OK(ibv_query_device_ex(near.context, NULL, &attr));
+	CHECK_EQUAL(attr.cq_mod_caps.max_cq_count, UINT16_MAX);
+	CHECK_EQUAL(attr.cq_mod_caps.max_cq_period, UINT16_MAX);
+}
+
+static const struct test_case moderated[] = {
+	CASE(too_few_wait_for_the_period, CLASSIC), CASE(enough_do_not_wait, CLASSIC),
+	CASE(turning_off_releases, CLASSIC),	    CASE(held_through_a_resize, EXTENDED),
+	CASE(destroyed_while_holding, CLASSIC),	    CASE(limits_are_reported, CLASSIC),
+};
+
 static const struct test_case cases[] = {
 	CASE(next_completion, 0),
 	CASE(one_event_per_arming, 0),
@@ -183,3 +293,4 @@ static const struct test_case cases[] = {
 };
 
 TOPIC(notify, cases)
+TOPIC(moderation, moderated)
