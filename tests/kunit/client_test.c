@@ -108,6 +108,29 @@ static void handlers_stay_out_of_posts(struct kunit *test)
 	KUNIT_EXPECT_EQ(test, atomic_read(&client->calls_in_post), 0);
 }
 
+static void moderation_delays_but_keeps_events(struct kunit *test)
+{
+	struct client *client = connect_client(test, false);
+	struct ib_rdma_wr write = { .wr.opcode = IB_WR_RDMA_WRITE };
+	struct client_end *end = &client->ends[0];
+	ktime_t start = ktime_get();
+
+	KUNIT_ASSERT_EQ(test, rdma_set_cq_moderation(end->cq, 2, U16_MAX), 0);
+	ib_req_notify_cq(end->cq, IB_CQ_NEXT_COMP);
+	KUNIT_ASSERT_EQ(test, post(client, 0, &write.wr, 0), 0);
+	KUNIT_ASSERT_TRUE(test, wait_for_completion_timeout(&client->notified, CLIENT_PATIENCE));
+	KUNIT_EXPECT_GE(test, ktime_us_delta(ktime_get(), start), U16_MAX);
+	skiff_client_poll(client, 0, IB_WC_SUCCESS);
+
+	/* A client whose QP has gone may stop its poller, so no call may come after that. */
+	ib_req_notify_cq(end->cq, IB_CQ_NEXT_COMP);
+	KUNIT_ASSERT_EQ(test, post(client, 0, &write.wr, 0), 0);
+	skiff_client_poll(client, 0, IB_WC_SUCCESS);
+	KUNIT_ASSERT_EQ(test, ib_destroy_qp(end->qp), 0);
+	end->qp = NULL;
+	KUNIT_EXPECT_TRUE(test, completion_done(&client->notified));
+}
+
 struct flush_count {
 	struct ib_cqe cqe;
 	atomic_t flushed;
@@ -220,6 +243,7 @@ static void remote_invalidation(struct kunit *test)
 static struct kunit_case cases[] = {
 	KUNIT_CASE_PARAM(posts_with_interrupts_off, carrier_gen_params),
 	KUNIT_CASE_PARAM(handlers_stay_out_of_posts, carrier_gen_params),
+	KUNIT_CASE_PARAM(moderation_delays_but_keeps_events, carrier_gen_params),
 	KUNIT_CASE_PARAM(drain_flushes_both_queues, carrier_gen_params),
 	KUNIT_CASE_PARAM(local_invalidation, carrier_gen_params),
 	KUNIT_CASE_PARAM(remote_invalidation, carrier_gen_params),

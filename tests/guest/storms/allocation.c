@@ -129,6 +129,48 @@ static bool move_mr(void)
 	return worked;
 }
 
+/* ibv_import_device() would list the devices first, and that is not skiff's to get right. */
+static bool import_context(void)
+{
+	const struct verbs_device_ops *ops = ((struct verbs_device *)near.device)->ops;
+	int file = dup(near.context->cmd_fd);
+	struct verbs_context *context;
+
+	ARMED(context = ops->import_context(near.device, file));
+	if (!context)
+		return false;
+	CHECK_OK(ibv_close_device(&context->context));
+	return true;
+}
+
+static struct ibv_dm *try_alloc_dm(void)
+{
+	return ibv_alloc_dm(near.context, &(struct ibv_alloc_dm_attr){ .length = 12 * KIB });
+}
+
+static bool make_dm(void)
+{
+	struct ibv_dm *dm;
+
+	ARMED(dm = try_alloc_dm());
+	if (!dm)
+		return false;
+	CHECK_OK(ibv_free_dm(dm));
+	return true;
+}
+
+static bool register_dm(void)
+{
+	struct ibv_dm *dm = MUST(try_alloc_dm());
+	struct ibv_mr *mr;
+	bool worked = ARMED(mr = ibv_reg_dm_mr(near.pd, dm, 8, KIB, IBV_ACCESS_ZERO_BASED));
+
+	if (worked)
+		CHECK_OK(ibv_dereg_mr(mr));
+	CHECK_OK(ibv_free_dm(dm));
+	return worked;
+}
+
 /* Its ring has several pages. */
 static bool make_cq(void)
 {
@@ -439,6 +481,9 @@ unsigned int fail_objects_round(unsigned int number)
 		{ "an AH", make_ah },
 		{ "an MR", make_mr },
 		{ "re-registration", move_mr },
+		{ "importing", import_context },
+		{ "device memory", make_dm },
+		{ "an MR on device memory", register_dm },
 		{ "a CQ", make_cq },
 		{ "an SRQ", make_srq },
 		{ "a QP", make_qp },

@@ -10,7 +10,7 @@
 
 #define REQUEST_BYTES 256
 #define DRIVER_BYTES 64
-#define MAX_ATTRIBUTES 6
+#define MAX_ATTRIBUTES 8
 #define OUTPUT_BYTES (256 * KIB)
 
 /* A command as it is about to leave. The driver's data follows the core's. */
@@ -122,7 +122,9 @@ int send_command(int file, const struct command *command, void *response)
 		.driver_out = one_in(8) ? 4 * dice(DRIVER_BYTES / 4) : DRIVER_BYTES,
 		.output = any_output(),
 	};
-	size_t fixed = command->response_size ? sizeof(parcel.output) : 0;
+	/* An extended command has no address in it, and write() would want another header. */
+	bool plain = !(command->number & IB_USER_VERBS_CMD_FLAG_EXTENDED);
+	size_t fixed = plain && command->response_size ? sizeof(parcel.output) : 0;
 	int error;
 
 	memcpy(parcel.request, command->request, command->size);
@@ -132,8 +134,29 @@ int send_command(int file, const struct command *command, void *response)
 	if (one_in(2))
 		mutate(parcel.request + command->size, parcel.driver_in);
 	memset(output_area(), 0, RESPONSE_BYTES);
-	error = one_in(2) ? send_by_write(file, &parcel) : send_by_ioctl(file, &parcel);
+	error = plain && one_in(2) ? send_by_write(file, &parcel) : send_by_ioctl(file, &parcel);
 	memcpy(response, output_area(), RESPONSE_BYTES);
+	return error;
+}
+
+int send_method(int file, uint16_t object, uint16_t method, struct argument *arguments, int count,
+		void *response)
+{
+	struct call call = new_call(object, method);
+	int error;
+
+	for (struct argument *next = arguments; next < arguments + count; next++) {
+		if (next->output)
+			next->value = (uintptr_t)any_output();
+		else if (one_in(16))
+			mutate(&next->value, next->size ?: sizeof(uint32_t));
+		add_attribute(&call, next->id, next->value, next->size);
+	}
+	memset(output_area(), 0, RESPONSE_BYTES);
+	error = make_call(file, &call);
+	memcpy(response, output_area(), RESPONSE_BYTES);
+	for (int i = 0; i < count; i++)
+		arguments[i].value = call.attributes[i].data;
 	return error;
 }
 

@@ -24,11 +24,22 @@ struct method {
 	size_t request_size, operation_size, response_size;
 };
 
+/* A handle has no size. An input has at most 8 bytes, and an output no value. */
+struct argument {
+	uint16_t id;
+	uint64_t value;
+	size_t size;
+	bool output;
+};
+
 /* Each returns 0 or an errno value. */
 
 /* @response gets RESPONSE_BYTES: the core's part, and then the driver's. */
 int send_command(int file, const struct command *command, void *response);
 int call_toolkit(int file, const struct method *method, void *response);
+/* The handle of a new object comes back as its argument's value, and any output in @response. */
+int send_method(int file, uint16_t object, uint16_t method, struct argument *arguments, int count,
+		void *response);
 /* Asks for a kick fd. */
 int open_kick_file(int file, int *kick_file);
 /* Calls a method with attributes of any kind. */

@@ -12,6 +12,7 @@
 #include <sys/mman.h>
 
 #include <infiniband/tm_types.h>
+#include <rdma/ib_user_ioctl_cmds.h>
 
 #include "command.h"
 
@@ -30,6 +31,7 @@ enum kind {
 	AH,
 	CNTR,
 	XRCD,
+	DM,
 	KINDS
 };
 
@@ -52,6 +54,8 @@ static union {
 	struct ib_uverbs_reg_mr_resp mr;
 	struct skiff_create_cntr_resp cntr;
 	uint64_t ticket;
+	struct skiff_alloc_context_resp context;
+	struct skiff_map_dm_resp dm;
 	uint8_t bytes[RESPONSE_BYTES];
 } response;
 
@@ -72,6 +76,21 @@ static bool issue(uint32_t number, const void *request, size_t size, size_t resp
 #define ASK(NUMBER, name, ...)                                                                   \
 	issue(IB_USER_VERBS_CMD_##NUMBER, &(struct ib_uverbs_##name){ __VA_ARGS__ }, SIZE(name), \
 	      SIZE(name##_resp))
+
+/* The core's methods return a new object in their first argument. */
+static bool call_with(uint16_t object, uint16_t method, struct argument *arguments, int count)
+{
+	bool accepted = !send_method(session.file, object, method, arguments, count, &response);
+
+	if (object != SKIFF_OBJECT_CONTEXT)
+		response.handle = arguments[0].value;
+	session.accepted += accepted;
+	return accepted;
+}
+
+#define ARGUMENTS(...) ((struct argument[]){ __VA_ARGS__ })
+#define CALL(object, method, ...) \
+	call_with(object, method, ARGUMENTS(__VA_ARGS__), COUNT_OF(ARGUMENTS(__VA_ARGS__)))
 
 static bool remember(enum kind kind, bool made)
 {
@@ -138,6 +157,75 @@ static void make_cq(void)
 static void change_cq(void)
 {
 	ASK(RESIZE_CQ, resize_cq, .cq_handle = any(CQ), .cqe = any_size(256));
+}
+
+static void make_timed_cq(void)
+{
+	struct ib_uverbs_ex_create_cq request = {
+		.cqe = any_size(256),
+		.comp_channel = -1,
+		.flags = IB_UVERBS_CQ_FLAGS_TIMESTAMP_COMPLETION,
+	};
+
+	if (remember(CQ, issue(IB_USER_VERBS_CMD_FLAG_EXTENDED | IB_USER_VERBS_EX_CMD_CREATE_CQ,
+			       &request, sizeof(request), SIZE(ex_create_cq_resp))))
+		note_ring(SIZE(ex_create_cq_resp));
+}
+
+static void moderate_cq(void)
+{
+	struct ib_uverbs_ex_modify_cq request = { any(CQ),
+						  IBV_CQ_ATTR_MODERATE,
+						  { dice(4), any_size(UINT16_MAX) - 1 } };
+
+	issue(IB_USER_VERBS_CMD_FLAG_EXTENDED | IB_USER_VERBS_EX_CMD_MODIFY_CQ, &request,
+	      sizeof(request), 0);
+}
+
+static void make_dm(void)
+{
+	remember(DM, CALL(UVERBS_OBJECT_DM, UVERBS_METHOD_DM_ALLOC, { UVERBS_ATTR_ALLOC_DM_HANDLE },
+			  { UVERBS_ATTR_ALLOC_DM_LENGTH, any_size(REGION_BYTES), 8 },
+			  { UVERBS_ATTR_ALLOC_DM_ALIGNMENT, dice(8), 4 }));
+}
+
+static void register_dm(void)
+{
+	remember(MR,
+		 CALL(UVERBS_OBJECT_MR, UVERBS_METHOD_DM_MR_REG, { UVERBS_ATTR_REG_DM_MR_HANDLE },
+		      { UVERBS_ATTR_REG_DM_MR_OFFSET, dice(16), 8 },
+		      { UVERBS_ATTR_REG_DM_MR_LENGTH, any_size(256), 8 },
+		      { UVERBS_ATTR_REG_DM_MR_PD_HANDLE, any(PD) },
+		      { UVERBS_ATTR_REG_DM_MR_ACCESS_FLAGS, any_access() | IBV_ACCESS_ZERO_BASED,
+			4 },
+		      { UVERBS_ATTR_REG_DM_MR_DM_HANDLE, any(DM) },
+		      { UVERBS_ATTR_REG_DM_MR_RESP_LKEY, 0, 4, true },
+		      { UVERBS_ATTR_REG_DM_MR_RESP_RKEY, 0, 4, true }));
+}
+
+static void note_offer(uint64_t offset, uint32_t size)
+{
+	session.unmapped = (struct skiff_ring_layout){ .mmap_offset = offset, .mmap_size = size };
+}
+
+static void call_context(void)
+{
+	uint16_t method = SKIFF_METHOD_CONTEXT_IMPORT + dice(4);
+	bool pd = method == SKIFF_METHOD_CONTEXT_IMPORT_PD,
+	     dm = method == SKIFF_METHOD_CONTEXT_MAP_DM;
+	struct argument arguments[] = {
+		{ SKIFF_ATTR_CONTEXT_RESPONSE, 0,
+		  method == SKIFF_METHOD_CONTEXT_READ_CLOCK ? 8 : 24, true },
+		{ SKIFF_ATTR_CONTEXT_HANDLE, any(pd ? PD : DM) },
+	};
+
+	if (!call_with(SKIFF_OBJECT_CONTEXT, method, arguments + pd, 1 + dm))
+		return;
+	if (dm)
+		note_offer(response.dm.mmap_offset, response.dm.mmap_size);
+	else if (method == SKIFF_METHOD_CONTEXT_IMPORT)
+		note_offer(response.context.doorbell_mmap_offset,
+			   response.context.doorbell_mmap_size);
 }
 
 static void make_srq(void)
@@ -406,6 +494,9 @@ static void destroy_any(void)
 		TELL(CLOSE_XRCD, close_xrcd, handle);
 	else if (kind == CNTR)
 		ON_CNTR(DESTROY);
+	else if (kind == DM)
+		CALL(UVERBS_OBJECT_DM, UVERBS_METHOD_DM_FREE,
+		     { UVERBS_ATTR_FREE_DM_HANDLE, handle });
 	else
 		TELL(DESTROY_AH, destroy_ah, handle);
 }
@@ -482,8 +573,7 @@ static void open_session(void)
 		replace_kick_file();
 	}
 	memcpy(&driver, response.bytes + SIZE(get_context_resp), sizeof(driver));
-	session.unmapped.mmap_offset = driver.doorbell_mmap_offset;
-	session.unmapped.mmap_size = driver.doorbell_mmap_size;
+	note_offer(driver.doorbell_mmap_offset, driver.doorbell_mmap_size);
 }
 
 static void play_session(void)
@@ -498,6 +588,8 @@ static void play_session(void)
 		make_srq_with_cq,  change_xrc_domain, make_cntr,	 extend_qp,
 		update_cntr,	   update_cntr,	      post_trigger,	 post_trigger,
 		cancel_triggers,   change_watch,      change_tags,	 change_tags,
+		make_timed_cq,	   moderate_cq,	      make_dm,		 register_dm,
+		call_context,
 	};
 
 	open_session();

@@ -44,9 +44,15 @@ static unsigned int expect_both_told(void)
 unsigned int delete_link_round(unsigned int number)
 {
 	const struct place *place = take_aim();
+	struct ibv_alloc_dm_attr attr = { .length = 12 * KIB };
+	struct ibv_dm *dm = MUST(ibv_alloc_dm(place->side->context, &attr));
+	struct ibv_mr *mr = MUST(ibv_reg_dm_mr(place->side->pd, dm, 0, KIB, IBV_ACCESS_ZERO_BASED));
 
 	shell("rdma link del %s", place->device);
 	expect_removed(place);
+	CHECK_EQUAL(ibv_memcpy_to_dm(dm, 0, &number, sizeof(number)), EIO);
+	CHECK_OK(ibv_dereg_mr(mr));
+	CHECK_OK(ibv_free_dm(dm));
 	return expect_both_told();
 }
 
