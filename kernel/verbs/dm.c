@@ -80,13 +80,13 @@ static int dealloc_dm(struct ib_dm *ib, struct uverbs_attr_bundle *attrs)
 	return 0;
 }
 
-/* The core has checked the range, and that the MR is zero-based. */
+/* The core has checked the range, which may be empty, and that the MR is zero-based. */
 static struct ib_mr *reg_dm_mr(struct ib_pd *pd, struct ib_dm *ib, struct ib_dm_mr_attr *attr,
 			       struct uverbs_attr_bundle *attrs)
 {
 	struct skiff_dm *dm = to_skiff_dm(ib);
 
-	if (!attr->length || (attr->access_flags & ~DM_ACCESS))
+	if (attr->access_flags & ~DM_ACCESS)
 		return ERR_PTR(-EINVAL);
 	return skiff_mr_on_block(pd, dm->context, dm->memory.addr + attr->offset, attr->length,
 				 attr->access_flags);

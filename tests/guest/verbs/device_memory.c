@@ -88,9 +88,9 @@ static void both_ends(enum ibv_wr_opcode opcode)
 	check_card(remote);
 }
 
-static void expect_write_fault(int access, uint64_t address)
+static void expect_write_fault(size_t length, int access, uint64_t address)
 {
-	struct card_memory remote = card_memory(&far, 64, access);
+	struct card_memory remote = card_memory(&far, length, access);
 	struct scene scene = scene_with(defaults(IBV_QPT_RC));
 	struct request bad =
 		request(scene.end, IBV_WR_RDMA_WRITE, memory(&near, 64), remote.registered);
@@ -102,12 +102,17 @@ static void expect_write_fault(int access, uint64_t address)
 
 static void past_the_mr(void)
 {
-	expect_write_fault(DM_ACCESS, 1);
+	expect_write_fault(64, DM_ACCESS, 1);
 }
 
 static void without_the_right(void)
 {
-	expect_write_fault(DM_ACCESS & ~IBV_ACCESS_REMOTE_WRITE, 0);
+	expect_write_fault(64, DM_ACCESS & ~IBV_ACCESS_REMOTE_WRITE, 0);
+}
+
+static void empty_mr(void)
+{
+	expect_write_fault(0, DM_ACCESS, 0);
 }
 
 static void refusals(void)
@@ -120,7 +125,6 @@ static void refusals(void)
 	CHECK_REFUSED(try_alloc(&near, SIZE_MAX), EINVAL);
 	CHECK_REFUSED(ibv_alloc_dm(near.context, &aligned), EINVAL);
 	CHECK_REFUSED(ibv_alloc_dm(near.context, &unknown), EINVAL);
-	CHECK_REFUSED(ibv_reg_dm_mr(near.pd, memory.dm, 0, 0, DM_ACCESS), EINVAL);
 	CHECK_REFUSED(ibv_reg_dm_mr(near.pd, memory.dm, 1, memory.whole.length, DM_ACCESS), EINVAL);
 	CHECK_REFUSED(ibv_reg_dm_mr(near.pd, memory.dm, 0, 8, FULL_ACCESS), EINVAL);
 	CHECK_EQUAL(ibv_free_dm(memory.dm), EBUSY);
@@ -144,7 +148,8 @@ static void limit(void)
 static const struct test_case cases[] = {
 	CASE(copies, CLASSIC),	    EACH(both_ends, BIT(IBV_WR_SEND) | ONE_SIDED, CLASSIC),
 	CASE(past_the_mr, CLASSIC), CASE(without_the_right, CLASSIC),
-	CASE(refusals, CLASSIC),    CASE(limit, CLASSIC),
+	CASE(empty_mr, CLASSIC),    CASE(refusals, CLASSIC),
+	CASE(limit, CLASSIC),
 };
 
 TOPIC(device_memory, cases)
