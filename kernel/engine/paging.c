@@ -1,49 +1,104 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 
+#include <linux/cred.h>
+#include <linux/hash.h>
 #include <linux/memcontrol.h>
 
 #include "engine/engine.h"
 #include "engine/paging.h"
 #include "mem/paged.h"
 
+/* A fault can wait on a file for ever, so users are spread over lanes that do not share workers. */
+#define LANE_BITS 5
+#define LANE_WORKERS 16
+
 /* Fixed. It names its QP by number and counts the rest, so nothing has to wait for it. */
 struct fault {
 	struct work_struct work;
+	struct list_head in_lane;
 	struct skiff_device *device;
 	struct skiff_mirror *mirror;
 	u64 position;
 	u32 length;
+	u32 spare;
 	u32 qpn;
 	bool write;
 	bool responder;
 };
 
-/* A fault may wait for a disk or for memory, so it has a work item to itself, and no rescuer. */
+static struct lane {
+	spinlock_t lock; /* guards the rest; innermost, with softirqs off */
+	unsigned int running;
+	struct list_head waiting;
+} lanes[1 << LANE_BITS];
+
+/* Faults allocate, so it has no rescuer. */
 static struct workqueue_struct *fault_queue;
+
+static struct lane *lane_of(const struct fault *fault)
+{
+	return &lanes[hash_32(__kuid_val(fault->mirror->owner->uid), LANE_BITS)];
+}
+
+static void join_lane(struct fault *fault)
+{
+	struct lane *lane = lane_of(fault);
+
+	spin_lock(&lane->lock);
+	if (lane->running < LANE_WORKERS) {
+		lane->running++;
+		queue_work(fault_queue, &fault->work);
+	} else {
+		list_add_tail(&fault->in_lane, &lane->waiting);
+	}
+	spin_unlock(&lane->lock);
+}
+
+static void leave_lane(struct lane *lane)
+{
+	struct fault *next;
+
+	spin_lock_bh(&lane->lock);
+	next = list_first_entry_or_null(&lane->waiting, struct fault, in_lane);
+	if (next) {
+		list_del(&next->in_lane);
+		queue_work(fault_queue, &next->work);
+	} else {
+		lane->running--;
+	}
+	spin_unlock_bh(&lane->lock);
+}
 
 static void resume(struct skiff_qp *qp, bool responder, bool failed)
 {
-	spinlock_t *lock = responder ? &qp->responder_lock : &qp->requester_lock;
-
-	spin_lock(lock);
-	if (responder)
-		skiff_responder_paged_in(&qp->transport, &this_cpu_ptr(skiff_cpus)->turn, failed);
-	else
+	if (responder) {
+		spin_lock(&qp->responder_lock);
+		skiff_responder_paged_in(&qp->transport, failed);
+		spin_unlock(&qp->responder_lock);
+	} else {
+		spin_lock(&qp->requester_lock);
 		skiff_requester_paged_in(&qp->transport, failed);
-	spin_unlock(lock);
+		spin_unlock(&qp->requester_lock);
+	}
 	if (failed)
 		skiff_count(qp->transport.counters, SKIFF_PAGE_FAULT_ERR, 1);
 	skiff_qp_run(qp);
 }
 
+/* The process pays, with its memory cgroup and its disk quotas. */
 static int fill(const struct fault *fault)
 {
+	unsigned int flags = SKIFF_FILL_FAULT | (fault->write ? SKIFF_FILL_WRITE : 0);
 	struct mem_cgroup *payer = get_mem_cgroup_from_mm(fault->mirror->notifier.mm);
-	struct mem_cgroup *own = set_active_memcg(payer);
-	int err = skiff_mirror_fill(fault->mirror, fault->position, fault->length,
-				    SKIFF_FILL_FAULT | (fault->write ? SKIFF_FILL_WRITE : 0));
+	const struct cred *own_rights = override_creds(fault->mirror->owner);
+	struct mem_cgroup *own_cgroup = set_active_memcg(payer);
+	int err = skiff_mirror_fill(fault->mirror, fault->position, fault->length, flags);
 
-	set_active_memcg(own);
+	if (!err && fault->spare)
+		skiff_mirror_fill(fault->mirror, fault->position + fault->length, fault->spare,
+				  flags);
+	set_active_memcg(own_cgroup);
+	revert_creds(own_rights);
 	mem_cgroup_put(payer);
 	return err;
 }
@@ -54,6 +109,7 @@ static void take_fault(struct work_struct *work)
 	int err = fill(fault);
 	struct skiff_qp *qp;
 
+	leave_lane(lane_of(fault));
 	skiff_hold_begin();
 	qp = skiff_table_find(&fault->device->qps, fault->qpn);
 	/* Pages that keep changing are tried again. */
@@ -65,12 +121,23 @@ static void take_fault(struct work_struct *work)
 	kfree(fault);
 }
 
+/* A fault outlasts its QP, so the process is charged for it. */
+static struct fault *alloc_fault(const struct skiff_mirror *mirror)
+{
+	struct mem_cgroup *payer = get_mem_cgroup_from_mm(mirror->notifier.mm);
+	struct mem_cgroup *own = set_active_memcg(payer);
+	struct fault *fault = kmalloc(sizeof(*fault), GFP_ATOMIC | __GFP_ACCOUNT | __GFP_NOWARN);
+
+	set_active_memcg(own);
+	mem_cgroup_put(payer);
+	return fault;
+}
+
 bool skiff_host_page_in(struct skiff_transport *transport, bool responder,
 			const struct skiff_absence *absence)
 {
+	struct fault *fault = absence->length ? alloc_fault(absence->region->mirror) : NULL;
 	struct skiff_qp *qp = skiff_qp_of(transport);
-	struct fault *fault = absence->length ? kmalloc(sizeof(*fault), GFP_ATOMIC | __GFP_NOWARN) :
-						NULL;
 
 	if (!fault) {
 		skiff_qp_defer(qp);
@@ -81,6 +148,7 @@ bool skiff_host_page_in(struct skiff_transport *transport, bool responder,
 		.mirror = absence->region->mirror,
 		.position = skiff_grant_position(&absence->region->grant, absence->iova),
 		.length = absence->length,
+		.spare = absence->spare,
 		.qpn = transport->scope.qpn,
 		.write = absence->write,
 		.responder = responder,
@@ -89,7 +157,7 @@ bool skiff_host_page_in(struct skiff_transport *transport, bool responder,
 	get_device(&fault->device->ib.dev);
 	skiff_count(transport->counters, SKIFF_PAGE_FAULTS, 1);
 	INIT_WORK(&fault->work, take_fault);
-	queue_work(fault_queue, &fault->work);
+	join_lane(fault);
 	return true;
 }
 
@@ -99,7 +167,11 @@ int skiff_paging_init(void)
 
 	if (err)
 		return err;
-	fault_queue = alloc_workqueue("skiff_faults", WQ_UNBOUND, 0);
+	for (struct lane *lane = lanes; lane < lanes + ARRAY_SIZE(lanes); lane++) {
+		spin_lock_init(&lane->lock);
+		INIT_LIST_HEAD(&lane->waiting);
+	}
+	fault_queue = alloc_workqueue("skiff_faults", WQ_UNBOUND, ARRAY_SIZE(lanes) * LANE_WORKERS);
 	if (fault_queue)
 		return 0;
 	skiff_paged_exit();

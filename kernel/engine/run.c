@@ -130,6 +130,8 @@ static void run_responder_turn(struct skiff_cpu *cpu, struct skiff_qp *qp)
 {
 	cpu->turn.reply_budget = SKIFF_TURN_BUDGET;
 	spin_lock(&qp->responder_lock);
+	if (unlikely(qp->transport.responder.stalled))
+		skiff_responder_resume(&qp->transport, &cpu->turn);
 	skiff_run_responder(cpu, qp);
 	spin_unlock(&qp->responder_lock);
 }

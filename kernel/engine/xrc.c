@@ -25,6 +25,12 @@ void skiff_host_complete_xrc(struct skiff_transport *transport,
 	struct skiff_srq *srq = skiff_xrc_srq(skiff_qp_of(transport), transport->responder.srqn);
 
 	trace_skiff_completion(transport->counters, completion);
-	if (srq && !skiff_cq_push(to_skiff_cq(srq->ib.ext.cq), completion, NULL, solicited))
+	if (!srq) {
+		/* The receive has gone with its SRQ, so nothing else can say that the QP has failed. */
+		if (completion->status && completion->status != IB_WC_WR_FLUSH_ERR)
+			skiff_host_event(transport, IB_EVENT_QP_FATAL);
+		return;
+	}
+	if (!skiff_cq_push(to_skiff_cq(srq->ib.ext.cq), completion, NULL, solicited))
 		skiff_transport_abort(transport, SKIFF_CAUSE_CQ_OVERRUN);
 }

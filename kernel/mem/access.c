@@ -106,6 +106,9 @@ bool skiff_find_absent(const struct skiff_scope *scope, const struct skiff_sge *
 				continue;
 			absence->iova = iova;
 			absence->length = wanted;
+			absence->spare = min_t(u64, sge->length - skipped,
+					       region->grant.length - (iova - region->grant.iova)) -
+					 wanted;
 			return true;
 		}
 		if (!open_lkey(scope, sge->lkey, iova, step, access, &unused))

@@ -15,6 +15,7 @@ struct skiff_absence {
 	const struct skiff_region *region;
 	u64 iova;
 	u32 length; /* 0 if it has come meanwhile */
+	u32 spare; /* what follows in the same SGE and region, and may be of use */
 	bool write;
 };
 

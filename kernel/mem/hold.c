@@ -5,12 +5,10 @@
 
 DEFINE_PER_CPU(unsigned long, skiff_hold_sequence);
 
-/* Returns once every hold that had begun has ended. */
-void skiff_holds_wait(void)
+static void wait_for_holds(bool may_sleep)
 {
 	int cpu;
 
-	might_sleep();
 	/* Pairs with the barrier in skiff_hold_begin(). */
 	smp_mb();
 	for_each_possible_cpu(cpu) {
@@ -20,8 +18,22 @@ void skiff_holds_wait(void)
 
 		/* The same pairing. */
 		while ((seen & 1) && smp_load_acquire(sequence) == seen) {
-			cond_resched();
+			if (may_sleep)
+				cond_resched();
 			cpu_relax();
 		}
 	}
+}
+
+/* Returns once every hold that had begun has ended. */
+void skiff_holds_wait(void)
+{
+	might_sleep();
+	wait_for_holds(true);
+}
+
+/* The same, for a caller that cannot sleep and is in no hold. */
+void skiff_holds_spin(void)
+{
+	wait_for_holds(false);
 }

@@ -40,5 +40,6 @@ static inline void skiff_hold_end(void) __releases(RCU)
 }
 
 void skiff_holds_wait(void);
+void skiff_holds_spin(void);
 
 #endif

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 
+#include <linux/cred.h>
 #include <linux/hmm.h>
 #include <linux/sched/mm.h>
 #include <linux/sched/signal.h>
@@ -95,7 +96,8 @@ bool skiff_paged_has(const struct skiff_region *region, u64 iova, u32 length, u3
 	return true;
 }
 
-static void evict(struct skiff_mirror *mirror, unsigned long first, unsigned long last)
+static void evict(struct skiff_mirror *mirror, unsigned long first, unsigned long last,
+		  bool may_sleep)
 {
 	unsigned long index;
 	bool any = false;
@@ -108,10 +110,13 @@ static void evict(struct skiff_mirror *mirror, unsigned long first, unsigned lon
 		if (xa_pointer_tag(entry) == WRITABLE)
 			set_page_dirty(virt_to_head_page(xa_untag_pointer(entry)));
 		any = true;
-		cond_resched();
+		if (may_sleep)
+			cond_resched();
 	}
-	if (any)
+	if (any && may_sleep)
 		skiff_holds_wait();
+	else if (any)
+		skiff_holds_spin();
 }
 
 static bool invalidate(struct mmu_interval_notifier *notifier,
@@ -119,15 +124,17 @@ static bool invalidate(struct mmu_interval_notifier *notifier,
 {
 	struct skiff_mirror *mirror = container_of(notifier, struct skiff_mirror, notifier);
 	unsigned long start = notifier->interval_tree.start;
+	bool may_sleep = mmu_notifier_range_blockable(range);
 
-	if (!mmu_notifier_range_blockable(range))
+	if (may_sleep)
+		mutex_lock(&mirror->eviction_lock);
+	else if (!mutex_trylock(&mirror->eviction_lock))
 		return false;
-	mutex_lock(&mirror->eviction_lock);
 	xa_lock(&mirror->pages);
 	mmu_interval_set_seq(notifier, sequence);
 	xa_unlock(&mirror->pages);
 	evict(mirror, (max(range->start, start) - start) >> PAGE_SHIFT,
-	      (range->end - 1 - start) >> PAGE_SHIFT);
+	      (range->end - 1 - start) >> PAGE_SHIFT, may_sleep);
 	mutex_unlock(&mirror->eviction_lock);
 	return true;
 }
@@ -152,10 +159,12 @@ struct skiff_mirror *skiff_mirror_create(unsigned long start, unsigned long leng
 	xa_init_flags(&mirror->pages, XA_FLAGS_ACCOUNT);
 	err = mmu_interval_notifier_insert(&mirror->notifier, current->mm, start, length,
 					   &notifier_ops);
-	if (!err)
-		return mirror;
-	kfree(mirror);
-	return ERR_PTR(err);
+	if (err) {
+		kfree(mirror);
+		return ERR_PTR(err);
+	}
+	mirror->owner = get_current_cred();
+	return mirror;
 }
 
 static void release(struct kref *references)
@@ -164,10 +173,11 @@ static void release(struct kref *references)
 
 	/* Its pages are known to exist only for as long as the notifier does. */
 	mutex_lock(&mirror->eviction_lock);
-	evict(mirror, 0, ULONG_MAX);
+	evict(mirror, 0, ULONG_MAX, true);
 	mutex_unlock(&mirror->eviction_lock);
 	mmu_interval_notifier_remove(&mirror->notifier);
 	xa_destroy(&mirror->pages);
+	put_cred(mirror->owner);
 	kfree(mirror);
 }
 

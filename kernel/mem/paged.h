@@ -16,6 +16,7 @@
 struct skiff_mirror {
 	struct kref references;
 	struct mmu_interval_notifier notifier; /* has the mm, and the range in whole pages */
+	const struct cred *owner; /* fixed: faults are taken with its rights and quotas */
 	struct mutex eviction_lock; /* an eviction is not over until those before it are */
 	struct xarray pages; /* kernel addresses; its lock also guards the notifier's sequence */
 };

@@ -351,6 +351,7 @@ void skiff_place_kept_datagrams(struct skiff_transport *transport, struct skiff_
 	while (stash->first && skiff_state_receives(skiff_state(transport)) &&
 	       deliver_datagram(transport, turn, &stash->first->span))
 		skiff_stash_drop_first(transport, stash);
+	transport->responder.stalled = stash->first;
 }
 
 void skiff_place_datagram(struct skiff_transport *transport, struct skiff_turn *turn,
@@ -370,7 +371,5 @@ void skiff_place_datagram(struct skiff_transport *transport, struct skiff_turn *
 		return;
 	if (!skiff_stash_datagram(transport, stash, span))
 		skiff_drop(transport, SKIFF_DROP_ABSENT_PAGE, 1);
-	/* No fault is under way if the pages came before they could be sent for. */
-	if (!transport->responder.paging)
-		skiff_place_kept_datagrams(transport, turn);
+	transport->responder.stalled = true;
 }

@@ -148,6 +148,7 @@ static void aim(struct skiff_reply *reply, const struct skiff_span *span)
 {
 	reply->psn = span->psn;
 	reply->due = true;
+	reply->stalled = false;
 	reply->srqn = span->srqn;
 	if (span->op == SKIFF_OP_READ) {
 		reply->first = true;
@@ -249,6 +250,20 @@ void skiff_reply_repeat(struct skiff_transport *transport, const struct skiff_sp
 	}
 }
 
+void skiff_replies_resume(struct skiff_responder *responder)
+{
+	for (u32 age = 1; age <= responder->replies_kept; age++) {
+		struct skiff_reply *reply = reply_at(responder, responder->reply_tail - age);
+
+		if (!reply->stalled)
+			continue;
+		reply->stalled = false;
+		reply->due = true;
+		if (age > responder->reply_tail - responder->reply_next)
+			responder->reply_next = responder->reply_tail - age;
+	}
+}
+
 /* The key has stopped allowing what was accepted. */
 static void lose_key(struct skiff_transport *transport, const struct skiff_reply *reply, u32 access)
 {
@@ -269,10 +284,10 @@ static bool cut_read_response(struct skiff_transport *transport, struct skiff_re
 	    !skiff_open_remote(&transport->scope, reply->rkey, reply->iova, length, length,
 			       IB_ACCESS_REMOTE_READ, &span->payload, &responder->in_use)) {
 		reply->due = false;
-		/* The requester will ask again for what does not come. */
 		if (skiff_await_rkey(transport, reply->rkey, reply->iova, reply->length,
 				     IB_ACCESS_REMOTE_READ)) {
-			skiff_drop(transport, SKIFF_DROP_ABSENT_PAGE, 1);
+			reply->stalled = true;
+			responder->stalled = true;
 			return false;
 		}
 		/* The READ may have completed, and its owner was then free to take the key away. */

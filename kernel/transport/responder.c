@@ -257,6 +257,11 @@ static noinline void resequence(struct skiff_transport *transport, struct skiff_
 		skiff_place_datagram(transport, turn, span);
 		return;
 	}
+	/* An XRC send QP has no responder. */
+	if (transport->service == SKIFF_XRC && !responder->replies) {
+		skiff_drop(transport, SKIFF_DROP_MALFORMED, span->packets);
+		return;
+	}
 	if (transport->service == SKIFF_UC ?
 		    !resequence_unreliable(transport, span, distance) :
 		    distance && !resequence_reliable(transport, span, distance))

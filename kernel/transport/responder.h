@@ -109,6 +109,7 @@ void skiff_abort_recv(struct skiff_transport *transport, enum ib_wc_status statu
 
 /* replies.c */
 bool skiff_reply_has_room(const struct skiff_responder *responder);
+void skiff_replies_resume(struct skiff_responder *responder);
 u32 skiff_replies_start(const struct skiff_responder *responder);
 void skiff_reply_accept(struct skiff_transport *transport, struct skiff_span *span);
 void skiff_reply_repeat(struct skiff_transport *transport, const struct skiff_span *span);

@@ -58,7 +58,7 @@ enum skiff_paging {
 	SKIFF_PAGING_NONE,
 	SKIFF_PAGING_BUSY,
 	SKIFF_PAGING_ABANDONED, /* busy, for a request from before a reset */
-	SKIFF_PAGING_FAILED, /* the next want of a page is an error */
+	SKIFF_PAGING_FAILED, /* to want the same pages again is an error */
 };
 
 static inline u8 skiff_paging_after_reset(u8 state)
@@ -100,6 +100,7 @@ struct skiff_requester {
 	bool notify_drained;
 	bool ack_can_wait; /* set by a host that will call skiff_requester_solicit() soon */
 	u8 awaited; /* requests on the wire that get a response of their own */
+	u16 paging_for; /* a hash of what the fault is for */
 	u16 window; /* in packets: none in an RNR wait, and from one up to the congestion window */
 	u16 unsolicited; /* packets sent since one last asked for an ACK */
 
@@ -128,6 +129,7 @@ struct skiff_reply {
 	bool answered : 1; /* in full, at least once */
 	bool uncounted : 1; /* this and the next two are of a READ, for its counter */
 	bool continued : 1;
+	bool stalled : 1; /* it is due again when its pages are in */
 	u32 extent;
 	u32 srqn;
 	union {
@@ -164,9 +166,10 @@ struct skiff_responder {
 	u8 paging;
 	u8 gap; /* never NONE while a request is stashed */
 	bool established;
-	bool drained; /* for the host: it has said that no more receives are taken from an SRQ */
-	bool failed; /* it caused the error state, and may still send the NAK */
-
+	bool failed : 1; /* it caused the error state, and may still send the NAK */
+	bool drained : 1; /* the host has said that no more receives are taken from an SRQ */
+	bool stalled : 1; /* a reply or a datagram waits for pages */
+	u16 paging_for;
 	u16 typed_done; /* bytes of the typed atomic that is expected next */
 	u32 psn; /* expected next */
 	u32 msn;
@@ -426,8 +429,8 @@ bool skiff_responder_flush(struct skiff_transport *transport, struct skiff_turn 
 
 /* paging.c */
 void skiff_requester_paged_in(struct skiff_transport *transport, bool failed);
-void skiff_responder_paged_in(struct skiff_transport *transport, struct skiff_turn *turn,
-			      bool failed);
+void skiff_responder_paged_in(struct skiff_transport *transport, bool failed);
+void skiff_responder_resume(struct skiff_transport *transport, struct skiff_turn *turn);
 
 /* tagged.c */
 void skiff_tagged_forget(struct skiff_transport *transport);

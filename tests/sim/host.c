@@ -227,6 +227,8 @@ static void run_turn(struct qp *qp)
 		skiff_transport_drop_early(&qp->transport);
 	run_requester(qp, world.budget);
 	turn.reply_budget = world.budget;
+	if (qp->transport.responder.stalled)
+		skiff_responder_resume(&qp->transport, &turn);
 	run_responder(qp);
 }
 
@@ -298,7 +300,7 @@ static bool step(u64 limit)
 	if (!due) {
 		link_deliver_train();
 	} else if (paging_next_done(due) == next) {
-		paging_finish(due, &turn);
+		paging_finish(due);
 	} else if (due->turn_at == next) {
 		run_turn(due);
 	} else {

@@ -78,11 +78,11 @@ u64 paging_next_done(const struct qp *qp)
 	return min(qp->faults[0].done_at ?: NEVER, qp->faults[1].done_at ?: NEVER);
 }
 
-void paging_finish(struct qp *qp, struct skiff_turn *turn)
+void paging_finish(struct qp *qp)
 {
 	bool responder = qp->faults[1].done_at == paging_next_done(qp);
 	struct skiff_absence absence = qp->faults[responder].absence;
-	u64 pages = pages_of(&absence.region->grant, absence.iova, absence.length);
+	u64 pages = pages_of(&absence.region->grant, absence.iova, absence.length + absence.spare);
 
 	qp->faults[responder].done_at = 0;
 	if (!world.unmapped) {
@@ -90,7 +90,7 @@ void paging_finish(struct qp *qp, struct skiff_turn *turn)
 		absence.region->mirror->writable |= absence.write ? pages : 0;
 	}
 	if (responder)
-		skiff_responder_paged_in(&qp->transport, turn, world.unmapped);
+		skiff_responder_paged_in(&qp->transport, world.unmapped);
 	else
 		skiff_requester_paged_in(&qp->transport, world.unmapped);
 	qp_kick(qp);

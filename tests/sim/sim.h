@@ -245,7 +245,7 @@ static inline void record(struct log *log, const struct skiff_completion *comple
 void paging_adopt(struct skiff_grant *memory);
 void paging_evict(void);
 u64 paging_next_done(const struct qp *qp);
-void paging_finish(struct qp *qp, struct skiff_turn *turn);
+void paging_finish(struct qp *qp);
 
 /* link.c */
 void link_send(struct skiff_span *span);

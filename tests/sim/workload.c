@@ -139,7 +139,7 @@ static void run_workload(unsigned int options)
 {
 	if (options & FAULTY_LINK)
 		spoil_link(&world.link);
-	/* A READ that loses its pages has to be asked for again, which takes a timer. */
+	/* A perfect link is to show no resend, which a wait for pages can cause. */
 	world.paging = options && chance(30) ? 1 + below(100) : 0;
 	world.alarm = counts_check_alarm;
 	world.link.max_train = 1 + below(64);

@@ -133,6 +133,21 @@ static void ends_have_one_queue(void)
 	CHECK_EQUAL(ibv_close_xrcd(end->peer->setup.xrcd), EBUSY);
 }
 
+static void senders_ignore_each_other(void)
+{
+	struct setup setup = defaults(IBV_QPT_XRC_SEND);
+	struct end *named = xrc_pair()->peer, *end;
+	struct request send;
+
+	setup.timeout = 8;
+	end = join(new_end(&near, setup), new_end(&far, setup));
+	end->peer->setup.srq = named->setup.srq;
+	send = sized(end, IBV_WR_SEND, 8);
+	post(end, &send, 1);
+	expect_send(end, send.wr.wr_id, IBV_WC_RETRY_EXC_ERR);
+	expect_state(end->peer, IBV_QPS_RTS);
+}
+
 static void destroy_qp(void *qp)
 {
 	CHECK_OK(ibv_destroy_qp(qp));
@@ -187,6 +202,7 @@ static const struct test_case cases[] = {
 	CASE(waits_for_a_receive, CLASSIC),
 	CASE(reports_the_limit, CLASSIC),
 	CASE(ends_have_one_queue, CLASSIC),
+	CASE(senders_ignore_each_other, CLASSIC),
 	CASE(outlives_its_maker, CLASSIC),
 };
 

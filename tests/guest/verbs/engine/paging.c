@@ -2,7 +2,6 @@
 /* On-demand paging. */
 
 #include <pthread.h>
-#include <stdio.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
@@ -202,21 +201,11 @@ static void huge_pages(void)
 		    part(remote, 77, 70 * KIB));
 }
 
-static int64_t kernel_kib(void)
-{
-	char text[4096];
-	long kib;
-
-	CHECK(try_read_file("/proc/meminfo", text, sizeof(text)));
-	CHECK_EQUAL(sscanf(MUST(strstr(text, "MemFree:")), "MemFree: %ld", &kib), 1);
-	return -kib;
-}
-
 static void sparse_tebibyte(void)
 {
 	struct end *end = pair(IBV_QPT_RC);
 	struct slice local = memory(&near, 100), remote;
-	int64_t before = kernel_kib();
+	int64_t before = kernel_memory();
 
 	remote = whole_pages(&far, TEBIBYTE);
 	CHECK_OK(madvise(bytes_of(remote), TEBIBYTE, MADV_NOHUGEPAGE));
@@ -224,7 +213,7 @@ static void sparse_tebibyte(void)
 	for (size_t offset = 0; offset < TEBIBYTE; offset += TEBIBYTE / 16 + 1)
 		run_between(end, IBV_WR_RDMA_WRITE, local, part(remote, offset, 100));
 	/* One bit for each page would be 32 MiB. */
-	CHECK_RANGE(kernel_kib() - before, INT64_MIN, 16 * KIB);
+	CHECK_RANGE(kernel_memory() - before, INT64_MIN, 16 * MIB);
 }
 
 static void remote_mapping_is_missing(enum ibv_wr_opcode opcode)
@@ -259,6 +248,40 @@ static void receive_is_unmapped(void)
 	prepare(scene.end, &bad, 1);
 	CHECK_OK(munmap(bytes_of(bad.remote), PAGE));
 	expect_receive_fault(&scene, bad, IBV_WC_REM_OP_ERR, IBV_WC_LOC_PROT_ERR);
+}
+
+static void failure_stays_with_its_pages(void)
+{
+	struct end *end = pair(IBV_QPT_UC);
+	struct request lost = request(end, IBV_WR_RDMA_WRITE, memory(&near, 8),
+				      part(whole_pages(&far, PAGE), 0, 8));
+	struct request send =
+		request(end, IBV_WR_SEND, memory(&near, 8), part(whole_pages(&far, PAGE), 0, 8));
+	int64_t errors = counter(&far, "page_fault_err");
+	struct ibv_wc wc;
+
+	CHECK_OK(mprotect(bytes_of(lost.remote), PAGE, PROT_NONE));
+	post(end, &lost, 1);
+	expect_sent(end, &lost);
+	WAIT_UNTIL(counter(&far, "page_fault_err") > errors);
+	prepare(end, &send, 1);
+	/* Those that meet the absent page are lost. */
+	do {
+		post(end, &send, 1);
+		expect_sent(end, &send);
+		linger();
+	} while (!poll_cq(end->peer->setup.recv_cq, 1, &wc));
+	CHECK_EQUAL(wc.status, IBV_WC_SUCCESS);
+}
+
+static void long_send_takes_few_faults(void)
+{
+	struct end *end = pair(IBV_QPT_RC);
+	struct slice local = memory(&near, 4 * MIB), remote = whole_pages(&far, 4 * MIB);
+	int64_t before = counter(&far, "page_faults");
+
+	exchange_between(end, IBV_WR_SEND, local, remote);
+	CHECK_RANGE(counter(&far, "page_faults") - before, 1, 32);
 }
 
 static void secret_memory_is_refused(void)
@@ -412,6 +435,8 @@ static const struct test_case cases[] = {
 	EACH(remote_mapping_is_missing, ONE_SIDED, CLASSIC),
 	EACH(local_mapping_is_missing, PLAIN_COPIES, CLASSIC),
 	CASE(receive_is_unmapped, CLASSIC),
+	CASE(failure_stays_with_its_pages, CLASSIC),
+	CASE(long_send_takes_few_faults, CLASSIC),
 	CASE(secret_memory_is_refused, CLASSIC),
 	CASE(follows_the_mapping, CLASSIC),
 	CASE(child_keeps_its_copy, CLASSIC),
