@@ -7,7 +7,6 @@
 
 /* Under one hold of the feed lock. */
 #define FIRE_BATCH 64
-#define WATCH_COST 16
 
 /* Under the context's feed lock. */
 struct watch {
@@ -29,6 +28,7 @@ void skiff_cntr_init(struct skiff_cntr *cntr)
 	cntr->tally.alarm = U64_MAX;
 	INIT_LIST_HEAD(&cntr->watches);
 	INIT_LIST_HEAD(&cntr->updates);
+	INIT_LIST_HEAD(&cntr->deferred);
 	INIT_WORK(&cntr->work, work);
 }
 
@@ -45,8 +45,11 @@ void skiff_cntr_stop(struct skiff_cntr *cntr)
 
 	skiff_triggers_cancel_on(cntr);
 	skiff_triggers_cancel_for(cntr->context, &cntr->updates);
-	WRITE_ONCE(cntr->dead, true);
-	/* The work is started only in a hold, and each later hold sees it dead. */
+	spin_lock_bh(&cntr->context->deferred_lock);
+	cntr->dead = true;
+	list_del(&cntr->deferred);
+	spin_unlock_bh(&cntr->context->deferred_lock);
+	/* A hold may have found it just before. */
 	skiff_holds_wait();
 	cancel_work_sync(&cntr->work);
 	/* A thread still waits only if the device is being removed. */
@@ -103,15 +106,40 @@ void skiff_host_alarm(struct skiff_tally *tally)
 	skiff_revisit_cntr(cntr_of(tally));
 }
 
-/* In a hold. */
+/* In a hold. The worker serves it, or the process itself if that keeps the worker off the CPU. */
 void skiff_cntr_defer(struct skiff_cntr *cntr)
 {
-	if (!READ_ONCE(cntr->dead))
+	struct skiff_context *context = cntr->context;
+
+	spin_lock(&context->deferred_lock);
+	if (!cntr->dead) {
+		list_move_tail(&cntr->deferred, &context->deferred_cntrs);
+		WRITE_ONCE(context->page->work_waiting, 1);
 		queue_work(skiff_turn_queue, &cntr->work);
+	}
+	spin_unlock(&context->deferred_lock);
+}
+
+/* In a hold. Serves the counter that was deferred first, and returns whether more wait. */
+bool skiff_cntrs_serve_deferred(struct skiff_context *context)
+{
+	struct skiff_cntr *cntr;
+	bool more;
+
+	spin_lock(&context->deferred_lock);
+	cntr = list_first_entry_or_null(&context->deferred_cntrs, struct skiff_cntr, deferred);
+	if (cntr)
+		list_del_init(&cntr->deferred);
+	more = !list_empty(&context->deferred_cntrs);
+	spin_unlock(&context->deferred_lock);
+	if (cntr)
+		skiff_revisit_cntr(cntr);
+	skiff_revisit(this_cpu_ptr(skiff_cpus));
+	return more;
 }
 
 /* Returns the lowest threshold that is still to be reached. */
-static u64 signal_watches(struct skiff_cntr *cntr)
+static u64 signal_watches(struct skiff_cntr *cntr, int *cost)
 {
 	u64 successes = skiff_cntr_successes(cntr);
 	bool failed = skiff_cntr_errors(cntr);
@@ -121,8 +149,11 @@ static u64 signal_watches(struct skiff_cntr *cntr)
 	list_for_each_entry(watch, &cntr->watches, node) {
 		bool met = failed || successes >= watch->threshold;
 
-		if (met && (!watch->met || cntr->was_set))
+		*cost += SKIFF_STEP_COST;
+		if (met && (!watch->met || cntr->was_set)) {
 			eventfd_signal(watch->eventfd);
+			*cost += SKIFF_SPAN_COST;
+		}
 		watch->met = met;
 		if (!met)
 			alarm = min(alarm, watch->threshold);
@@ -141,14 +172,14 @@ int skiff_cntr_serve(struct skiff_cntr *cntr)
 	successes = skiff_cntr_successes(cntr);
 	while (fired < FIRE_BATCH && skiff_trigger_fire_next(cntr))
 		fired++;
-	alarm = signal_watches(cntr);
+	cost = (fired + 1) * SKIFF_SPAN_COST;
+	alarm = signal_watches(cntr, &cost);
 	alarm = min(alarm, skiff_triggers_alarm(cntr));
 	/* Either a count sees the alarm, or we see the count. */
 	smp_store_mb(cntr->tally.alarm, alarm);
 	now = skiff_cntr_successes(cntr);
 	if (fired == FIRE_BATCH || (now != successes && now >= alarm))
 		skiff_revisit_cntr(cntr);
-	cost = (fired + 1) * SKIFF_SPAN_COST + cntr->watch_count * WATCH_COST;
 	spin_unlock(&cntr->context->feed_lock);
 	return cost;
 }
@@ -165,13 +196,16 @@ void skiff_cntr_settle(struct skiff_cntr *cntr)
 /* In a hold. */
 void skiff_cntr_change(struct skiff_cntr *cntr, const struct skiff_cntr_update *update)
 {
-	atomic64_t *value = &cntr->tally.values[!!(update->flags & SKIFF_UPDATE_ERROR)];
+	bool errors = update->flags & SKIFF_UPDATE_ERROR;
+	atomic64_t *value = &cntr->tally.values[errors];
 
 	lockdep_assert_held(&cntr->context->feed_lock);
 	if (update->flags & SKIFF_UPDATE_SET) {
-		cntr->peak = skiff_cntr_level(cntr);
+		u64 other = atomic64_read(&cntr->tally.values[!errors]);
+
+		/* Counts take no lock, so only the exchange knows what the value came to. */
+		cntr->peak = skiff_cntr_level_at(cntr, atomic64_xchg(value, update->value), other);
 		cntr->was_set = true;
-		atomic64_xchg(value, update->value);
 	} else {
 		atomic64_add_return(update->value, value);
 	}

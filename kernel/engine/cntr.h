@@ -14,8 +14,10 @@ struct skiff_cntr {
 	struct skiff_context *context;
 	struct skiff_shared memory;
 	atomic_t attachments;
-	bool dead; /* nothing may start the work any more */
 	struct work_struct work;
+	/* Under the context's deferred lock. */
+	struct list_head deferred;
+	bool dead; /* nothing may start the work any more */
 	/* Under the context's feed lock. */
 	struct list_head watches;
 	u32 watch_count;
@@ -35,14 +37,17 @@ static inline u64 skiff_cntr_errors(const struct skiff_cntr *cntr)
 	return atomic64_read_acquire(&cntr->tally.values[1]);
 }
 
-/* What triggers go by. */
-static inline u64 skiff_cntr_level(const struct skiff_cntr *cntr)
+static inline u64 skiff_cntr_level_at(const struct skiff_cntr *cntr, u64 value, u64 other)
 {
 	u64 level;
 
-	if (check_add_overflow(skiff_cntr_successes(cntr), skiff_cntr_errors(cntr), &level))
-		return U64_MAX;
-	return max(level, cntr->peak);
+	return check_add_overflow(value, other, &level) ? U64_MAX : max(level, cntr->peak);
+}
+
+/* What triggers go by. */
+static inline u64 skiff_cntr_level(const struct skiff_cntr *cntr)
+{
+	return skiff_cntr_level_at(cntr, skiff_cntr_successes(cntr), skiff_cntr_errors(cntr));
 }
 
 /* cntr.c */
@@ -57,6 +62,7 @@ void skiff_cntr_change(struct skiff_cntr *cntr, const struct skiff_cntr_update *
 void skiff_cntr_settle(struct skiff_cntr *cntr);
 int skiff_cntr_serve(struct skiff_cntr *cntr);
 void skiff_cntr_defer(struct skiff_cntr *cntr);
+bool skiff_cntrs_serve_deferred(struct skiff_context *context);
 
 /* It posts @errand to @qp, or else updates @target. Under the context's feed lock once added. */
 struct skiff_trigger {

@@ -73,6 +73,8 @@ struct skiff_context {
 	spinlock_t feed_lock; /* guards what waits for its counters, and its QPs' errands */
 	atomic_t triggers; /* waiting, or fired and not yet taken by their QP */
 	atomic64_t tickets;
+	spinlock_t deferred_lock; /* guards the next; nothing is locked under it */
+	struct list_head deferred_cntrs;
 
 	struct mutex mmap_lock; /* guards the mmap entries of the context's memory */
 

@@ -54,7 +54,7 @@ void skiff_qp_post_done(struct skiff_qp *qp);
 /* run.c, in a hold. */
 int skiff_qp_run(struct skiff_qp *qp);
 void skiff_qp_kick(struct skiff_qp *qp, bool burst);
-int skiff_run_both(struct skiff_cpu *cpu, struct skiff_qp *qp);
+int skiff_run_both(struct skiff_cpu *cpu, struct skiff_qp *qp, bool on_credit);
 void skiff_run_requester(struct skiff_cpu *cpu, struct skiff_qp *qp, int budget);
 void skiff_run_responder(struct skiff_cpu *cpu, struct skiff_qp *qp);
 void skiff_send_replies(struct skiff_cpu *cpu, struct skiff_qp *qp);
@@ -64,12 +64,19 @@ void skiff_publish_recv_flags(struct skiff_qp *qp);
 /* revisit.c, in a hold. */
 void skiff_revisit_qp(struct skiff_qp *qp);
 void skiff_revisit_cntr(struct skiff_cntr *cntr);
-int skiff_revisit_each(struct skiff_cpu *cpu);
+int skiff_revisit_each(struct skiff_cpu *cpu, bool on_credit);
 
 /* Call it with no lock held, before the hold ends. Returns the cost. */
 static inline int skiff_revisit(struct skiff_cpu *cpu)
 {
-	return unlikely(cpu->revisit_count) ? skiff_revisit_each(cpu) : 0;
+	return unlikely(cpu->revisit_count) ? skiff_revisit_each(cpu, false) : 0;
+}
+
+/* Likewise in softirq, where a QP may spend only what is left of its last turn. */
+static inline void skiff_revisit_on_credit(struct skiff_cpu *cpu)
+{
+	if (unlikely(cpu->revisit_count))
+		skiff_revisit_each(cpu, true);
 }
 
 /* carrier.c */

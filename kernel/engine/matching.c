@@ -4,7 +4,6 @@
 #include "engine/cq.h"
 #include "engine/engine.h"
 #include "engine/inject.h"
-#include "engine/inject.h"
 #include "engine/tags.h"
 #include "transport/responder.h"
 
@@ -12,14 +11,16 @@ int skiff_host_match(struct skiff_transport *transport, u64 tag, struct skiff_re
 {
 	struct skiff_qp *qp = skiff_qp_of(transport);
 	struct skiff_srq *srq = to_skiff_srq(qp->ib.srq);
+	struct skiff_turn *turn = &this_cpu_ptr(skiff_cpus)->turn;
 	struct skiff_errand *read;
 	int err = 0;
 
 	if (skiff_inject_rnr(qp))
 		return -EAGAIN;
-	if (skiff_inject_rnr(qp))
-		return -EAGAIN;
 	spin_lock(&srq->lock);
+	/* On the direct carrier, the sender's turn pays for the search. */
+	if (turn->request_budget > 0)
+		turn->request_budget -= skiff_tags_lookups(srq->tags) * SKIFF_STEP_COST;
 	read = skiff_tags_match(srq->tags, tag);
 	if (!read) {
 		err = skiff_srq_take(srq, qp, recv);

@@ -30,7 +30,7 @@ void skiff_revisit_cntr(struct skiff_cntr *cntr)
 }
 
 /* One may set off the next without end, so the worker takes over after a turn's budget. */
-int skiff_revisit_each(struct skiff_cpu *cpu)
+int skiff_revisit_each(struct skiff_cpu *cpu, bool on_credit)
 {
 	int spent = 0;
 
@@ -39,8 +39,9 @@ int skiff_revisit_each(struct skiff_cpu *cpu)
 
 		memmove(cpu->revisits, cpu->revisits + 1, --cpu->revisit_count * sizeof(item));
 		if (spent < SKIFF_TURN_BUDGET)
-			spent += item.qp ? SKIFF_SPAN_COST + skiff_run_both(cpu, item.qp) :
-					   skiff_cntr_serve(item.cntr);
+			spent += item.qp ?
+					 SKIFF_SPAN_COST + skiff_run_both(cpu, item.qp, on_credit) :
+					 skiff_cntr_serve(item.cntr);
 		else if (item.qp)
 			skiff_qp_defer(item.qp);
 		else

@@ -136,14 +136,17 @@ static void run_responder_turn(struct skiff_cpu *cpu, struct skiff_qp *qp)
 	spin_unlock(&qp->responder_lock);
 }
 
-int skiff_run_both(struct skiff_cpu *cpu, struct skiff_qp *qp)
+int skiff_run_both(struct skiff_cpu *cpu, struct skiff_qp *qp, bool on_credit)
 {
+	int budget;
+
 	spin_lock(&qp->requester_lock);
-	skiff_run_requester(cpu, qp, SKIFF_TURN_BUDGET);
+	budget = on_credit ? max(qp->credit, 0) : SKIFF_TURN_BUDGET;
+	skiff_run_requester(cpu, qp, budget);
 	skiff_timer_watch_early(qp);
 	spin_unlock(&qp->requester_lock);
 	run_responder_turn(cpu, qp);
-	return 2 * SKIFF_TURN_BUDGET - cpu->turn.request_budget - cpu->turn.reply_budget;
+	return budget + SKIFF_TURN_BUDGET - cpu->turn.request_budget - cpu->turn.reply_budget;
 }
 
 /* Returns what the turn cost. */
@@ -154,7 +157,7 @@ int skiff_qp_run(struct skiff_qp *qp)
 
 	if (qp->context)
 		skiff_doorbell_answer(qp->context, qp->doorbell);
-	cost = skiff_run_both(cpu, qp);
+	cost = skiff_run_both(cpu, qp, false);
 	return cost + skiff_revisit(cpu);
 }
 

@@ -159,6 +159,11 @@ static void unlink_tag(struct skiff_tags *tags, struct tag *tag)
 	list_del(&tag->alike);
 }
 
+u32 skiff_tags_lookups(const struct skiff_tags *tags)
+{
+	return tags->mask_count;
+}
+
 /* Takes out the oldest tag that matches, and returns its READ, which describes its buffer. */
 struct skiff_errand *skiff_tags_match(struct skiff_tags *tags, u64 value)
 {

@@ -15,6 +15,7 @@ void skiff_tags_destroy(struct skiff_tags *tags);
 int skiff_tags_operate(struct skiff_srq *srq, const struct skiff_tag_op *op, u32 *handle);
 
 /* Under the SRQ's lock. */
+u32 skiff_tags_lookups(const struct skiff_tags *tags);
 struct skiff_errand *skiff_tags_match(struct skiff_tags *tags, u64 value);
 void skiff_tags_count_unexpected(struct skiff_tags *tags, int change);
 

@@ -192,6 +192,8 @@ static noinline bool cut_question(struct skiff_transport *transport, struct skif
 
 	advance(requester, turn, packets, skiff_cut_bytes(transport, request, psn, packets),
 		psn + packets == skiff_request_end(request));
+	if (request->op == SKIFF_OP_TYPED_ATOMIC)
+		turn->request_budget -= request->wqe.elements * SKIFF_STEP_COST;
 	requester->awaited++;
 	requester->unsolicited = 0;
 	return true;

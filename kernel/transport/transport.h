@@ -24,6 +24,7 @@
 /* Work is measured in bytes copied. These are the allowance, and the costs that are not copies. */
 #define SKIFF_TURN_BUDGET (2 * SKIFF_SPAN_BYTES)
 #define SKIFF_SPAN_COST 256
+#define SKIFF_STEP_COST 32 /* an element of a vector, or a lookup */
 #define SKIFF_FLUSH_COST 64
 
 /* The most that is on the wire unacknowledged. */

@@ -58,6 +58,8 @@ static int alloc_ucontext(struct ib_ucontext *ib, struct ib_udata *udata)
 	context->net_cookie = current->nsproxy->net_ns->net_cookie;
 	mutex_init(&context->mmap_lock);
 	spin_lock_init(&context->feed_lock);
+	spin_lock_init(&context->deferred_lock);
+	INIT_LIST_HEAD(&context->deferred_cntrs);
 	skiff_table_init(&context->qps);
 	err = skiff_check_udata(udata, sizeof(response)) ?:
 		      skiff_shared_alloc(&context->memory, sizeof(*context->page));

@@ -5,6 +5,7 @@
 #include <rdma/uverbs_std_types.h>
 #include <rdma/uverbs_types.h>
 
+#include "engine/cntr.h"
 #include "engine/doorbell.h"
 #include "engine/poller.h"
 #include "verbs/verbs.h"
@@ -19,9 +20,12 @@ struct kick_file {
 
 static void help(struct skiff_context *context)
 {
+	bool more;
+
 	/* Either we see a bell that is rung from now on, or its ringer sets the word again. */
 	smp_store_mb(context->page->work_waiting, 0);
-	if (skiff_doorbells_serve_turn(context) == SKIFF_SERVED_SOME)
+	more = skiff_cntrs_serve_deferred(context);
+	if (skiff_doorbells_serve_turn(context) == SKIFF_SERVED_SOME || more)
 		WRITE_ONCE(context->page->work_waiting, 1);
 }
 

@@ -1,26 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 /* A message that takes many turns, in a guest with one CPU. */
-#include <sched.h>
-#include <sys/sysinfo.h>
-
 #include "support.h"
 
 #define HUGE_BYTES (4 * MIB)
 /* A turn copies 128 KiB, and the wire may take two for each kick. */
 #define LEAST_KICKS (HUGE_BYTES / (512 * KIB))
-
-static void share_the_cpu(void *unused)
-{
-	CHECK_OK(sched_setscheduler(0, SCHED_OTHER, &(struct sched_param){}));
-}
-
-/* From here on the module's worker gets no time while the case spins. */
-static void hog_the_cpu(void)
-{
-	CHECK_EQUAL(get_nprocs(), 1);
-	CHECK_OK(sched_setscheduler(0, SCHED_FIFO, &(struct sched_param){ .sched_priority = 1 }));
-	own(NULL, NULL, share_the_cpu);
-}
 
 static void spin_for(struct ibv_cq *cq, const struct request *request)
 {

@@ -82,6 +82,8 @@ struct witness *call_witness(void);
 /* Fails if it was ever kept waiting for long, so the guest must count instructions. */
 void dismiss_witness(struct witness *witness);
 int64_t kernel_memory(void);
+/* From here on the module's worker gets no time while the case spins. */
+void hog_the_cpu(void);
 
 /* Traffic: traffic.c */
 

@@ -78,3 +78,15 @@ int64_t kernel_memory(void)
 		others += sum_of("/proc/meminfo", keys[i]) * KIB;
 	return sum_of("/proc/meminfo", "MemTotal:") * KIB - others;
 }
+
+static void share_the_cpu(void *unused)
+{
+	CHECK_OK(sched_setscheduler(0, SCHED_OTHER, &(struct sched_param){}));
+}
+
+void hog_the_cpu(void)
+{
+	CHECK_EQUAL(get_nprocs(), 1);
+	CHECK_OK(sched_setscheduler(0, SCHED_FIFO, &(struct sched_param){ .sched_priority = 1 }));
+	own(NULL, NULL, share_the_cpu);
+}

@@ -147,6 +147,45 @@ static void witnessed_cycle(void)
 	dismiss_witness(witness);
 }
 
+/* Each WRITE takes a whole turn, and its ACK sets off the next. */
+static void witnessed_bulk(void)
+{
+	const int writes = 1000;
+	struct skiffdv_cntr *cntr = new_cntr(&near);
+	struct end *end = idle_pair(defaults(IBV_QPT_RC));
+	struct witness *witness;
+	struct request write;
+
+	CHECK_OK(skiffdv_attach_cntr(end->qp, cntr, SKIFFDV_COUNT_WRITE));
+	write = sized(start_pair(end), IBV_WR_RDMA_WRITE, 120 * KIB);
+	write.wr.send_flags = 0;
+	for (int i = 1; i <= writes; i++)
+		post_at(end, &write, cntr, i);
+	model_effect(&write);
+	witness = call_witness();
+	count_up(cntr, 1);
+	expect_counts(cntr, writes + 1, 0);
+	dismiss_witness(witness);
+}
+
+/* The chain is many turns long, and only the polls can carry it on. Kicks bear witness. */
+static void witnessed_polls_help(void)
+{
+	const int links = 10000;
+	struct skiffdv_cntr *cntr = new_cntr(&near);
+	int64_t before;
+
+	for (int i = 1; i <= links; i++)
+		update_at(cntr, SKIFFDV_CNTR_ADD, 1, cntr, i);
+	before = kicks();
+	hog_the_cpu();
+	count_up(cntr, 1);
+	while (skiffdv_wait_cntr(cntr, links + 1, 0) == ETIMEDOUT)
+		;
+	expect_counts(cntr, links + 1, 0);
+	CHECK_RANGE(kicks() - before, 10, 100);
+}
+
 static const struct test_case cases[] = {
 	CASE(ring_of_counters, CLASSIC),
 	CASE(fan_out, CLASSIC),
@@ -155,6 +194,8 @@ static const struct test_case cases[] = {
 	CASE(relay, CLASSIC),
 	CASE(with_an_engine_thread, CLASSIC),
 	CASE(witnessed_cycle, CLASSIC),
+	CASE(witnessed_bulk, CLASSIC),
+	CASE(witnessed_polls_help, CLASSIC),
 };
 
 TOPIC(chain, cases)
