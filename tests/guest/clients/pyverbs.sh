@@ -32,6 +32,6 @@ try_pyverbs() {
 	defer sysctl vm.nr_hugepages="$(<"$HUGE_PAGES")"
 	must sysctl -q vm.nr_hugepages=16
 	copy_tests
-	try "at least 104 of rdma-core's tests pass, and none fails" 1000 run_pyverbs &&
+	try "at least 140 of rdma-core's tests pass, and none fails" 1000 run_pyverbs &&
 		note <"$SCRATCH/pyverbs"
 }

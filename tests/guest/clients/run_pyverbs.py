@@ -12,7 +12,7 @@ import os
 import sys
 import unittest
 
-LEAST_PASSES = 104
+LEAST_PASSES = 140
 # It posts sends and expects their completions at once, which verbs do not promise.
 RACY = "test_resize_cq"
 
