@@ -169,5 +169,5 @@ void skiff_engine_arrive(struct skiff_arrival *arrival)
 		while (span < end)
 			span = receive_run(cpu, arrival, span, end);
 	}
-	skiff_revisit_on_credit(cpu);
+	skiff_revisit_on_credit(cpu, SKIFF_TURN_BUDGET);
 }

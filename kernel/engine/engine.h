@@ -64,19 +64,18 @@ void skiff_publish_recv_flags(struct skiff_qp *qp);
 /* revisit.c, in a hold. */
 void skiff_revisit_qp(struct skiff_qp *qp);
 void skiff_revisit_cntr(struct skiff_cntr *cntr);
-int skiff_revisit_each(struct skiff_cpu *cpu, bool on_credit);
+int skiff_revisit_each(struct skiff_cpu *cpu, int budget, bool on_credit);
 
 /* Call it with no lock held, before the hold ends. Returns the cost. */
 static inline int skiff_revisit(struct skiff_cpu *cpu)
 {
-	return unlikely(cpu->revisit_count) ? skiff_revisit_each(cpu, false) : 0;
+	return unlikely(cpu->revisit_count) ? skiff_revisit_each(cpu, SKIFF_TURN_BUDGET, false) : 0;
 }
 
 /* Likewise in softirq, where a QP may spend only what is left of its last turn. */
-static inline void skiff_revisit_on_credit(struct skiff_cpu *cpu)
+static inline int skiff_revisit_on_credit(struct skiff_cpu *cpu, int budget)
 {
-	if (unlikely(cpu->revisit_count))
-		skiff_revisit_each(cpu, true);
+	return unlikely(cpu->revisit_count) ? skiff_revisit_each(cpu, budget, true) : 0;
 }
 
 /* carrier.c */

@@ -3,6 +3,7 @@
 #include <linux/cred.h>
 #include <linux/hash.h>
 #include <linux/memcontrol.h>
+#include <linux/user_namespace.h>
 
 #include "engine/engine.h"
 #include "engine/paging.h"
@@ -35,9 +36,15 @@ static struct lane {
 /* Faults allocate, so it has no rescuer. */
 static struct workqueue_struct *fault_queue;
 
+/* All the IDs in a user's namespaces count as that user, who could otherwise fill every lane. */
 static struct lane *lane_of(const struct fault *fault)
 {
-	return &lanes[hash_32(__kuid_val(fault->mirror->owner->uid), LANE_BITS)];
+	const struct cred *owner = fault->mirror->owner;
+	kuid_t user = owner->uid;
+
+	for (const struct user_namespace *ns = owner->user_ns; ns->parent; ns = ns->parent)
+		user = ns->owner;
+	return &lanes[hash_32(__kuid_val(user), LANE_BITS)];
 }
 
 static void join_lane(struct fault *fault)

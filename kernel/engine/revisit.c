@@ -29,8 +29,8 @@ void skiff_revisit_cntr(struct skiff_cntr *cntr)
 	revisit((struct skiff_revisit){ .cntr = cntr });
 }
 
-/* One may set off the next without end, so the worker takes over after a turn's budget. */
-int skiff_revisit_each(struct skiff_cpu *cpu, bool on_credit)
+/* One may set off the next without end, so the worker takes over after @budget. */
+int skiff_revisit_each(struct skiff_cpu *cpu, int budget, bool on_credit)
 {
 	int spent = 0;
 
@@ -38,7 +38,7 @@ int skiff_revisit_each(struct skiff_cpu *cpu, bool on_credit)
 		struct skiff_revisit item = cpu->revisits[0];
 
 		memmove(cpu->revisits, cpu->revisits + 1, --cpu->revisit_count * sizeof(item));
-		if (spent < SKIFF_TURN_BUDGET)
+		if (spent < budget)
 			spent += item.qp ?
 					 SKIFF_SPAN_COST + skiff_run_both(cpu, item.qp, on_credit) :
 					 skiff_cntr_serve(item.cntr);

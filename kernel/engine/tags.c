@@ -32,7 +32,7 @@ struct skiff_tags {
 	u32 seed;
 	u32 bucket_mask;
 	u64 next_order;
-	/* A tag must not overtake one that the program would give to a message that it has not seen. */
+	/* A tag must not overtake one that the program would give to a message it has not seen. */
 	u32 unexpected;
 	u32 acknowledged;
 	u64 matching_before; /* tags of this order and later wait until those two agree */

@@ -120,7 +120,7 @@ static void run_due(struct skiff_qp *qp)
 		cpu->timer_budget = cpu->turn.request_budget;
 	}
 	spin_unlock(&qp->requester_lock);
-	skiff_revisit_on_credit(cpu);
+	cpu->timer_budget -= skiff_revisit_on_credit(cpu, cpu->timer_budget);
 }
 
 static enum hrtimer_restart expire(struct hrtimer *timer)

@@ -26,7 +26,7 @@ void skiff_host_complete_xrc(struct skiff_transport *transport,
 
 	trace_skiff_completion(transport->counters, completion);
 	if (!srq) {
-		/* The receive has gone with its SRQ, so nothing else can say that the QP has failed. */
+		/* The receive has gone with its SRQ, so only this can say that the QP failed. */
 		if (completion->status && completion->status != IB_WC_WR_FLUSH_ERR)
 			skiff_host_event(transport, IB_EVENT_QP_FATAL);
 		return;

@@ -106,7 +106,7 @@ static void evict(struct skiff_mirror *mirror, unsigned long first, unsigned lon
 	lockdep_assert_held(&mirror->eviction_lock);
 	xa_for_each_range(&mirror->pages, index, entry, first, last) {
 		xa_erase(&mirror->pages, index);
-		/* The page table did not see our writes. Nothing cleans the page until we return. */
+		/* The page table missed our writes. Nothing cleans the page until we return. */
 		if (xa_pointer_tag(entry) == WRITABLE)
 			set_page_dirty(virt_to_head_page(xa_untag_pointer(entry)));
 		any = true;

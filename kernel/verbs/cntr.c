@@ -25,9 +25,12 @@ static void free_cntr(struct skiff_context *context, struct skiff_cntr *cntr)
 static int map_cntr(struct skiff_cntr *cntr, struct uverbs_attr_bundle *attrs)
 {
 	struct skiff_create_cntr_resp response = { .mmap_size = PAGE_SIZE };
+	int err;
 
-	return skiff_memory_create(cntr->context, &cntr->memory, PAGE_SIZE, &response.mmap_offset) ?:
-		       uverbs_copy_to(attrs, SKIFF_ATTR_RESPONSE, &response, sizeof(response));
+	err = skiff_memory_create(cntr->context, &cntr->memory, PAGE_SIZE, &response.mmap_offset);
+	if (err)
+		return err;
+	return uverbs_copy_to(attrs, SKIFF_ATTR_RESPONSE, &response, sizeof(response));
 }
 
 static int UVERBS_HANDLER(SKIFF_METHOD_CNTR_CREATE)(struct uverbs_attr_bundle *attrs)
@@ -153,9 +156,10 @@ static int add_trigger(struct uverbs_attr_bundle *attrs,
 	trigger = skiff_trigger_alloc(cntr_of(attrs), threshold);
 	if (IS_ERR(trigger))
 		return PTR_ERR(trigger);
-	err = aim(trigger, attrs) ?:
-				    uverbs_copy_to(attrs, SKIFF_ATTR_RESPONSE, &trigger->name.ticket,
-						   sizeof(u64));
+	err = aim(trigger, attrs);
+	if (!err)
+		err = uverbs_copy_to(attrs, SKIFF_ATTR_RESPONSE, &trigger->name.ticket,
+				     sizeof(u64));
 	if (err)
 		skiff_trigger_free(trigger);
 	else

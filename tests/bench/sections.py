@@ -262,9 +262,9 @@ def paging(machine: Machine) -> None:
     results = machine.run([Step(SUBJECT, link, labels) for link in CARRIERS], cost=True)
     rows: list[list[Cell]] = []
     for link in CARRIERS:
-        for name, size in sizes.items():
-            pinned = results.median(SUBJECT, link, f"write:{size}")
-            paged = results.median(SUBJECT, link, f"write-paged:{size}")
+        for name, length in sizes.items():
+            pinned = results.median(SUBJECT, link, f"write:{length}")
+            paged = results.median(SUBJECT, link, f"write-paged:{length}")
             rows.append([str(link), name, pinned, paged, paged / pinned])
     heading(f"{machine.cost_unit.capitalize()} for a WRITE with on-demand paging at both ends")
     table(["Link", "Size", "Pinned", "On demand", "Ratio"], rows)

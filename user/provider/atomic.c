@@ -8,10 +8,9 @@
 
 #define LARGEST_MTU_BYTES 4096
 
-_Static_assert((int)SKIFFDV_ATOMIC_MSWAP == SKIFF_ATOMIC_MSWAP &&
-		       (int)SKIFFDV_LONG_DOUBLE_COMPLEX == SKIFF_TYPE_LONG_DOUBLE_COMPLEX &&
-		       (int)SKIFFDV_ATOMIC_FETCH == SKIFF_ATOMIC_FETCH,
-	       "these pass through");
+SAME_VALUE(SKIFFDV_ATOMIC_MSWAP, SKIFF_ATOMIC_MSWAP);
+SAME_VALUE(SKIFFDV_LONG_DOUBLE_COMPLEX, SKIFF_TYPE_LONG_DOUBLE_COMPLEX);
+SAME_VALUE(SKIFFDV_ATOMIC_FETCH, SKIFF_ATOMIC_FETCH);
 
 int skiffdv_query_atomic(struct ibv_context *context, enum skiffdv_atomic_op op,
 			 enum skiffdv_atomic_type type, enum ibv_mtu path_mtu,
@@ -35,10 +34,11 @@ int skiffdv_query_atomic(struct ibv_context *context, enum skiffdv_atomic_op op,
 int skiffdv_enable_atomics(struct ibv_qp *qp)
 {
 	struct ib_uverbs_attr attrs[] = { skiff_attr_object(SKIFF_ATTR_QUEUE, qp->handle) };
-	int err = skiff_check_toolkit(qp->context) ?:
-						     SKIFF_CALL(qp->context, SKIFF_OBJECT_QUEUES,
-								SKIFF_METHOD_QP_ENABLE_ATOMICS, attrs);
+	int err = skiff_check_toolkit(qp->context);
 
+	if (err)
+		return err;
+	err = SKIFF_CALL(qp->context, SKIFF_OBJECT_QUEUES, SKIFF_METHOD_QP_ENABLE_ATOMICS, attrs);
 	if (!err)
 		to_qp(qp)->opcodes |= 1U << SKIFF_WR_TYPED_ATOMIC;
 	return err;

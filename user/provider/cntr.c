@@ -86,9 +86,8 @@ int skiffdv_attach_cntr(struct ibv_qp *qp, struct skiffdv_cntr *cntr, uint32_t o
 int skiff_describe_update(enum skiffdv_cntr_update kind, uint64_t value,
 			  struct skiff_cntr_update *update)
 {
-	_Static_assert((int)SKIFFDV_CNTR_SET == SKIFF_UPDATE_SET &&
-			       (int)SKIFFDV_CNTR_ADD_ERROR == SKIFF_UPDATE_ERROR,
-		       "these pass through");
+	SAME_VALUE(SKIFFDV_CNTR_SET, SKIFF_UPDATE_SET);
+	SAME_VALUE(SKIFFDV_CNTR_ADD_ERROR, SKIFF_UPDATE_ERROR);
 	*update = (struct skiff_cntr_update){ .value = value, .flags = kind };
 	return (unsigned int)kind > SKIFFDV_CNTR_SET_ERROR ? EOPNOTSUPP : 0;
 }

@@ -7,6 +7,9 @@
 
 #include "method.h"
 
+/* For a constant that reaches the device, or the program, untranslated. */
+#define SAME_VALUE(a, b) _Static_assert((int)(a) == (int)(b), #a " passes through")
+
 /* It starts as a struct ibv_comp_cntr does. */
 struct skiff_cntr {
 	struct skiffdv_cntr dv;

@@ -3,22 +3,35 @@
 
 #include "provider.h"
 
+#define RELEASED (1U << 31)
+
 static void count_user(uint32_t *users, int change)
 {
 	__atomic_add_fetch(users, change, __ATOMIC_ACQ_REL);
 }
 
-/* The kernel counts the users of a real PD, but it does not know of parent domains. */
+static void count_object(struct skiff_pd *pd, uint32_t change)
+{
+	if (__atomic_add_fetch(&pd->objects, change, __ATOMIC_ACQ_REL) == RELEASED)
+		free(pd);
+}
+
 void skiff_domain_get(struct ibv_pd *pd)
 {
-	if (pd && to_pd(pd)->wrapped)
-		count_user(&to_pd(pd)->users, 1);
+	if (pd)
+		count_object(to_pd(pd), 1);
 }
 
 void skiff_domain_put(struct ibv_pd *pd)
 {
-	if (pd && to_pd(pd)->wrapped)
-		count_user(&to_pd(pd)->users, -1);
+	if (pd)
+		count_object(to_pd(pd), -1);
+}
+
+/* Objects outlast a PD that is unimported first, or that another user of the context emptied. */
+void skiff_domain_release(struct ibv_pd *pd)
+{
+	count_object(to_pd(pd), RELEASED);
 }
 
 /* Frees an object of the domain, unless the device has refused to destroy it. */
@@ -61,7 +74,8 @@ static struct ibv_pd *alloc_parent_domain(struct ibv_context *context,
 	pd->pd = *attr->pd;
 	pd->wrapped = to_pd(attr->pd);
 	pd->td = to_td(attr->td);
-	count_user(&pd->wrapped->users, 1);
+	count_user(&pd->wrapped->parents, 1);
+	skiff_domain_get(attr->pd);
 	if (pd->td)
 		count_user(&pd->td->users, 1);
 	return &pd->pd;
@@ -70,13 +84,20 @@ static struct ibv_pd *alloc_parent_domain(struct ibv_context *context,
 static int dealloc_pd(struct ibv_pd *ibv)
 {
 	struct skiff_pd *pd = to_pd(ibv);
+	int err;
 
-	if (load_acquire(&pd->users))
+	/* The kernel counts the users of a real PD, but it does not know of parent domains. */
+	if (!pd->wrapped) {
+		err = load_acquire(&pd->parents) ? EBUSY : ibv_cmd_dealloc_pd(ibv);
+		if (!err)
+			skiff_domain_release(ibv);
+		return err;
+	}
+	if (load_acquire(&pd->objects))
 		return EBUSY;
-	if (!pd->wrapped)
-		return skiff_free_unless(ibv_cmd_dealloc_pd(ibv), pd);
 
-	count_user(&pd->wrapped->users, -1);
+	count_user(&pd->wrapped->parents, -1);
+	skiff_domain_put(&pd->wrapped->pd);
 	if (pd->td)
 		count_user(&pd->td->users, -1);
 	free(pd);

@@ -19,13 +19,12 @@ static struct ibv_pd *import_pd(struct ibv_context *context, uint32_t handle)
 	return &pd->pd;
 }
 
-/* It has no way to fail, so a PD that a parent domain still points to is left as it is. */
 static void unimport_pd(struct ibv_pd *pd)
 {
 	if (to_pd(pd)->wrapped)
 		ibv_dealloc_pd(pd);
-	else if (!load_acquire(&to_pd(pd)->users))
-		free(pd);
+	else
+		skiff_domain_release(pd);
 }
 
 static struct ibv_mr *import_mr(struct ibv_pd *pd, uint32_t handle)

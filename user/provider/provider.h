@@ -64,7 +64,8 @@ struct skiff_pd {
 	struct ibv_pd pd;
 	struct skiff_pd *wrapped;
 	struct skiff_td *td;
-	uint32_t users; /* atomic: a PD's parent domains, or a parent domain's objects */
+	uint32_t parents; /* atomic: the parent domains that wrap it */
+	uint32_t objects; /* atomic: all that point to it, and a bit for its release */
 };
 
 /* Fixed. */
@@ -242,6 +243,7 @@ int skiff_ring_follow(struct skiff_ring *ring, struct ibv_context *context);
 void skiff_set_domain_ops(struct verbs_context_ops *ops);
 void skiff_domain_get(struct ibv_pd *pd);
 void skiff_domain_put(struct ibv_pd *pd);
+void skiff_domain_release(struct ibv_pd *pd);
 int skiff_leave_domain(int err, struct ibv_pd *pd, void *object);
 
 static inline bool skiff_domain_needs_locks(struct ibv_pd *pd)

@@ -4,12 +4,12 @@
 #include "builder.h"
 #include "cntr.h"
 
-_Static_assert((int)IBV_WC_TM_ADD == SKIFF_WC_TAG_ADD && (int)IBV_WC_TM_NO_TAG == SKIFF_WC_NO_TAG &&
-		       (int)IBV_WC_TM_ERR == SKIFF_WC_TAG_ERR &&
-		       (int)IBV_WR_TAG_SYNC == SKIFF_TAG_SYNC &&
-		       (int)IBV_OPS_TM_SYNC == SKIFF_TAG_WITH_COUNT &&
-		       (int)IBV_WC_TM_MATCH == SKIFF_WC_TAG_MATCH,
-	       "these pass through");
+SAME_VALUE(IBV_WC_TM_ADD, SKIFF_WC_TAG_ADD);
+SAME_VALUE(IBV_WC_TM_NO_TAG, SKIFF_WC_NO_TAG);
+SAME_VALUE(IBV_WC_TM_ERR, SKIFF_WC_TAG_ERR);
+SAME_VALUE(IBV_WR_TAG_SYNC, SKIFF_TAG_SYNC);
+SAME_VALUE(IBV_OPS_TM_SYNC, SKIFF_TAG_WITH_COUNT);
+SAME_VALUE(IBV_WC_TM_MATCH, SKIFF_WC_TAG_MATCH);
 
 static int post_op(struct ibv_srq *srq, struct ibv_ops_wr *wr)
 {

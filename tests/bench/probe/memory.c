@@ -7,6 +7,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "../../guest/proc.h"
 #include "probe.h"
 
 #define PAIRS 1000
@@ -17,20 +18,6 @@ struct usage {
 	long slab;
 	long mapped; /* the part of kernel that this process has mapped: the rings */
 };
-
-/* Adds up the numbers that follow a key at the start of a line. */
-static long sum_of(const char *path, const char *key)
-{
-	FILE *file = need(fopen(path, "r"), path);
-	char line[256], word[64];
-	long sum = 0, value;
-
-	while (fgets(line, sizeof(line), file))
-		if (sscanf(line, "%63s %ld", word, &value) == 2 && !strcmp(word, key))
-			sum += value;
-	fclose(file);
-	return sum;
-}
 
 static long bytes_of(const char *key)
 {

@@ -15,6 +15,9 @@
 #define SPARE "spare"
 
 /* @attempt calls arm() and disarm() around one step, undoes it and says whether it worked. */
+/* The core's object and QP, and skiff's three private parts. */
+#define XRC_RECEIVER_ALLOCATIONS 5
+
 struct operation {
 	const char *name;
 	bool (*attempt)(void);
@@ -298,10 +301,17 @@ static bool make_paged_mr(void)
 	return true;
 }
 
+/*
+ * If the core cannot allocate in create_xrc_qp_user(), which follows the driver's part, it leaks a
+ * count on the domain (Linux 6.12). So only the first allocations fail: as many as always come
+ * before that.
+ */
 static bool make_xrc_receiver(void)
 {
 	struct setup setup = small(IBV_QPT_XRC_RECV);
 
+	if (doomed > XRC_RECEIVER_ALLOCATIONS)
+		doomed = 0;
 	setup.xrcd = new_xrcd(&near, -1);
 	return ARMED(try_create_qp(&near, &setup));
 }

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
-/* A storm of XRC traffic between on-demand memory whose mappings keep changing, until it is killed. */
+/* A storm of XRC traffic in on-demand memory whose mappings keep changing, until it is killed. */
 
 #include <signal.h>
 #include <sys/mman.h>

@@ -139,6 +139,19 @@ static void importer_destroys(void)
 	ibv_unimport_pd(pd);
 }
 
+/* free() writes over the start of what it takes, so a PD that went too soon would show. */
+static void unimport_in_any_order(void)
+{
+	struct ibv_context *context = import_side(&near)->context;
+	struct ibv_mr *original = memory(&near, 8).buffer->mr;
+	struct ibv_pd *pd = MUST(ibv_import_pd(context, near.pd->handle));
+	struct ibv_mr *mr = MUST(ibv_import_mr(pd, original->handle));
+
+	ibv_unimport_pd(pd);
+	CHECK(mr->pd->context == context && mr->pd->handle == near.pd->handle);
+	ibv_unimport_mr(mr);
+}
+
 static void bad_handles(void)
 {
 	CHECK_REFUSED(ibv_import_pd(near.context, NO_SUCH_HANDLE), ENOENT);
@@ -148,9 +161,9 @@ static void bad_handles(void)
 }
 
 static const struct test_case cases[] = {
-	CASE(side_by_side, CLASSIC),	    CASE(another_process, CLASSIC),
-	CASE(outlives_its_maker, EXTENDED), CASE(importer_destroys, CLASSIC),
-	CASE(bad_handles, CLASSIC),
+	CASE(side_by_side, CLASSIC),	      CASE(another_process, CLASSIC),
+	CASE(outlives_its_maker, EXTENDED),   CASE(importer_destroys, CLASSIC),
+	CASE(unimport_in_any_order, CLASSIC), CASE(bad_handles, CLASSIC),
 };
 
 TOPIC(import, cases)

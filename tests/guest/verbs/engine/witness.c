@@ -5,6 +5,7 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "../../proc.h"
 #include "support.h"
 
 #define NAP_MICROSECONDS 1000
@@ -50,20 +51,6 @@ void dismiss_witness(struct witness *witness)
 	printf("# another task ran %u times, and waited %.1f ms at most\n", witness->turns,
 	       witness->longest_wait / 1e6);
 	CHECK_RANGE(witness->longest_wait, 0, LONGEST_WAIT);
-}
-
-/* Adds up the numbers that follow @key at the start of a line. */
-static int64_t sum_of(const char *path, const char *key)
-{
-	FILE *file = MUST(fopen(path, "r"));
-	char line[256], word[64];
-	long sum = 0, value;
-
-	while (fgets(line, sizeof(line), file))
-		if (sscanf(line, "%63s %ld", word, &value) == 2 && !strcmp(word, key))
-			sum += value;
-	fclose(file);
-	return sum;
 }
 
 int64_t kernel_memory(void)
