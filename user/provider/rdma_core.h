@@ -131,6 +131,11 @@ struct verbs_srq {
 	uint32_t number;
 };
 
+/* So that the table can be checked against an older verbs.h. */
+struct ibv_comp_cntr_caps;
+struct ibv_comp_cntr_init_attr;
+struct ibv_qp_attach_comp_cntr_attr;
+
 /* The slots are in alphabetical order, so new ones land in the middle. NULL keeps a stub. */
 struct verbs_context_ops {
 	int (*advise_mr)(struct ibv_pd *pd, enum ibv_advise_mr_advice advice, uint32_t flags,
