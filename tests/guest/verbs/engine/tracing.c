@@ -80,7 +80,7 @@ static void drop_retry_and_failure(void)
 	trace = content_of(TRACING "trace");
 	expect_words(trace, "%s reason=drop_qp_state packets=1\n", event("drop", end->peer));
 	expect_words(trace, "%s reason=ack_timeouts psn=%u\n", event("retry", end), setup.psn);
-	expect_words(trace, "%s reason=retry_exceeded_err cause=7 status=%d key=%#x length=8\n",
+	expect_words(trace, "%s reason=retry_exceeded_err cause=8 status=%d key=%#x length=8\n",
 		     event("failure", end), IBV_WC_RETRY_EXC_ERR, lost.wr.wr.rdma.rkey);
 }
 
