@@ -5,6 +5,8 @@
 #include "engine/engine.h"
 
 #define EARLY_LIFETIME_NS (100 * NSEC_PER_MSEC)
+/* Nobody sends a datagram again, and the fault that it waits for may have to read a disk. */
+#define DATAGRAM_LIFETIME_NS (10ULL * NSEC_PER_SEC)
 
 static void push(struct skiff_qp *qp, struct ib_cq *cq, const struct skiff_completion *completion,
 		 bool solicited)
@@ -80,6 +82,19 @@ u64 skiff_host_time(struct skiff_transport *transport)
 	return ktime_get_ns();
 }
 
+static void start_expiry(struct skiff_qp *qp)
+{
+	bool datagram = qp->transport.service == SKIFF_UD;
+
+	/* The first datagram of a new wait gets a whole lifetime. */
+	if (READ_ONCE(qp->early_expiry) && !(datagram && !qp->transport.recovery->requests.first))
+		return;
+	WRITE_ONCE(qp->early_expiry,
+		   ktime_get_ns() + (datagram ? DATAGRAM_LIFETIME_NS : EARLY_LIFETIME_NS));
+	/* The timer is the requester's, whose lock we may not have. */
+	skiff_revisit_qp(qp);
+}
+
 void *skiff_host_borrow(struct skiff_transport *transport, size_t bytes)
 {
 	struct skiff_qp *qp = skiff_qp_of(transport);
@@ -94,11 +109,7 @@ void *skiff_host_borrow(struct skiff_transport *transport, size_t bytes)
 		atomic_sub(bytes, lent);
 		return NULL;
 	}
-	/* The timer is the requester's, whose lock we may not have. */
-	if (!READ_ONCE(qp->early_expiry)) {
-		WRITE_ONCE(qp->early_expiry, ktime_get_ns() + EARLY_LIFETIME_NS);
-		skiff_revisit_qp(qp);
-	}
+	start_expiry(qp);
 	return memory;
 }
 

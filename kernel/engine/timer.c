@@ -48,8 +48,10 @@ static void expire_early(struct skiff_qp *qp, u64 now)
 
 	if (expiry && expiry <= now) {
 		spin_lock(&qp->responder_lock);
-		skiff_transport_drop_early(&qp->transport);
-		WRITE_ONCE(qp->early_expiry, 0);
+		if (qp->early_expiry == expiry) {
+			skiff_transport_drop_early(&qp->transport);
+			WRITE_ONCE(qp->early_expiry, 0);
+		}
 		spin_unlock(&qp->responder_lock);
 	}
 	skiff_timer_watch_early(qp);
