@@ -347,6 +347,21 @@ static void bad_response(void)
 	fails_with(&scene, &entry, IB_WC_BAD_RESP_ERR);
 }
 
+/* The first WRITE puts the two in step, which is when the direct carrier takes its short cut. */
+static void failed_peer_takes_nothing(void)
+{
+	struct scene scene = begin(SKIFF_RC);
+
+	scene_post(&scene, SKIFF_WR_WRITE, 8);
+	run_until_idle();
+	qp_set_state(scene.peer, IB_QPS_ERR);
+	scene_post(&scene, SKIFF_WR_WRITE, 8);
+	run_until_idle();
+	check_equal(scene.qp->sent.count, 2);
+	check_equal(scene.qp->sent.entries[0].status, IB_WC_SUCCESS);
+	check_equal(scene.qp->sent.entries[1].status, IB_WC_RETRY_EXC_ERR);
+}
+
 /* Only the send queue fails, and it can be restarted. */
 static void unreliable_send_error(void)
 {
@@ -413,6 +428,7 @@ const struct test error_tests[] = {
 	TEST(broken_receive_queue, 40),
 	TEST(invalidating_a_plain_key, 20),
 	TEST(bad_response, 20),
+	TEST(failed_peer_takes_nothing, 20),
 	TEST(unreliable_send_error, 40),
 	TEST(wrong_partition_or_queue_key, 20),
 	{},
