@@ -136,14 +136,14 @@ static struct wide shift_down(struct wide bits, u32 count)
 	if (count >= 128)
 		return (struct wide){ 0, bits.high || bits.low };
 	if (count >= 64) {
-		bits = (struct wide){ 0, bits.high | !!bits.low };
+		bits = (struct wide){ 0, bits.high | (bits.low != 0) };
 		count -= 64;
 	}
 	if (!count)
 		return bits;
 	return (struct wide){
 		bits.high >> count,
-		bits.high << (64 - count) | bits.low >> count | !!(bits.low << (64 - count)),
+		bits.high << (64 - count) | bits.low >> count | (bits.low << (64 - count) != 0),
 	};
 }
 

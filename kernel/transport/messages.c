@@ -351,7 +351,7 @@ void skiff_place_kept_datagrams(struct skiff_transport *transport, struct skiff_
 	while (stash->first && skiff_state_receives(skiff_state(transport)) &&
 	       deliver_datagram(transport, turn, &stash->first->span))
 		skiff_stash_drop_first(transport, stash);
-	transport->responder.stalled = stash->first;
+	transport->responder.stalled = !!stash->first;
 }
 
 void skiff_place_datagram(struct skiff_transport *transport, struct skiff_turn *turn,
