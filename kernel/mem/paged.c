@@ -38,7 +38,10 @@ void skiff_paged_exit(void)
 
 static __always_inline u8 *usable(void *entry, bool write)
 {
-	return write && xa_pointer_tag(entry) != WRITABLE ? NULL : xa_untag_pointer(entry);
+	if (write)
+		return xa_pointer_tag(entry) == WRITABLE ? xa_untag_pointer(entry) : NULL;
+	/* A walk that meets a change of the tree finds the page absent, and is made again. */
+	return xa_is_internal(entry) ? NULL : xa_untag_pointer(entry);
 }
 
 static noinline bool open_rest(struct skiff_mirror *mirror, unsigned long index, bool write,
@@ -55,9 +58,7 @@ static noinline bool open_rest(struct skiff_mirror *mirror, unsigned long index,
 		scratch->used = 0;
 	pages = &scratch->pages[scratch->used];
 	for (u32 i = 0; i < count; i++) {
-		void *entry = xas_next(&walk);
-
-		pages[i] = xa_is_internal(entry) ? NULL : usable(entry, write);
+		pages[i] = usable(xas_next(&walk), write);
 		if (!pages[i])
 			return false;
 	}
@@ -72,8 +73,9 @@ bool skiff_paged_open(const struct skiff_region *region, u64 iova, u32 length, u
 		      struct skiff_range *range)
 {
 	u64 position = skiff_grant_position(&region->grant, iova);
+	XA_STATE(walk, &region->mirror->pages, position >> PAGE_SHIFT);
 	bool write = skiff_access_writes(access);
-	u8 *page = usable(xa_load(&region->mirror->pages, position >> PAGE_SHIFT), write);
+	u8 *page = usable(xas_load(&walk), write);
 	u32 within = offset_in_page(position);
 
 	if (!page)
