@@ -165,18 +165,6 @@ def parallel(machine: Machine) -> None:
     table(["Link", "Size", "One pair", "Two pairs", "Ratio"], rows)
 
 
-def fairness(machine: Machine) -> None:
-    """what an 8-byte SEND waits for beside a stream of 1 GiB WRITEs"""
-    label = f"fairness:{1 << 30}"
-    results = machine.run([Step(SUBJECT, link, [label]) for link in CARRIERS], cost=True)
-    heading("A small message beside a large one")
-    paragraph("""KiB of a 1 GiB WRITE that land, on one CPU, between the post of an 8-byte SEND on
-        another QP and the completion of its receive. 200 SENDs.""")
-    table(["Link", "Median", "99th percentile", "Worst"],
-          [[str(link), *(results.median(SUBJECT, link, f"{label}/{detail}")
-                         for detail in ("median", "p99", "worst"))] for link in CARRIERS])
-
-
 def loss(machine: Machine) -> None:
     """goodput under loss and reordering, beside rxe and siw"""
     wires = {f"loss:{percent}": f"{percent}% loss" for percent in (0, 0.1, 1, 5)}
@@ -278,7 +266,7 @@ def crc(machine: Machine) -> None:
 
 
 Section = Callable[[Machine], None]
-ALL: list[Section] = [cost, sizes, perftest, memory, scale, parallel, fairness, loss, sharing,
-                      kicks, toolkit, paging, crc]
-# These two need a machine with nothing else on it, and with one CPU.
-GUEST_ONLY: list[Section] = [memory, fairness]
+ALL: list[Section] = [cost, sizes, perftest, memory, scale, parallel, loss, sharing, kicks,
+                      toolkit, paging, crc]
+# This needs a machine with nothing else on it, and with one CPU.
+GUEST_ONLY: list[Section] = [memory]

@@ -43,7 +43,6 @@ static const struct measurement {
 	{ "memory", measure_memory, {} },
 	{ "one-pair", measure_parallel, { .threads = 1 } },
 	{ "two-pairs", measure_parallel, { .threads = 2 } },
-	{ "fairness", measure_fairness, {} },
 	{ "goodput", measure_goodput, {} },
 	{},
 };

@@ -81,7 +81,6 @@ void measure_copy(const struct job *job);
 void measure_scale(const struct job *job);
 void measure_memory(const struct job *job);
 void measure_parallel(const struct job *job);
-void measure_fairness(const struct job *job);
 void measure_goodput(const struct job *job);
 
 #endif
