@@ -1,5 +1,12 @@
 # SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 
+# The engine keeps other tasks away from a CPU's data by disabling bottom halves, and must not sleep
+# while it holds the FPU. PREEMPT_RT guarantees neither. "make clean" reads no configuration.
+ifdef CONFIG_PREEMPT_RT
+$(error skiff does not support real-time kernels (CONFIG_PREEMPT_RT), on which it could corrupt \
+	data. Build it for a kernel without that option)
+endif
+
 obj-m := rdma_skiff.o
 
 rdma_skiff-y := $(patsubst $(src)/%.c,%.o,$(sort $(wildcard \
