@@ -21,9 +21,13 @@ endif
 ccflags-y := -I$(src)/kernel -I$(src)/include/uapi -I$(obj) \
 	-idirafter $(src)/kernel/compat/include -include $(src)/kernel/compat/compat.h
 
+CFLAGS_kernel/verbs/module.o := \
+	-DSKIFF_VERSION='$(shell sed -n 's/^PACKAGE_VERSION=//p' $(src)/dkms.conf)'
+
+# A probe must find the same features whether or not warnings are errors.
 quiet_cmd_probes = PROBE   $@
       cmd_probes = $(CONFIG_SHELL) $(src)/kernel/compat/run-probes $< $(CC) $(NOSTDINC_FLAGS) \
-	$(LINUXINCLUDE) $(KBUILD_CPPFLAGS) $(KBUILD_CFLAGS) -DMODULE \
+	$(LINUXINCLUDE) $(KBUILD_CPPFLAGS) $(KBUILD_CFLAGS) -Wno-error -DMODULE \
 	-include $(srctree)/include/linux/compiler_types.h -DKBUILD_MODNAME='"probe"' > $@
 
 $(obj)/probes.gen.h: $(src)/kernel/compat/probes.c $(objtree)/include/generated/autoconf.h FORCE

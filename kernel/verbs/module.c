@@ -203,4 +203,5 @@ module_exit(skiff_exit);
 
 MODULE_DESCRIPTION("Software RDMA NIC that speaks RoCEv2");
 MODULE_LICENSE("Dual BSD/GPL");
+MODULE_VERSION(SKIFF_VERSION);
 MODULE_ALIAS_RDMA_LINK("skiff");

@@ -20,6 +20,12 @@ def test_make_deb_builds_the_packages_and_leaves_the_checkout_clean(_):
     equal(output_of("git", "-C", checkout, "status", "--short"), "")
 
 
+def test_every_package_has_the_changelog(_):
+    for name in PACKAGES:
+        contains(output_of("dpkg-deb", "--contents", next(WORK.glob(f"new/{name}_*.deb"))),
+                 f"./usr/share/doc/{name}/CHANGELOG.md\n")
+
+
 def test_lintian_finds_no_error_and_no_warning(_):
     run(["lintian", "--allow-root", "--fail-on", "error,warning",
          next(WORK.glob("new/*.changes"))])

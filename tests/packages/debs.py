@@ -68,6 +68,7 @@ def test_an_upgrade_replaces_the_module_and_secure_boot_is_explained(_):
         contains(install("new", running=KERNEL), "sudo mokutil --import /var/lib/dkms/mok.pub")
     equal(output_of("dkms", "status"), f"skiff/{VERSION}, {KERNEL}, x86_64: installed\n")
     equal(module_field(KERNEL, "alias"), "rdma-link-skiff")
+    equal(module_field(KERNEL, "version"), VERSION)
     equal(module_field(KERNEL, "signer"), "DKMS module signing key")
     equal([path for path in all_paths() - BEFORE if OLD_VERSION in path], [])
     equal(output_of("systemctl", "is-enabled", "skiff@kept0"), "enabled\n")

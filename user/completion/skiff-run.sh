@@ -15,7 +15,7 @@ _skiff_run() {
 	# shellcheck disable=SC2034 # _init_completion sets them all.
 	local cur prev words cword split index
 	local valued=(--cpus --env --kernel --kernel-argument --memory --module --timeout --writable)
-	local plain=(--count-instructions --help --kvm --no-build --no-device --verbose)
+	local plain=(--count-instructions --help --kvm --no-build --no-device --verbose --version)
 
 	_init_completion -s || return
 	# What follows the options is a command, with its own completion. Here "=" is a word.

@@ -99,7 +99,7 @@ _skiffctl() {
 		[[ $word == -* ]] || given+=("${word,,}")
 	done
 	if [[ $cur == -* ]]; then
-		_skiffctl_offer --json --help
+		_skiffctl_offer --json --help --version
 		[[ ${given[0]:-stats} != stats ]] || _skiffctl_offer --watch
 	else
 		_skiffctl_after "${given[@]}"

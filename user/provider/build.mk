@@ -15,7 +15,7 @@ PROVIDER_OBJECTS := $(patsubst user/provider/%.c,$(BUILD)/provider/$(RDMA_CORE)/
 LIBSKIFF_LIBS = -L$(BUILD)/lib -Wl,-rpath,'$$ORIGIN/../lib' -lskiff
 
 # The library's callbacks dictate their parameters. libskiff.map decides what is exported.
-$(BUILD)/provider/$(RDMA_CORE)/%.o: user/provider/%.c user/provider/build.mk
+$(BUILD)/provider/$(RDMA_CORE)/%.o: user/provider/%.c user/provider/build.mk dkms.conf
 	@test -n "$(RDMA_CORE)" && test -n "$(RDMA_CORE_PABI)" || \
 		{ echo "skiff: the provider needs pkg-config and libibverbs-dev" >&2; exit 1; }
 	@mkdir -p $(@D)

@@ -4,9 +4,9 @@ SKIFFCTL_OBJECTS := $(patsubst user/%.c,$(BUILD)/obj/%.o,$(wildcard user/skiffct
 SKIFFCTL_CFLAGS = $(shell pkg-config --cflags libnl-genl-3.0)
 SKIFFCTL_LIBS = $(shell pkg-config --libs libnl-genl-3.0)
 
-$(BUILD)/obj/skiffctl/%.o: user/skiffctl/%.c
+$(BUILD)/obj/skiffctl/%.o: user/skiffctl/%.c dkms.conf
 	@mkdir -p $(@D)
-	$(CC) $(CPPFLAGS) $(SKIFFCTL_CFLAGS) $(CFLAGS) -c -o $@ $<
+	$(CC) $(CPPFLAGS) $(SKIFFCTL_CFLAGS) $(CFLAGS) -DSKIFF_VERSION='"$(VERSION)"' -c -o $@ $<
 
 $(BUILD)/bin/skiffctl: $(SKIFFCTL_OBJECTS)
 	@mkdir -p $(@D)

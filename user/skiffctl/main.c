@@ -33,7 +33,8 @@ static const char details[] =
 	"Options:\n"
 	"  -j, --json   print JSON\n"
 	"  -w, --watch  print the counters and their rates every second\n"
-	"  -h, --help   print this text\n";
+	"  -h, --help   print this text\n"
+	"  --version    print skiffctl's version\n";
 
 #define OR "\n       skiffctl "
 
@@ -66,6 +67,13 @@ static _Noreturn void help(void)
 	exit(EXIT_SUCCESS);
 }
 
+static _Noreturn void version(void)
+{
+	puts("skiffctl " SKIFF_VERSION);
+	flush_output();
+	exit(EXIT_SUCCESS);
+}
+
 static void take_option(struct arguments *arguments, const char *option)
 {
 	if (!strcmp(option, "--json") || !strcmp(option, "-j"))
@@ -74,6 +82,8 @@ static void take_option(struct arguments *arguments, const char *option)
 		arguments->watch = true;
 	else if (!strcmp(option, "--help") || !strcmp(option, "-h"))
 		help();
+	else if (!strcmp(option, "--version"))
+		version();
 	else
 		fail(EXIT_USAGE, "unknown option '%s'; see skiffctl --help", option);
 }

@@ -4,6 +4,7 @@
 import fcntl
 import hashlib
 import os
+import re
 import shutil
 import signal
 import subprocess
@@ -27,6 +28,10 @@ class Kernel:
     image: Path
     modules: Path
     build: Path
+
+
+def source_version() -> str:
+    return str(re.findall(r'^PACKAGE_VERSION="(.*)"', (SOURCE / "dkms.conf").read_text(), re.M)[0])
 
 
 def run(command: list[str], problem: str) -> str:

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NoReturn
 
+from .build import source_version
 from .failure import Failure
 
 MIB_PER_UNIT = {"k": 1 / 1024, "": 1, "m": 1, "g": 1024, "t": 1024 * 1024}
@@ -136,6 +137,8 @@ def make_parser() -> Parser:
         help="one CPU, on which a nanosecond is an instruction")
     add("--kvm", action="store_true", help="use KVM in place of software emulation")
     add("--verbose", action="store_true", help="copy the kernel's console to stderr")
+    add("--version", action="version", version=f"%(prog)s {source_version()}",
+        help="print the version and exit")
     add("command", nargs=argparse.REMAINDER, help=argparse.SUPPRESS)
     return parser
 
