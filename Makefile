@@ -42,9 +42,11 @@ export BUILD KVER KDIR DESTDIR
 
 # Goals that install packages first build in a second make, which sees the new headers.
 JOBS = $(if $(filter -j%,$(MAKEFLAGS)),,-j$(shell nproc))
+# The runner builds the programs, so that it can fetch a kernel meanwhile.
+RUN_TESTS = tests/run --make user --make test-programs
 
 .PHONY: all module user install install-module test-programs bench-programs setup demo test \
-	test-full storm bench lint format clean help $(INSTALL_TARGETS)
+	test-ci test-full storm bench lint format clean help $(INSTALL_TARGETS)
 
 all: module user
 
@@ -78,24 +80,32 @@ deb:
 	@scripts/build-deb
 
 setup:
-	@scripts/install-packages build guest test full matrix lint
+	@scripts/install-packages build guest test ci full matrix lint
 
 demo:
 	@scripts/install-packages build guest
 	@scripts/demo
 
-test test-full:
-	@scripts/install-packages build guest test $(if $(filter test-full,$@),full)
-	@$(MAKE) $(JOBS) user test-programs
-	@tests/run $(if $(filter test-full,$@),--full) $(TESTS)
+# TESTS may name a suite of a slower tier, which needs that tier's packages.
+test:
+	@scripts/install-packages build guest test $(if $(TESTS),ci)
+	@$(RUN_TESTS) --tier quick $(TESTS)
+
+test-ci:
+	@scripts/install-packages build guest test ci
+	@$(RUN_TESTS) --tier ci $(TESTS)
+
+test-full:
+	@scripts/install-packages build guest test ci full
+	@$(RUN_TESTS) --full $(TESTS)
 
 storm:
-	@scripts/install-packages build guest test
+	@scripts/install-packages build guest test ci
 	@$(MAKE) $(JOBS) user test-programs
 	@tests/guest/storms/run
 
 bench:
-	@scripts/install-packages build guest test full
+	@scripts/install-packages build guest test ci full
 	@$(MAKE) $(JOBS) user bench-programs
 	@tests/bench/run
 
@@ -117,8 +127,9 @@ help:
 	@echo 'make uninstall       remove what either installed; takes PREFIX and DESTDIR'
 	@echo 'make deb             build Debian packages into $(BUILD)/deb'
 	@echo 'make demo            show skiff beside rxe in a guest'
-	@echo 'make test            run the tests; TESTS="..." holds arguments for tests/run'
-	@echo 'make test-full       run the slow tests too'
+	@echo 'make test            run the quick tests; TESTS="..." holds arguments for tests/run'
+	@echo 'make test-ci         run what CI adds to those, the debug kernel included'
+	@echo 'make test-full       run both, and the slow tests too'
 	@echo 'make test-matrix     run three kernels with three rdma-cores, and arm64; takes TESTS'
 	@echo 'make soak            run a million simulator seeds; takes SEEDS and FIRST_SEED'
 	@echo 'make fuzz            run the fuzzers for FUZZ_TIME, by default 20m'

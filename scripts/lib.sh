@@ -17,6 +17,16 @@ die() {
 	exit 1
 }
 
+# quietly COMMAND...: shows the command's output only if it fails. Nobody would see a question, so
+# it gets no input.
+quietly() {
+	local log status=0
+
+	log=$("$@" 2>&1 </dev/null) || status=$?
+	((status == 0)) || printf '%s\n' "$log" >&2
+	return "$status"
+}
+
 # lock FILE WHAT: holds FILE on descriptor 9 until this shell ends.
 lock() {
 	mkdir -p "$(dirname "$1")"
@@ -35,12 +45,11 @@ dependencies() {
 unpack_packages() {
 	local folder=$1 archive
 	shift
-	say "downloading $*"
+	say "downloading and unpacking $*"
 	mkdir -p "$folder"
-	(cd "$folder" && apt-get -o APT::Sandbox::User="$(id -un)" download "$@" >&2) ||
+	(cd "$folder" && quietly apt-get -o APT::Sandbox::User="$(id -un)" download "$@") ||
 		die "the download failed; if the package lists are old, run: sudo apt-get update"
 	for archive in "$folder"/*.deb; do
-		say "unpacking ${archive##*/}"
 		dpkg-deb -x "$archive" "$folder"
 		rm "$archive"
 	done

@@ -17,9 +17,8 @@ $(BUILD)/tests/library: $(LIBRARY_OBJECTS) \
 .PHONY: test-matrix matrix-provider matrix-programs
 
 test-matrix:
-	@scripts/install-packages build guest test matrix
-	@$(MAKE) $(JOBS) user test-programs
-	@tests/run --matrix $(TESTS)
+	@scripts/install-packages build guest test ci matrix
+	@$(RUN_TESTS) --matrix $(TESTS)
 
 # These two are made in each library's root folder.
 matrix-provider: $(PROVIDER)

@@ -1,7 +1,8 @@
 # SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
-"""Runs suites on the host, or one after another in a guest."""
+"""Builds what suites need, and runs them on the host or one after another in a guest."""
 
 import os
+import shlex
 import signal
 import subprocess
 import tempfile
@@ -10,7 +11,7 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from .report import Outcome, Report
-from .suites import HOST, Suite
+from .suites import DEFAULT_KERNEL, HOST, Suite
 
 SKIFF_RUN = "user/skiff-run/skiff-run"
 GUEST_PATH = "/run/skiff/build/bin:/usr/sbin:/usr/bin:/sbin:/bin"
@@ -58,6 +59,34 @@ class Executor:
         if self.stopped:
             raise InterruptedError
         return status if status >= 0 else 128 - status
+
+    def step(self, title: str, command: list[str]) -> bool:
+        """Shows the lines in which our scripts announce their steps, and the rest on failure."""
+        outcome = Outcome(title)
+
+        def add_line(line: str) -> None:
+            outcome.lines.append(line)
+            if line.startswith("skiff: "):
+                self.report.say(line)
+
+        if not (status := self.run(command, add_line)):
+            return True
+        outcome.fail(f"{shlex.join(command)} ended with status {status}")
+        self.report.add(outcome)
+        return False
+
+    def programs_ready(self, goals: list[str]) -> bool:
+        self.report.say("skiff: building the provider, the tools and the test programs")
+        return self.step("programs", ["make", "-s", f"-j{len(os.sched_getaffinity(0))}",
+                                      f"BUILD={os.environ['BUILD']}", *goals])
+
+    def kernel_ready(self, kernel: str) -> bool:
+        """Other kernels' own headers may not be free of warnings at W=1."""
+        strict = ["--strict"] if kernel == DEFAULT_KERNEL else []
+        return (self.step(f"kernel {kernel}", ["scripts/kernel", kernel])
+                and self.step(f"module for {kernel}",
+                              ["env", f"KVER={kernel}", "KDIR=", "MAKEFLAGS=s",
+                               "scripts/build-module", *strict]))
 
     def prepared(self, suite: Suite, place: str) -> bool:
         outcome = Outcome(f"{suite.name} on {place}")

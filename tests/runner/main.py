@@ -4,14 +4,13 @@
 import argparse
 import os
 import signal
-import subprocess
 import sys
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, as_completed
 from pathlib import Path
 
 from .execute import Executor
-from .report import Outcome, Report
-from .suites import HOST, Suite, select
+from .report import Report
+from .suites import HOST, TIERS, Suite, select
 
 Plan = dict[str, list[Suite]]
 BATCH = 6
@@ -25,7 +24,11 @@ def make_parser() -> argparse.ArgumentParser:
         help="run only what is meant for this kernel, or for 'host'; may be repeated")
     add("-j", "--jobs", type=int, default=2, metavar="N",
         help="guests and host suites that run at once (default: 2)")
-    add("--full", action="store_true", help="include the slow suites")
+    add("-t", "--tier", action="append", choices=TIERS,
+        help="run the suites of this tier; may be repeated (default: quick and ci)")
+    add("--full", dest="tier", action="store_const", const=list(TIERS), help="run every tier")
+    add("--make", action="append", default=[], metavar="GOAL",
+        help="make this goal before any suite starts; may be repeated")
     add("--matrix", action="store_true",
         help="choose among the suites of the kernel and rdma-core matrix instead")
     add("-l", "--list", action="store_true", help="show what would run")
@@ -43,39 +46,41 @@ def make_plan(suites: list[Suite], kernels: list[str]) -> Plan:
     for place in wanted:
         if place not in plan:
             raise ValueError(f"none of the chosen suites runs on {place!r}")
-    # The debug kernel is the slowest, so it starts first; short host suites fill in at the end.
+    # The debug kernel is the slowest, so it starts first.
     return dict(sorted(plan.items(), key=lambda item: (item[0] != "debug", item[0] == HOST)))
-
-
-def kernel_ready(kernel: str, report: Report) -> bool:
-    """Done before any suite starts, so that downloads and builds show their progress."""
-    outcome = Outcome(f"kernel {kernel}")
-    commands = [["scripts/kernel", kernel], ["env", f"KVER={kernel}", "KDIR=", "make", "module"]]
-    if all(subprocess.call(command, stdout=subprocess.DEVNULL) == 0 for command in commands):
-        return True
-    outcome.fail("the kernel, or the module for it, could not be built")
-    report.add(outcome)
-    return False
 
 
 def batches(suites: list[Suite]) -> list[list[Suite]]:
     """Enough to be worth a boot, and few enough that no job is left with most of the work."""
-    shared = [suite for suite in suites if not suite.alone]
-    return [shared[start:start + BATCH] for start in range(0, len(shared), BATCH)]
+    alike: dict[tuple[str, ...], list[Suite]] = {}
+    for suite in suites:
+        if not suite.alone:
+            alike.setdefault(tuple(suite.options), []).append(suite)
+    return [group[start:start + BATCH]
+            for group in alike.values() for start in range(0, len(group), BATCH)]
 
 
-def execute(plan: Plan, jobs: int, report: Report) -> None:
+def execute(plan: Plan, goals: list[str], jobs: int, report: Report) -> None:
     executor = Executor(report)
-    kernels = [place for place in plan if place != HOST and kernel_ready(place, report)]
+    kernels = [place for place in plan if place != HOST]
     with ThreadPoolExecutor(jobs) as pool:
         try:
-            futures = [pool.submit(executor.in_guests, kernel, batch)
-                       for kernel in kernels for batch in batches(plan[kernel])]
-            futures += [pool.submit(executor.on_host, suite) for suite in plan.get(HOST, [])]
-            for future in futures:
-                future.result()
-            for kernel in kernels:
-                executor.in_guests(kernel, [suite for suite in plan[kernel] if suite.alone])
+            # Kernels take longest, but one job is kept free so that host suites wait for none.
+            early, late = kernels[:jobs - 1], kernels[jobs - 1:]
+            ready = {pool.submit(executor.kernel_ready, kernel): kernel for kernel in early}
+            if goals and not executor.programs_ready(goals):
+                return
+            runs = [pool.submit(executor.on_host, suite) for suite in plan.get(HOST, [])]
+            ready |= {pool.submit(executor.kernel_ready, kernel): kernel for kernel in late}
+            for future in as_completed(ready):
+                if future.result():
+                    runs += [pool.submit(executor.in_guests, ready[future], batch)
+                             for batch in batches(plan[ready[future]])]
+            for run in runs:
+                run.result()
+            for future, kernel in ready.items():
+                if future.result():
+                    executor.in_guests(kernel, [suite for suite in plan[kernel] if suite.alone])
         finally:
             executor.stop()
 
@@ -89,7 +94,8 @@ def main() -> int:
     os.environ["SKIFF_BUILD"] = os.environ["BUILD"] = os.environ.get("BUILD") or "build"
     os.environ.pop("MAKEFLAGS", None)
     try:
-        plan = make_plan(select(given.suites, given.full, given.matrix), given.kernel)
+        suites = select(given.suites, given.tier or ["quick", "ci"], given.matrix)
+        plan = make_plan(suites, given.kernel)
     except ValueError as error:
         parser.error(str(error))
     if given.list:
@@ -98,7 +104,7 @@ def main() -> int:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     report = Report(given.verbose)
     try:
-        execute(plan, given.jobs, report)
+        execute(plan, given.make, given.jobs, report)
     except KeyboardInterrupt:
         print("interrupted", file=sys.stderr)
         return 128 + signal.SIGINT

@@ -62,6 +62,10 @@ class Report:
         self.lock = threading.Lock()
         self.outcomes: list[Outcome] = []
 
+    def say(self, line: str) -> None:
+        with self.lock:
+            print(line, flush=True)
+
     def add(self, outcome: Outcome) -> None:
         with self.lock:
             self.outcomes.append(outcome)

@@ -8,7 +8,9 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 HOST = "host"
-DEFAULT_KERNELS = "6.12"
+DEFAULT_KERNEL = "6.12"
+TIERS = ("quick", "ci", "full")
+DEFAULT_TIER = "ci"
 DEFAULT_TIMEOUT = "600"
 KEYS = "kernels|full-kernels|matrix-kernels|tier|timeout|prepare|options|alone"
 
@@ -19,7 +21,7 @@ class Suite:
     places: list[str]  # HOST, or kernels
     full_places: list[str]  # more kernels, for the full tier
     matrix_places: list[str]  # its only places in the matrix
-    full_only: bool
+    tier: str
     timeout: int
     prepare: list[str]  # a command for the host, or nothing
     options: list[str]  # for skiff-run
@@ -35,16 +37,17 @@ def read_suite(path: Path) -> Suite:
     header = "\n".join(itertools.takewhile(lambda line: line[:1] in ("#", ""), lines))
     fields = dict(re.findall(f"^# ({KEYS}): *(.*?) *$", header, re.M))
     timeout = fields.get("timeout", DEFAULT_TIMEOUT)
-    places = fields.get("kernels", DEFAULT_KERNELS).replace(",", " ").split()
+    tier = fields.get("tier", DEFAULT_TIER)
+    places = fields.get("kernels", DEFAULT_KERNEL).replace(",", " ").split()
     if not timeout.isdecimal() or not int(timeout):
         raise ValueError(f"{path}: the timeout must be a number of seconds")
-    if fields.get("tier", "full") != "full":
-        raise ValueError(f"{path}: the only tier is 'full'")
+    if tier not in TIERS:
+        raise ValueError(f"{path}: the tier must be one of {', '.join(TIERS)}")
     if not places:
         raise ValueError(f"{path}: the list of kernels is empty")
     return Suite(path, places if path.parent.name == "guest" else [HOST],
                  fields.get("full-kernels", "").replace(",", " ").split(),
-                 fields.get("matrix-kernels", "").replace(",", " ").split(), "tier" in fields,
+                 fields.get("matrix-kernels", "").replace(",", " ").split(), tier,
                  int(timeout), shlex.split(fields.get("prepare", "")),
                  shlex.split(fields.get("options", "")), "alone" in fields)
 
@@ -53,11 +56,11 @@ def find(matrix: bool) -> list[Suite]:
     suites = [read_suite(path) for path in sorted(Path("tests").glob("*/*.test"))]
     if not matrix:
         return [suite for suite in suites if suite.path.parent.name != "matrix"]
-    return [replace(suite, places=suite.matrix_places, full_places=[], full_only=False)
+    return [replace(suite, places=suite.matrix_places, full_places=[], tier=DEFAULT_TIER)
             for suite in suites if suite.matrix_places]
 
 
-def select(names: list[str], full: bool, matrix: bool) -> list[Suite]:
+def select(names: list[str], tiers: list[str], matrix: bool) -> list[Suite]:
     """A suite asked for by its own name runs whatever its tier."""
     suites = find(matrix)
 
@@ -72,9 +75,9 @@ def select(names: list[str], full: bool, matrix: bool) -> list[Suite]:
         if not any(named(suite, name) or in_folder(suite, name) for suite in suites):
             raise ValueError(f"there is no suite {name!r}; --list shows them")
     for suite in suites:
-        if full or any(named(suite, name) for name in names):
+        if "full" in tiers or any(named(suite, name) for name in names):
             suite.places += suite.full_places
     return [suite for suite in suites
             if any(named(suite, name) for name in names)
-            or ((full or not suite.full_only)
+            or (suite.tier in tiers
                 and (not names or any(in_folder(suite, name) for name in names)))]
