@@ -59,10 +59,10 @@ static void send_cnp(struct skiff_cpu *cpu, struct skiff_qp *qp)
 	u64 now = ktime_get_ns();
 
 	skiff_route_resolve(route, &skiff_qp_device(qp)->nic, &qp->path);
-	if (now < qp->next_cnp || !route->local ||
+	if (now < skiff_qp_recovery(qp)->next_cnp || !route->local ||
 	    !skiff_responder_congested(&qp->transport, &cpu->reply))
 		return;
-	qp->next_cnp = now + CNP_INTERVAL_NS;
+	skiff_qp_recovery(qp)->next_cnp = now + CNP_INTERVAL_NS;
 	skiff_train_add(&cpu->train, route, &qp->path, &cpu->reply);
 	skiff_train_end(&cpu->train);
 }

@@ -58,7 +58,7 @@ static enum ib_wc_status send_datagram(struct skiff_cpu *cpu, struct skiff_qp *q
 				       struct skiff_span *span)
 {
 	struct skiff_device *device = skiff_qp_device(qp);
-	const struct skiff_av *av = xa_load(&device->ahs, span->ah);
+	struct skiff_av *av = xa_load(&device->ahs, span->ah);
 	struct skiff_route *route = &qp->request_route;
 
 	if (!av || av->pd != qp->ib.pd)
@@ -69,12 +69,17 @@ static enum ib_wc_status send_datagram(struct skiff_cpu *cpu, struct skiff_qp *q
 	if (memcmp(&qp->path, &av->path, sizeof(qp->path))) {
 		skiff_train_end(&cpu->train);
 		memcpy(&qp->path, &av->path, sizeof(qp->path));
-		skiff_route_forget(route);
+		route->seed.packet_bytes = 0;
 		route->source_port = htons(rdma_get_udp_sport(qp->path.flow_label, qp->ib.qp_num,
 							      span->dest_qpn));
 	}
-	if (!cpu->train.route)
-		skiff_route_resolve(route, &device->nic, &qp->path);
+	if (!cpu->train.route) {
+		struct dst_entry *dst =
+			skiff_route_borrow(route, &av->route, &device->nic, &av->path);
+
+		if (route->local && !route->peer)
+			skiff_train_begin(&cpu->train, route, &qp->path, dst);
+	}
 
 	if (route->peer)
 		send_direct(cpu, qp, span);

@@ -12,19 +12,29 @@
 
 #define SKIFF_PORT 1
 
-/* The objects that have a limit. */
-enum skiff_quota {
-	SKIFF_QUOTA_PD,
-	SKIFF_QUOTA_AH,
-	SKIFF_QUOTA_MR,
-	SKIFF_QUOTA_MW,
-	SKIFF_QUOTA_CQ,
-	SKIFF_QUOTA_SRQ,
-	SKIFF_QUOTA_QP,
-	SKIFF_QUOTA_GROUP,
-	SKIFF_QUOTA_MEMBERSHIP,
-	SKIFF_QUOTA_CNTR,
-	SKIFF_QUOTAS,
+/* The objects that are counted. */
+enum skiff_kind {
+	SKIFF_KIND_CONTEXT,
+	SKIFF_KIND_PD,
+	SKIFF_KIND_XRCD,
+	SKIFF_KIND_AH,
+	SKIFF_KIND_MR,
+	SKIFF_KIND_MW,
+	SKIFF_KIND_DM,
+	SKIFF_KIND_CQ,
+	SKIFF_KIND_SRQ,
+	SKIFF_KIND_QP,
+	SKIFF_KIND_CNTR,
+	SKIFF_KIND_ATTACHMENT,
+	SKIFF_KIND_GROUP,
+	SKIFF_KIND_MEMBERSHIP,
+	SKIFF_KINDS,
+};
+
+/* Whose limits a process's objects count against. Fixed, and either may be NULL. */
+struct skiff_account {
+	struct skiff_job *job;
+	struct skiff_memcg *memcg;
 };
 
 struct skiff_device {
@@ -52,14 +62,14 @@ struct skiff_device {
 	bool removing;
 	struct hlist_node hotplug;
 
-	atomic_t in_use[SKIFF_QUOTAS];
+	atomic_t in_use[SKIFF_KINDS];
 	atomic_t early_bytes;
 	atomic_t dm_bytes;
 };
 
 struct skiff_context {
 	struct ib_ucontext ib;
-	struct skiff_job *job; /* NULL for none */
+	struct skiff_account account;
 	struct skiff_shared memory;
 	struct skiff_doorbell_page *page;
 	struct skiff_table qps; /* by doorbell slot */
@@ -88,7 +98,7 @@ struct skiff_context {
 /* Fixed. Its receive QPs have no context, and belong to whoever made it. */
 struct skiff_xrcd {
 	struct ib_xrcd ib;
-	struct skiff_job *job;
+	struct skiff_account account;
 	kuid_t uid;
 	u64 net_cookie;
 };

@@ -90,6 +90,7 @@ void skiff_receive_datagram(struct skiff_cpu *cpu, struct skiff_qp *qp,
 /* timer.c, under the requester's lock. */
 void skiff_timer_init(struct skiff_qp *qp);
 void skiff_timer_update(struct skiff_qp *qp);
+bool skiff_timer_await_quiet(struct skiff_qp *qp);
 void skiff_timer_watch_early(struct skiff_qp *qp);
 bool skiff_burst_watch(struct skiff_qp *qp);
 
@@ -98,6 +99,7 @@ struct skiff_srq *skiff_xrc_srq(const struct skiff_qp *qp, u32 number);
 
 /* host.c */
 void skiff_qp_deliver_events(struct skiff_qp *qp);
+void skiff_qp_abandon_recv(struct skiff_qp *qp);
 int skiff_srq_take(struct skiff_srq *srq, struct skiff_qp *qp, struct skiff_recv_wqe *recv);
 
 #endif

@@ -134,10 +134,11 @@ static void post(struct skiff_qp *qp, const struct skiff_send_wqe *entry)
 static void post_errand(struct skiff_qp *qp, struct skiff_errand *errand)
 {
 	struct skiff_requester *requester = &qp->transport.requester;
+	struct skiff_request *request = skiff_request_at(requester, requester->tail);
 
 	post(qp, &errand->wqe);
-	skiff_request_at(requester, requester->tail - 1)->own = errand->kind !=
-								SKIFF_ERRAND_TRIGGERED;
+	request->not_posted = true;
+	request->own = errand->kind != SKIFF_ERRAND_TRIGGERED;
 	if (errand->kind != SKIFF_ERRAND_RENDEZVOUS_READ)
 		free_errand(qp->context, errand);
 }

@@ -4,32 +4,33 @@
 #include "engine/cq.h"
 #include "engine/engine.h"
 
-#define EARLY_LIFETIME_NS (100 * NSEC_PER_MSEC)
 /* Nobody sends a datagram again, and the fault that it waits for may have to read a disk. */
 #define DATAGRAM_LIFETIME_NS (10ULL * NSEC_PER_SEC)
 
-static void push(struct skiff_qp *qp, struct ib_cq *cq, const struct skiff_completion *completion,
-		 bool solicited)
+static bool push(struct skiff_qp *qp, struct ib_cq *cq, struct skiff_completion *completion,
+		 u32 queue_id, bool solicited)
 {
+	completion->queue_id |= queue_id;
 	trace_skiff_completion(qp->transport.counters, completion);
-	if (!skiff_cq_push(to_skiff_cq(cq), completion, &qp->ib, solicited))
-		skiff_transport_abort(&qp->transport, SKIFF_CAUSE_CQ_OVERRUN);
+	return skiff_cq_push(to_skiff_cq(cq), completion, &qp->ib, solicited);
 }
 
 void skiff_host_complete_send(struct skiff_transport *transport,
-			      const struct skiff_completion *completion)
+			      struct skiff_completion *completion)
 {
 	struct skiff_qp *qp = skiff_qp_of(transport);
 
-	push(qp, qp->ib.send_cq, completion, false);
+	if (!push(qp, qp->ib.send_cq, completion, qp->send_queue_id, false))
+		skiff_transport_abort(transport, SKIFF_CAUSE_CQ_OVERRUN);
 }
 
 void skiff_host_complete_recv(struct skiff_transport *transport,
-			      const struct skiff_completion *completion, bool solicited)
+			      struct skiff_completion *completion, bool solicited)
 {
 	struct skiff_qp *qp = skiff_qp_of(transport);
 
-	push(qp, qp->ib.recv_cq, completion, solicited);
+	if (!push(qp, qp->ib.recv_cq, completion, qp->recv_queue_id, solicited))
+		skiff_responder_overrun(transport);
 }
 
 static void deliver_srq_event(struct ib_srq *srq, enum ib_event_type type)
@@ -87,10 +88,11 @@ static void start_expiry(struct skiff_qp *qp)
 	bool datagram = qp->transport.service == SKIFF_UD;
 
 	/* The first datagram of a new wait gets a whole lifetime. */
-	if (READ_ONCE(qp->early_expiry) && !(datagram && !qp->transport.recovery->requests.first))
+	if (READ_ONCE(skiff_qp_recovery(qp)->early_expiry) &&
+	    !(datagram && !qp->transport.recovery->requests.first))
 		return;
-	WRITE_ONCE(qp->early_expiry,
-		   ktime_get_ns() + (datagram ? DATAGRAM_LIFETIME_NS : EARLY_LIFETIME_NS));
+	WRITE_ONCE(skiff_qp_recovery(qp)->early_expiry,
+		   ktime_get_ns() + (datagram ? DATAGRAM_LIFETIME_NS : SKIFF_EARLY_LIFETIME_NS));
 	/* The timer is the requester's, whose lock we may not have. */
 	skiff_revisit_qp(qp);
 }
@@ -147,10 +149,31 @@ int skiff_srq_take(struct skiff_srq *srq, struct skiff_qp *qp, struct skiff_recv
 	return err;
 }
 
+/* The SRQ that the receive in use comes from, or NULL. In a hold. */
+static struct skiff_srq *srq_of(const struct skiff_qp *qp)
+{
+	if (qp->ib.srq)
+		return to_skiff_srq(qp->ib.srq);
+	return qp->ib.xrcd ? skiff_xrc_srq(qp, qp->transport.responder.srqn) : NULL;
+}
+
+/* The QP is being reset or destroyed, so an SRQ's receive that it is filling gets no completion. */
+void skiff_qp_abandon_recv(struct skiff_qp *qp)
+{
+	struct skiff_srq *srq = skiff_responder_has_posted_recv(&qp->transport) ? srq_of(qp) : NULL;
+	u32 *unreported;
+
+	if (!srq)
+		return;
+	spin_lock(&srq->lock);
+	unreported = &srq->queue.ring.header->unreported;
+	WRITE_ONCE(*unreported, READ_ONCE(*unreported) + 1);
+	spin_unlock(&srq->lock);
+}
+
 static noinline int take_shared_recv(struct skiff_qp *qp, struct skiff_recv_wqe *recv)
 {
-	struct skiff_srq *srq = qp->ib.srq ? to_skiff_srq(qp->ib.srq) :
-					     skiff_xrc_srq(qp, qp->transport.responder.srqn);
+	struct skiff_srq *srq = srq_of(qp);
 	int err;
 
 	if (!srq)

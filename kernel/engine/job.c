@@ -36,7 +36,7 @@ static void free_job(struct skiff_job *job)
 static void free_if_over(struct skiff_job *job)
 {
 	lockdep_assert_held(&jobs_lock);
-	if (is_deleted(job) && !job->contexts)
+	if (is_deleted(job) && !job->users)
 		free_job(xa_erase(&by_key, job->terms.key));
 }
 
@@ -104,7 +104,6 @@ bool skiff_job_read_next(unsigned long *key, struct skiff_job_state *state, stru
 		for (unsigned int i = 0; i < ARRAY_SIZE(job->used); i++)
 			state->used[i] = atomic64_read(&job->used[i]);
 		state->refusals = atomic64_read(&job->refusals);
-		state->contexts = job->contexts;
 		state->deleted = is_deleted(job);
 		cpumask_copy(cpus, job->cpus);
 	}
@@ -145,7 +144,7 @@ struct skiff_job *skiff_job_enter(void)
 	mutex_lock(&jobs_lock);
 	job = find_current();
 	if (job)
-		job->contexts++;
+		job->users++;
 	mutex_unlock(&jobs_lock);
 	return job;
 }
@@ -155,7 +154,7 @@ struct skiff_job *skiff_job_share(struct skiff_job *job)
 {
 	mutex_lock(&jobs_lock);
 	if (job)
-		job->contexts++;
+		job->users++;
 	mutex_unlock(&jobs_lock);
 	return job;
 }
@@ -165,7 +164,7 @@ void skiff_job_leave(struct skiff_job *job)
 	if (!job)
 		return;
 	mutex_lock(&jobs_lock);
-	job->contexts--;
+	job->users--;
 	free_if_over(job);
 	mutex_unlock(&jobs_lock);
 }

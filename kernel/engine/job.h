@@ -16,6 +16,7 @@ struct skiff_job_terms {
 	u64 cgroup_id;
 	u64 limits[__SKIFF_RESOURCE_COUNT]; /* U64_MAX for none */
 	u16 key;
+	bool isolated; /* if not, the key only names it */
 };
 
 struct skiff_job {
@@ -23,9 +24,9 @@ struct skiff_job {
 	struct skiff_job_terms terms;
 	cpumask_var_t cpus;
 
-	/* Under the jobs' lock. Once deleted it is unhashed, and lasts until it has no contexts. */
+	/* Under the jobs' lock. Once deleted it is unhashed, and lasts until it has no users. */
 	struct hlist_node by_cgroup;
-	unsigned int contexts;
+	unsigned int users; /* contexts and XRC domains */
 
 	atomic64_t used[__SKIFF_RESOURCE_COUNT];
 	atomic64_t refusals;
@@ -36,7 +37,6 @@ struct skiff_job_state {
 	struct skiff_job_terms terms;
 	u64 used[__SKIFF_RESOURCE_COUNT];
 	u64 refusals;
-	unsigned int contexts;
 	bool deleted;
 };
 
@@ -56,27 +56,8 @@ void skiff_job_credit(struct skiff_job *job, enum skiff_resource resource, u64 a
 
 static inline u16 skiff_job_pkey(const struct skiff_job *job)
 {
-	return job ? job->terms.key | SKIFF_PKEY_FULL_MEMBER : SKIFF_DEFAULT_PKEY;
-}
-
-/* These take a NULL context, of a kernel client. */
-static inline struct skiff_job *skiff_job_of(const struct skiff_context *context)
-{
-	return context ? context->job : NULL;
-}
-
-static inline int skiff_job_charge(struct skiff_context *context, enum skiff_resource resource,
-				   u64 amount)
-{
-	return context ? skiff_job_debit(context->job, to_skiff_device(context->ib.device),
-					 resource, amount) :
-			 0;
-}
-
-static inline void skiff_job_refund(struct skiff_context *context, enum skiff_resource resource,
-				    u64 amount)
-{
-	skiff_job_credit(skiff_job_of(context), resource, amount);
+	return job && job->terms.isolated ? job->terms.key | SKIFF_PKEY_FULL_MEMBER :
+					    SKIFF_DEFAULT_PKEY;
 }
 
 #endif

@@ -47,16 +47,24 @@ void skiff_host_unmatch(struct skiff_transport *transport)
 	spin_unlock(&srq->lock);
 }
 
+static bool push(struct skiff_transport *transport, struct skiff_completion *completion,
+		 const struct skiff_tag_info *info, bool solicited)
+{
+	struct skiff_srq *srq = to_skiff_srq(skiff_qp_of(transport)->ib.srq);
+
+	completion->queue_id |= srq->queue_id;
+	trace_skiff_completion(transport->counters, completion);
+	return skiff_cq_push_tagged(to_skiff_cq(srq->ib.ext.cq), completion,
+				    completion->flags & SKIFF_WC_TAG_MATCH ? info : NULL,
+				    solicited);
+}
+
 void skiff_host_complete_tagged(struct skiff_transport *transport,
-				const struct skiff_completion *completion,
+				struct skiff_completion *completion,
 				const struct skiff_tag_info *info, bool solicited)
 {
-	struct skiff_cq *cq = to_skiff_cq(skiff_qp_of(transport)->ib.srq->ext.cq);
-
-	trace_skiff_completion(transport->counters, completion);
-	if (!skiff_cq_push_tagged(cq, completion,
-				  completion->flags & SKIFF_WC_TAG_MATCH ? info : NULL, solicited))
-		skiff_transport_abort(transport, SKIFF_CAUSE_CQ_OVERRUN);
+	if (!push(transport, completion, info, solicited))
+		skiff_responder_overrun(transport);
 }
 
 static void *reply_of(struct skiff_errand *read)
@@ -126,11 +134,13 @@ void skiff_host_complete_own(struct skiff_transport *transport, const struct ski
 		.status = status,
 		.opcode = SKIFF_WC_TAG_RECV,
 		.flags = status ? 0 : SKIFF_WC_TAG_DATA_VALID,
+		.queue_id = SKIFF_QUEUE_NOT_POSTED,
 	};
 
 	if (request->wqe.opcode == SKIFF_WR_READ) {
 		skiff_tally_recv(transport, &completion);
-		skiff_host_complete_tagged(transport, &completion, NULL, false);
+		if (!push(transport, &completion, NULL, false))
+			skiff_transport_abort(transport, SKIFF_CAUSE_CQ_OVERRUN);
 		send_reply(skiff_qp_of(transport), !status);
 	} else if (status && status != IB_WC_WR_FLUSH_ERR) {
 		/* The reply has failed the QP, and no completion will say so. */

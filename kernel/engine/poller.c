@@ -118,7 +118,9 @@ void skiff_poller_wake(struct skiff_poller *poller)
 /* A job with CPUs has threads of its own on each device that it has open, and uses no others. */
 static const struct skiff_job *owner_for(const struct skiff_context *context)
 {
-	return context->job && !cpumask_empty(context->job->cpus) ? context->job : NULL;
+	return context->account.job && !cpumask_empty(context->account.job->cpus) ?
+		       context->account.job :
+		       NULL;
 }
 
 static void attach(struct skiff_device *device, struct skiff_context *context)
@@ -277,8 +279,8 @@ static int rearrange(struct skiff_device *device, const struct cpumask *cpus, in
 
 	list_for_each_entry(context, &device->contexts, in_device)
 		if (!err && owner_for(context))
-			err = start_missing(device, context->job, context->job->cpus, leaving,
-					    &started);
+			err = start_missing(device, context->account.job,
+					    context->account.job->cpus, leaving, &started);
 	if (err)
 		return err;
 
@@ -308,7 +310,7 @@ static bool is_reserved(struct skiff_device *device, unsigned int cpu)
 	struct skiff_context *context;
 
 	list_for_each_entry(context, &device->contexts, in_device)
-		if (context->job && cpumask_test_cpu(cpu, context->job->cpus))
+		if (context->account.job && cpumask_test_cpu(cpu, context->account.job->cpus))
 			return true;
 	return cpumask_test_cpu(cpu, device->cpus);
 }

@@ -14,16 +14,18 @@
 #include "net/path.h"
 #include "transport/transport.h"
 
-/* Fixed. It is freed by RCU, because an AH may be destroyed where one cannot wait. */
+/* Fixed, but for @route. It is freed by RCU, because an AH may be destroyed where none can wait. */
 struct skiff_av {
 	struct rcu_head rcu;
 	const struct ib_pd *pd;
 	struct skiff_path path;
+	struct skiff_shared_route route;
 };
 
 struct skiff_srq {
 	struct ib_srq ib;
 	struct skiff_context *context; /* NULL for a kernel client */
+	u32 queue_id; /* fixed: the process's, for the completions in the SRQ's own CQ */
 
 	spinlock_t lock; /* guards up to @memory */
 	u32 limit;
@@ -44,6 +46,14 @@ struct skiff_burst {
 	bool paid_off; /* a kick has served several posts since the watch began */
 };
 
+/* The part of a QP that a connection on a good network seldom touches. */
+struct skiff_qp_recovery {
+	struct skiff_recovery shared; /* the transport's */
+	u64 next_cnp; /* the earliest time for one; under the responder's lock */
+	u64 early_expiry; /* of what is stashed: set under either lock, and cleared under both */
+};
+
+/* The core allocates it uncharged, and in a power of two: keep it within 1 KiB. */
 struct skiff_qp {
 	struct ib_qp ib;
 
@@ -51,6 +61,8 @@ struct skiff_qp {
 	struct skiff_context *context; /* NULL for a kernel client */
 	struct skiff_shared memory;
 	u32 doorbell;
+	u32 send_queue_id; /* this and the next are the process's, for its completions */
+	u32 recv_queue_id;
 
 	/* Changed under both locks. A UD QP's path, its last AH's, is the requester's alone. */
 	bool dead; /* nothing may start the timer or the work any more */
@@ -73,10 +85,8 @@ struct skiff_qp {
 
 	spinlock_t responder_lock; /* guards up to @reply_route, and transport.responder */
 	struct skiff_recv_queue recv_queue; /* unused with an SRQ */
-	u64 next_cnp; /* the earliest time for one */
 	struct skiff_route reply_route;
 
-	u64 early_expiry; /* of what is stashed: set under either lock, and cleared under both */
 	unsigned long events; /* atomic bits: the events that @work is to give a kernel client */
 	struct work_struct work;
 };
@@ -111,6 +121,11 @@ static inline bool skiff_qp_has_recv_queue(const struct skiff_qp *qp)
 static inline struct skiff_qp *skiff_qp_of(struct skiff_transport *transport)
 {
 	return container_of(transport, struct skiff_qp, transport);
+}
+
+static inline struct skiff_qp_recovery *skiff_qp_recovery(const struct skiff_qp *qp)
+{
+	return container_of(qp->transport.recovery, struct skiff_qp_recovery, shared);
 }
 
 static inline void skiff_qp_lock_both(struct skiff_qp *qp) __acquires(&qp->requester_lock)

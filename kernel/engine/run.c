@@ -57,7 +57,8 @@ void skiff_run_requester(struct skiff_cpu *cpu, struct skiff_qp *qp, int budget)
 
 	lockdep_assert_held(&qp->requester_lock);
 	turn->request_budget = budget;
-	if (skiff_state(transport) < IB_QPS_RTS)
+	if (skiff_state(transport) < IB_QPS_RTS ||
+	    (unlikely(requester->quiet) && skiff_timer_await_quiet(qp)))
 		return;
 
 	do {

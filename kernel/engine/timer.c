@@ -33,9 +33,19 @@ void skiff_timer_update(struct skiff_qp *qp)
 		start_by(qp, deadline, deadline > now ? (deadline - now) / 8 : 0);
 }
 
+/* Returns whether a QP that was reset must still wait before it sends. It then gets a turn. */
+bool skiff_timer_await_quiet(struct skiff_qp *qp)
+{
+	u64 end = skiff_requester_quiet_until(&qp->transport);
+
+	if (end)
+		start_by(qp, end, 0);
+	return end;
+}
+
 void skiff_timer_watch_early(struct skiff_qp *qp)
 {
-	u64 expiry = READ_ONCE(qp->early_expiry);
+	u64 expiry = READ_ONCE(skiff_qp_recovery(qp)->early_expiry);
 
 	if (unlikely(expiry))
 		start_by(qp, expiry, 0);
@@ -44,13 +54,13 @@ void skiff_timer_watch_early(struct skiff_qp *qp)
 /* All go at once, whatever their age. The worst that follows is one longer repair. */
 static void expire_early(struct skiff_qp *qp, u64 now)
 {
-	u64 expiry = READ_ONCE(qp->early_expiry);
+	u64 expiry = READ_ONCE(skiff_qp_recovery(qp)->early_expiry);
 
 	if (expiry && expiry <= now) {
 		spin_lock(&qp->responder_lock);
-		if (qp->early_expiry == expiry) {
+		if (skiff_qp_recovery(qp)->early_expiry == expiry) {
 			skiff_transport_drop_early(&qp->transport);
-			WRITE_ONCE(qp->early_expiry, 0);
+			WRITE_ONCE(skiff_qp_recovery(qp)->early_expiry, 0);
 		}
 		spin_unlock(&qp->responder_lock);
 	}

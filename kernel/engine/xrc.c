@@ -19,8 +19,8 @@ const void *skiff_host_xrc_pd(struct skiff_transport *transport, u32 srqn)
 	return srq ? srq->ib.pd : NULL;
 }
 
-void skiff_host_complete_xrc(struct skiff_transport *transport,
-			     const struct skiff_completion *completion, bool solicited)
+void skiff_host_complete_xrc(struct skiff_transport *transport, struct skiff_completion *completion,
+			     bool solicited)
 {
 	struct skiff_srq *srq = skiff_xrc_srq(skiff_qp_of(transport), transport->responder.srqn);
 
@@ -31,6 +31,7 @@ void skiff_host_complete_xrc(struct skiff_transport *transport,
 			skiff_host_event(transport, IB_EVENT_QP_FATAL);
 		return;
 	}
+	completion->queue_id |= srq->queue_id;
 	if (!skiff_cq_push(to_skiff_cq(srq->ib.ext.cq), completion, NULL, solicited))
-		skiff_transport_abort(transport, SKIFF_CAUSE_CQ_OVERRUN);
+		skiff_responder_overrun(transport);
 }

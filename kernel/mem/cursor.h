@@ -25,6 +25,12 @@ struct skiff_cursor {
 	const struct skiff_range *next;
 };
 
+/* The last bytes received of an unfinished message, which wait for the rest of their word. */
+struct skiff_carry {
+	u8 length;
+	u8 bytes[sizeof(long) - 1];
+};
+
 static inline void skiff_range_init(struct skiff_range *range, void *addr, u32 length)
 {
 	range->addr = addr;
@@ -60,6 +66,8 @@ static inline u8 *skiff_cursor_take(struct skiff_cursor *cursor, u32 length)
 
 void skiff_cursor_skip(struct skiff_cursor *cursor, u32 length);
 void skiff_cursor_copy(struct skiff_cursor *to, struct skiff_cursor *from, u32 length);
+void skiff_cursor_copy_part(struct skiff_cursor *to, struct skiff_cursor *from, u32 length,
+			    struct skiff_carry *carry, bool last);
 void skiff_cursor_write(struct skiff_cursor *to, const void *from, u32 length);
 void skiff_cursor_read(struct skiff_cursor *from, void *to, u32 length);
 void skiff_cursor_persist(struct skiff_cursor *cursor, u32 length);
@@ -77,6 +85,8 @@ static __always_inline void skiff_copy_end_last(u8 *to, const u8 *from, u32 leng
 		tail = sizeof(long);
 	else if (length >= sizeof(u32) && !(end % sizeof(u32)))
 		tail = sizeof(u32);
+	else if (length >= sizeof(u16) && !(end % sizeof(u16)))
+		tail = sizeof(u16);
 
 	body = length - tail;
 	if (body)
@@ -90,6 +100,8 @@ static __always_inline void skiff_copy_end_last(u8 *to, const u8 *from, u32 leng
 		WRITE_ONCE(*(unsigned long *)to, get_unaligned((const unsigned long *)from));
 	else if (tail == sizeof(u32))
 		WRITE_ONCE(*(u32 *)to, get_unaligned((const u32 *)from));
+	else if (tail == sizeof(u16))
+		WRITE_ONCE(*(u16 *)to, get_unaligned((const u16 *)from));
 	else
 		WRITE_ONCE(*to, *from);
 	/* The next message lands after this one. */

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 
 #include <linux/cred.h>
+#include <linux/file.h>
 #include <linux/hmm.h>
 #include <linux/sched/mm.h>
 #include <linux/sched/signal.h>
@@ -237,24 +238,75 @@ static int store(struct skiff_mirror *mirror, const struct hmm_range *range, boo
 	return err ?: xas_error(&walk);
 }
 
-static int fill_batch(struct skiff_mirror *mirror, struct hmm_range *range, bool write)
+/* A write to a frozen file system waits for the thaw, and would do so with the mmap lock. */
+static void wait_for_thaw(struct mm_struct *mm, unsigned long addr)
+{
+	const struct vm_area_struct *vma = vma_lookup(mm, addr);
+	struct file *file = vma && (vma->vm_flags & VM_SHARED) ? vma->vm_file : NULL;
+
+	if (!file || READ_ONCE(file_inode(file)->i_sb->s_writers.frozen) == SB_UNFROZEN)
+		return;
+	get_file(file);
+	mmap_read_unlock(mm);
+	sb_start_pagefault(file_inode(file)->i_sb);
+	sb_end_pagefault(file_inode(file)->i_sb);
+	fput(file);
+	mmap_read_lock(mm);
+}
+
+/*
+ * Faults in the pages that @range lacks, and returns -EBUSY if there were any. hmm_range_fault()
+ * could, but it keeps the mmap lock while it waits for a disk, and that stops the whole process.
+ */
+static int fault_in_absent(struct mm_struct *mm, const struct hmm_range *range, bool write)
+{
+	unsigned long wanted = HMM_PFN_VALID | (write ? HMM_PFN_WRITE : 0);
+	const unsigned long *pfn = range->hmm_pfns;
+	int result = 0;
+
+	for (unsigned long addr = range->start; addr < range->end; addr += PAGE_SIZE, pfn++) {
+		bool unlocked;
+		int err;
+
+		if (*pfn & HMM_PFN_ERROR)
+			return -EFAULT;
+		if ((*pfn & wanted) == wanted)
+			continue;
+		if (write)
+			wait_for_thaw(mm, addr);
+		err = fixup_user_fault(mm, addr, FAULT_FLAG_REMOTE | (write ? FAULT_FLAG_WRITE : 0),
+				       &unlocked);
+		if (err)
+			return err == -EINTR ? err : -EFAULT;
+		result = -EBUSY;
+	}
+	return result;
+}
+
+static int fill_batch(struct skiff_mirror *mirror, struct hmm_range *range, unsigned int flags)
 {
 	unsigned long deadline = jiffies + 10 * msecs_to_jiffies(HMM_RANGE_DEFAULT_TIMEOUT);
 	struct mm_struct *mm = mirror->notifier.mm;
+	bool write = flags & SKIFF_FILL_WRITE, late = false;
 	int err;
 
-	do {
+	for (;;) {
 		if (fatal_signal_pending(current))
 			return -EINTR;
 		cond_resched();
 		range->notifier_seq = mmu_interval_read_begin(&mirror->notifier);
 		mmap_read_lock(mm);
 		err = hmm_range_fault(range);
+		if (!err && (flags & SKIFF_FILL_FAULT))
+			err = fault_in_absent(mm, range, write);
 		mmap_read_unlock(mm);
 		if (!err)
 			err = store(mirror, range, write);
-	} while (err == -EBUSY && time_before(jiffies, deadline));
-	return err;
+		if (err != -EBUSY || late)
+			return err;
+		/* A slow fault may use up the time, and its pages still deserve one more look. */
+		late = time_after(jiffies, deadline);
+	}
 }
 
 /* Brings in @length bytes, not zero, from @position of the mirror's range. */
@@ -269,14 +321,11 @@ int skiff_mirror_fill(struct skiff_mirror *mirror, u64 position, u64 length, uns
 	if (!IS_ENABLED(CONFIG_HMM_MIRROR) || position > size || length > size - position ||
 	    !mmget_not_zero(mirror->notifier.mm))
 		return -EFAULT;
-	if (flags & SKIFF_FILL_FAULT)
-		range.default_flags = HMM_PFN_REQ_FAULT |
-				      (flags & SKIFF_FILL_WRITE ? HMM_PFN_REQ_WRITE : 0);
 	end = PAGE_ALIGN(extent->start + position + length);
 	for (range.end = PAGE_ALIGN_DOWN(extent->start + position); !err && range.end < end;) {
 		range.start = range.end;
 		range.end = min(end, range.start + FILL_BATCH * PAGE_SIZE);
-		err = fill_batch(mirror, &range, flags & SKIFF_FILL_WRITE);
+		err = fill_batch(mirror, &range, flags);
 	}
 	mmput(mirror->notifier.mm);
 	return err;

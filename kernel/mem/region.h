@@ -32,6 +32,7 @@ struct skiff_grant {
 	u8 *const *blocks; /* NULL if an iova is a kernel address */
 	u64 offset; /* of @iova, from the start of blocks[0] */
 	u32 qpn; /* a type 2 window serves one QP */
+	u16 version; /* counts the times that a re-registration has changed the pages or the iova */
 	u8 block_shift;
 	bool valid;
 };

@@ -6,9 +6,10 @@
 #include "net/path.h"
 #include "net/socket.h"
 
-unsigned long skiff_address_generation __read_mostly = 1;
+/* No route that has been resolved has generation 0. */
+unsigned long skiff_generations[] __read_mostly = { [0 ... SKIFF_GENERATIONS - 1] = 1 };
 
-/* Guards changes to the tables, to each device's list and group, and to the generation. */
+/* Guards changes to the tables, to each device's list and group, and to the generations. */
 static DEFINE_MUTEX(address_lock);
 static DEFINE_READ_MOSTLY_HASHTABLE(table, 10);
 /* The same addresses by GID alone, for groups. Containers that reuse one make long chains here. */
@@ -39,17 +40,64 @@ static bool is_link_local(const struct in6_addr *gid)
 	return ipv6_addr_type(gid) & IPV6_ADDR_LINKLOCAL;
 }
 
-static void next_generation(void)
+static void next_generation(unsigned long *generation)
 {
 	lockdep_assert_held(&address_lock);
 	/* Who sees the new value sees the change. Pairs with skiff_route_resolve(). */
-	smp_store_release(&skiff_address_generation, skiff_address_generation + 1);
+	smp_store_release(generation, *generation + 1);
 }
 
+static void outdate_all_routes(void)
+{
+	for (unsigned int i = 0; i < SKIFF_GENERATIONS; i++)
+		next_generation(&skiff_generations[i]);
+}
+
+static bool has_group_member(u64 net_cookie)
+{
+	const struct skiff_address *address;
+	unsigned int bucket;
+
+	hash_for_each(link_table, bucket, address, in_link)
+		if (address->net_cookie == net_cookie && address->nic->group)
+			return true;
+	return false;
+}
+
+/* An address or its link has changed. Only by a group does a route lead to another namespace. */
+static void outdate_routes_near(const struct skiff_address *changed)
+{
+	const struct skiff_address *address;
+	unsigned int bucket;
+
+	next_generation(skiff_generation_of(changed->net_cookie));
+	if (!changed->nic->group && !has_group_member(changed->net_cookie))
+		return;
+	hash_for_each(link_table, bucket, address, in_link)
+		if (address->nic->group)
+			next_generation(skiff_generation_of(address->net_cookie));
+}
+
+/* A device's setting has changed. */
 void skiff_addresses_changed(void)
 {
 	mutex_lock(&address_lock);
-	next_generation();
+	outdate_all_routes();
+	mutex_unlock(&address_lock);
+}
+
+/* No route depends on a netdev that has no GID, but for its dst, which the stack checks. */
+void skiff_link_changed(const struct net_device *netdev)
+{
+	u64 net_cookie = dev_net(netdev)->net_cookie;
+	const struct skiff_address *address;
+
+	mutex_lock(&address_lock);
+	rcu_read_lock();
+	address = skiff_address_of_link(net_cookie, netdev->ifindex);
+	rcu_read_unlock();
+	if (address)
+		outdate_routes_near(address);
 	mutex_unlock(&address_lock);
 }
 
@@ -102,7 +150,7 @@ void skiff_nic_set_group(struct skiff_nic *nic, u32 group)
 	nic->group_net_cookie = net_cookie_of(nic);
 	hlist_for_each_entry(address, &nic->addresses, in_nic)
 		update_group(address);
-	next_generation();
+	outdate_all_routes();
 	mutex_unlock(&address_lock);
 	skiff_holds_wait();
 }
@@ -146,7 +194,7 @@ struct skiff_address *skiff_address_add(struct skiff_nic *nic, struct net_device
 	hash_add_rcu(link_table, &address->in_link,
 		     hash_of_link(address->net_cookie, address->ifindex));
 	hlist_add_head_rcu(&address->in_nic, &nic->addresses);
-	next_generation();
+	outdate_routes_near(address);
 	mutex_unlock(&address_lock);
 	put_net(net);
 	return address;
@@ -158,7 +206,7 @@ static void withdraw(struct skiff_address *address)
 	hash_del_rcu(&address->in_host);
 	hash_del_rcu(&address->in_link);
 	hlist_del_rcu(&address->in_nic);
-	next_generation();
+	outdate_routes_near(address);
 	skiff_holds_wait();
 	skiff_routes_drop_dsts(address);
 	skiff_sockets_put(address->net);

@@ -51,8 +51,15 @@ struct skiff_address {
 	u32 group; /* its device's, or 0 if that is not for it; changed under the address lock */
 };
 
-/* Moves whenever something that a route depends on has changed. */
-extern unsigned long skiff_address_generation;
+#define SKIFF_GENERATIONS 256
+
+extern unsigned long skiff_generations[SKIFF_GENERATIONS];
+
+/* It moves whenever something that the namespace's routes depend on has changed. Few share one. */
+static inline unsigned long *skiff_generation_of(u64 net_cookie)
+{
+	return &skiff_generations[net_cookie % SKIFF_GENERATIONS];
+}
 
 int skiff_addresses_init(void);
 void skiff_addresses_exit(void);
@@ -60,6 +67,7 @@ struct skiff_address *skiff_address_add(struct skiff_nic *nic, struct net_device
 					const struct in6_addr *gid);
 void skiff_address_del(struct skiff_address *address);
 void skiff_addresses_changed(void);
+void skiff_link_changed(const struct net_device *netdev);
 u32 skiff_nic_group(const struct skiff_nic *nic);
 void skiff_nic_set_group(struct skiff_nic *nic, u32 group);
 

@@ -25,6 +25,16 @@ static void drop_dst(struct skiff_route *route)
 
 static void set_dst(struct skiff_route *route, struct dst_entry *dst)
 {
+	struct dst_entry *old = READ_ONCE(route->dst);
+
+	/* The route is resolved, so nobody drops its dst meanwhile, and it stays on its list. */
+	if (old && dst) {
+		WRITE_ONCE(route->dst, dst);
+		dst_release(old);
+		return;
+	}
+	if (!old && !dst)
+		return;
 	spin_lock_bh(&dst_lock);
 	drop_dst(route);
 	if (dst) {
@@ -40,12 +50,14 @@ static void set_dst(struct skiff_route *route, struct dst_entry *dst)
  */
 void skiff_routes_drop_dsts(struct skiff_address *address)
 {
-	struct skiff_route *route;
-	struct hlist_node *next;
-
 	spin_lock_bh(&dst_lock);
-	hlist_for_each_entry_safe(route, next, &address->routes, holder)
-		drop_dst(route);
+	while (!hlist_empty(&address->routes)) {
+		drop_dst(hlist_entry(address->routes.first, struct skiff_route, holder));
+		/* Millions of AHs may have one. */
+		spin_unlock_bh(&dst_lock);
+		cond_resched();
+		spin_lock_bh(&dst_lock);
+	}
 	spin_unlock_bh(&dst_lock);
 	skiff_impair_forget(address);
 }
@@ -124,17 +136,52 @@ static struct dst_entry *look_up_ipv6(struct skiff_route *route, const struct sk
 	return dst;
 }
 
+static __always_inline bool is_current(struct dst_entry *dst, u32 cookie,
+				       const struct skiff_path *path)
+{
+	/* A multicast route says whether this host is a member, and is not told of a change. */
+	return dst && dst_check(dst, cookie) && !skiff_gid_is_multicast(&path->destination);
+}
+
 /* Of a resolved route with a local address. The result is NULL, or good for the hold. */
 struct dst_entry *skiff_route_dst(struct skiff_route *route, const struct skiff_path *path)
 {
-	/* A multicast route says whether this host is a member, and is not told of a change. */
-	if (route->dst && dst_check(route->dst, route->dst_cookie) &&
-	    !skiff_gid_is_multicast(&path->destination))
+	if (is_current(route->dst, route->dst_cookie, path))
 		return route->dst;
 
+	skiff_count(route->local->nic->counters, SKIFF_ROUTE_LOOKUPS, 1);
 	set_dst(route,
 		skiff_path_is_ipv4(path) ? look_up_ipv4(route, path) : look_up_ipv6(route, path));
 	return route->dst;
+}
+
+/*
+ * Gives @route the addresses that @shared leads to, and returns the dst for the wire. All are good
+ * for the hold, and @route does not own the dst. Only a change writes to @shared.
+ */
+struct dst_entry *skiff_route_borrow(struct skiff_route *route, struct skiff_shared_route *shared,
+				     const struct skiff_nic *nic, const struct skiff_path *path)
+{
+	/* Pairs with the release in next_generation(). */
+	unsigned long generation = smp_load_acquire(skiff_generation_of(path->net_cookie));
+	unsigned int sequence = read_seqbegin(&shared->lock);
+	struct dst_entry *dst = READ_ONCE(shared->route.dst);
+	u32 cookie = shared->route.dst_cookie;
+
+	route->local = shared->route.local;
+	route->peer = shared->route.peer;
+	if (shared->route.generation == generation && !read_seqretry(&shared->lock, sequence) &&
+	    (route->peer || !route->local || is_current(dst, cookie, path)))
+		return dst;
+
+	write_seqlock(&shared->lock);
+	shared->route.source_port = route->source_port;
+	skiff_route_resolve(&shared->route, nic, path);
+	route->local = shared->route.local;
+	route->peer = shared->route.peer;
+	dst = route->local && !route->peer ? skiff_route_dst(&shared->route, path) : NULL;
+	write_sequnlock(&shared->lock);
+	return dst;
 }
 
 /* Returns the header's size. The IPv4 checksum is left zero. */

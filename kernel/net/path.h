@@ -23,12 +23,19 @@ struct skiff_route {
 	unsigned long generation; /* the pointers to addresses are good while it is current */
 	struct skiff_address *local; /* NULL if the GID is gone or its link is down */
 	struct skiff_address *peer; /* NULL for the wire */
-	struct dst_entry *dst; /* changing it takes a global lock too, which also guards @holder */
-	struct hlist_node holder; /* on the list of @local, while there is a @dst */
+	struct dst_entry *dst;
+	struct hlist_node
+		holder; /* on the list of @local, under a global lock, while it has @dst */
 	u32 dst_cookie;
 	__be16 source_port;
 	u16 next_id;
 	struct skiff_icrc_seed seed; /* for the length that was last sent */
+};
+
+/* An address handle's, which all QPs that send by it use. Readers and writers go by @lock. */
+struct skiff_shared_route {
+	seqlock_t lock;
+	struct skiff_route route;
 };
 
 void skiff_route_forget(struct skiff_route *route);
@@ -36,6 +43,8 @@ void skiff_routes_drop_dsts(struct skiff_address *address);
 void skiff_route_refresh(struct skiff_route *route, const struct skiff_nic *nic,
 			 const struct skiff_path *path, unsigned long generation);
 struct dst_entry *skiff_route_dst(struct skiff_route *route, const struct skiff_path *path);
+struct dst_entry *skiff_route_borrow(struct skiff_route *route, struct skiff_shared_route *shared,
+				     const struct skiff_nic *nic, const struct skiff_path *path);
 unsigned int skiff_write_ip_header(void *header, const struct skiff_path *path, u32 udp_length,
 				   u16 id);
 
@@ -49,7 +58,7 @@ static inline void skiff_route_resolve(struct skiff_route *route, const struct s
 				       const struct skiff_path *path)
 {
 	/* Pairs with the release in next_generation(). */
-	unsigned long generation = smp_load_acquire(&skiff_address_generation);
+	unsigned long generation = smp_load_acquire(skiff_generation_of(path->net_cookie));
 
 	if (unlikely(route->generation != generation))
 		skiff_route_refresh(route, nic, path, generation);

@@ -28,12 +28,13 @@ void skiff_train_send(struct skiff_train *train)
 	train->room = 0;
 }
 
-static void begin(struct skiff_train *train, struct skiff_route *route,
-		  const struct skiff_path *path)
+/* Only for a route that does not own its @dst. skiff_train_add() does this for the others. */
+void skiff_train_begin(struct skiff_train *train, struct skiff_route *route,
+		       const struct skiff_path *path, struct dst_entry *dst)
 {
 	train->route = route;
 	train->path = path;
-	train->dst = skiff_route_dst(route, path);
+	train->dst = dst;
 	train->mode = READ_ONCE(route->local->nic->trains);
 	if (skiff_nic_is_impaired(route->local->nic))
 		train->mode = SKIFF_TRAINS_OFF;
@@ -140,7 +141,7 @@ void skiff_train_add(struct skiff_train *train, struct skiff_route *route,
 	u8 opcode = 0, *packet = NULL;
 
 	if (!train->route)
-		begin(train, route, path);
+		skiff_train_begin(train, route, path, skiff_route_dst(route, path));
 	if (!train->dst) {
 		skiff_count_drop(counters, 0, SKIFF_DROP_NO_ROUTE, span->packets);
 		return;

@@ -39,6 +39,8 @@ struct skiff_train {
 };
 
 /* train.c */
+void skiff_train_begin(struct skiff_train *train, struct skiff_route *route,
+		       const struct skiff_path *path, struct dst_entry *dst);
 void skiff_train_add(struct skiff_train *train, struct skiff_route *route,
 		     const struct skiff_path *path, struct skiff_span *span);
 void skiff_train_send(struct skiff_train *train);

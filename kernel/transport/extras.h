@@ -20,6 +20,7 @@ enum skiff_tagging {
 	SKIFF_TAGGING_NONE,
 	SKIFF_TAGGING_UNTAGGED,
 	SKIFF_TAGGING_UNEXPECTED,
+	/* The rest fill a tag's buffer, and not a posted receive. */
 	SKIFF_TAGGING_MATCHED,
 	SKIFF_TAGGING_ANNOUNCED, /* matched, and a completion has said so */
 	SKIFF_TAGGING_TOO_LONG, /* a matched rendezvous, which is left to the program */

@@ -133,6 +133,32 @@ static noinline void fail_invalidation(struct skiff_transport *transport, u32 ke
 			     IB_WC_LOC_ACCESS_ERR, skiff_blame(transport, failure));
 }
 
+/* Returns whether the receive has taken the next @length bytes of a SEND. */
+static __always_inline bool fill_recv(struct skiff_transport *transport, struct skiff_turn *turn,
+				      struct skiff_span *span, u32 length, bool whole)
+{
+	struct skiff_responder *responder = &transport->responder;
+	struct skiff_carry *carry = &transport->recovery->request_carry;
+	u32 carried, offset;
+
+	if (!whole && (span->flags & SKIFF_FIRST))
+		carry->length = 0;
+	carried = whole ? 0 : carry->length;
+	offset = whole ? 0 : responder->placed - carried;
+	if (!open_recv(transport, turn, offset, carried + length)) {
+		if (recv_is_absent(transport, offset, carried + length))
+			skiff_responder_reject(transport, SKIFF_OP_SEND, SKIFF_CAUSE_ABSENT);
+		return false;
+	}
+	if (whole)
+		skiff_cursor_drain(&turn->cursor, &span->payload, length);
+	else
+		skiff_cursor_copy_part(&turn->cursor, &span->payload, length, carry,
+				       span->flags & SKIFF_LAST);
+	responder->placed += length;
+	return true;
+}
+
 void skiff_place_send(struct skiff_transport *transport, struct skiff_turn *turn,
 		      struct skiff_span *span)
 {
@@ -160,13 +186,10 @@ void skiff_place_send(struct skiff_transport *transport, struct skiff_turn *turn
 		overrun_recv(transport, length);
 		return;
 	}
-	if (!open_recv(transport, turn, responder->placed, length)) {
-		if (recv_is_absent(transport, responder->placed, length))
-			skiff_responder_reject(transport, SKIFF_OP_SEND, SKIFF_CAUSE_ABSENT);
+	if (!((span->flags & SKIFF_ONLY) == SKIFF_ONLY ?
+		      fill_recv(transport, turn, span, length, true) :
+		      fill_recv(transport, turn, span, length, false)))
 		return;
-	}
-	skiff_cursor_drain(&turn->cursor, &span->payload, length);
-	responder->placed += length;
 
 	if ((span->flags & SKIFF_INV) &&
 	    !skiff_key_invalidate(&transport->scope, span->invalidate_rkey)) {
@@ -181,31 +204,40 @@ void skiff_place_send(struct skiff_transport *transport, struct skiff_turn *turn
 	skiff_responder_accept(transport, span);
 }
 
-/* An empty WRITE names no memory, so its key is not looked at. */
+/*
+ * Returns whether it has stored the next @length bytes of a WRITE. An empty WRITE names no memory,
+ * so its key is not looked at.
+ */
 static bool write_bytes(struct skiff_transport *transport, struct skiff_turn *turn,
 			struct skiff_span *span, u32 length)
 {
 	struct skiff_responder *responder = &transport->responder;
-	u32 left = responder->write_length - responder->placed;
-	u64 iova = responder->write_iova + responder->placed;
+	struct skiff_carry *carry = &transport->recovery->request_carry;
+	u32 carried = carry->length, stored = responder->placed - carried;
+	u32 left = responder->write_length - stored;
+	u64 iova = responder->write_iova + stored;
 	struct skiff_region *in_use = NULL;
 
 	if (!responder->write_length)
 		return true;
-	if (!skiff_open_remote(&transport->scope, responder->write_rkey, iova, left, length,
-			       IB_ACCESS_REMOTE_WRITE, &turn->cursor, &in_use)) {
+	if (!skiff_open_remote(&transport->scope, responder->write_rkey, iova, left,
+			       carried + length, IB_ACCESS_REMOTE_WRITE, &turn->cursor, &in_use)) {
 		skiff_responder_reject(transport, SKIFF_OP_WRITE,
 				       skiff_rkey_refusal(transport, responder->write_rkey, iova,
 							  left, IB_ACCESS_REMOTE_WRITE));
 		return false;
 	}
-	skiff_cursor_copy(&turn->cursor, &span->payload, length);
+	skiff_cursor_copy_part(&turn->cursor, &span->payload, length, carry,
+			       carried + length == left);
 	skiff_close_remote(&in_use);
 	responder->placed += length;
 	return true;
 }
 
-/* Only the last packet needs a receive, so those before it land even if there is none. */
+/*
+ * Only the last packet shows that there is an immediate, and needs a receive. So the packets before
+ * it land even if there is none, and only a bad key in the last is reported by that receive.
+ */
 static bool write_with_imm(struct skiff_transport *transport, struct skiff_turn *turn,
 			   struct skiff_span *span)
 {
@@ -218,15 +250,18 @@ static bool write_with_imm(struct skiff_transport *transport, struct skiff_turn 
 	u32 leading = (span->packets - 1) << transport->mtu_shift;
 	int err;
 
-	if (!write_bytes(transport, turn, span, leading))
-		return false;
-	if (leading)
+	if (leading) {
+		if (!write_bytes(transport, turn, span, leading))
+			return false;
 		responder->message = SKIFF_OP_WRITE;
-	responder->psn += span->packets - 1;
-	span->packets = 1;
+		responder->psn += span->packets - 1;
+		span->packets = 1;
+	}
 	err = take_recv(transport);
 	if (err) {
-		skiff_lack_recv(transport, err);
+		/* A bad key is not worth waiting for a receive. */
+		if (err != -EAGAIN || write_bytes(transport, turn, span, 0))
+			skiff_lack_recv(transport, err);
 		return false;
 	}
 	if (!write_bytes(transport, turn, span, span->length - leading))
@@ -258,6 +293,7 @@ static noinline void write_piece(struct skiff_transport *transport, struct skiff
 		responder->write_rkey = span->rkey;
 		responder->write_length = span->extent;
 		responder->placed = 0;
+		transport->recovery->request_carry.length = 0;
 	}
 	left = responder->write_length - responder->placed;
 	if (skiff_check_qp_rights(transport, IB_ACCESS_REMOTE_WRITE))

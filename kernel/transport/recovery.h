@@ -54,8 +54,13 @@ struct skiff_recovery {
 	struct skiff_congestion congestion;
 	u32 rnr_delay_ns;
 	struct skiff_repair repair;
+	/* Until then, the QP numbered @quiet_qpn may have early packets of an old connection. */
+	u64 quiet_until;
+	u32 quiet_qpn;
 	struct skiff_stash responses;
-	struct skiff_stash requests; /* under the responder's lock */
+	struct skiff_carry response_carry;
+	struct skiff_stash requests; /* this and the next are under the responder's lock */
+	struct skiff_carry request_carry;
 	struct skiff_history history;
 };
 

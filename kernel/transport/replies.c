@@ -48,18 +48,17 @@ static enum skiff_cause execute_flush(struct skiff_transport *transport,
 
 	/* Earlier writes are visible to every CPU before the response leaves. */
 	smp_mb();
-	if (span->flush & SKIFF_FLUSH_WHOLE_REGION) {
-		if (!skiff_key_allows(&transport->scope, span->rkey, access, &grant))
-			return skiff_blame_rkey(transport, span->rkey, span->iova, 0, access);
-		reply->iova = grant.iova;
-	} else {
+	if (!(span->flush & SKIFF_FLUSH_WHOLE_REGION)) {
 		enum skiff_cause cause = check_range(transport, span, 0, access);
 
 		if (cause || !span->extent)
 			return cause;
-		reply->iova = span->iova;
 		reply->length = span->extent;
 	}
+	if (!skiff_key_allows(&transport->scope, span->rkey, access, &grant))
+		return skiff_blame_rkey(transport, span->rkey, span->iova, 0, access);
+	reply->iova = span->flush & SKIFF_FLUSH_WHOLE_REGION ? grant.iova : span->iova;
+	reply->key_version = grant.version;
 	reply->rkey = span->rkey;
 	reply->flush = placement & SKIFF_FLUSH_PERSISTENT ? span->flush : 0;
 	return SKIFF_CAUSE_NONE;
@@ -318,12 +317,13 @@ static int write_back_span(struct skiff_transport *transport, struct skiff_reply
 	u64 left = reply->length;
 	u32 length;
 
+	/* The pages that were written to may be out of reach, with the rest still in the caches. */
+	if (!skiff_key_allows(scope, reply->rkey, IB_ACCESS_FLUSH_PERSISTENT, &grant) ||
+	    grant.version != reply->key_version)
+		return -EACCES;
 	/* A region's length need not fit in the reply. */
-	if (reply->flush & SKIFF_FLUSH_WHOLE_REGION) {
-		if (!skiff_key_allows(scope, reply->rkey, IB_ACCESS_FLUSH_PERSISTENT, &grant))
-			return -EACCES;
+	if (reply->flush & SKIFF_FLUSH_WHOLE_REGION)
 		left = grant.iova + grant.length - reply->iova;
-	}
 	length = min_t(u64, left, SKIFF_SPAN_BYTES);
 	if (!skiff_open_remote(scope, reply->rkey, reply->iova, length, length,
 			       IB_ACCESS_FLUSH_PERSISTENT, &cursor, &in_use))

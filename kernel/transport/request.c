@@ -73,6 +73,7 @@ void skiff_request_report(struct skiff_transport *transport, const struct skiff_
 		.byte_len = status || !request->packets ? 0 : bytes_of(request),
 		.status = status,
 		.opcode = opcode < ARRAY_SIZE(kinds) ? kinds[opcode].wc_opcode : IB_WC_SEND,
+		.queue_id = request->not_posted ? SKIFF_QUEUE_NOT_POSTED : 0,
 	};
 
 	skiff_host_complete_send(transport, &completion);
@@ -180,6 +181,7 @@ static noinline void admit(struct skiff_transport *transport, struct skiff_reque
 {
 	request->packets = 0;
 	request->op = SKIFF_OP_NONE;
+	request->not_posted = false;
 	request->own = false;
 	request->executed = false;
 	request->plain = false;
@@ -216,6 +218,7 @@ static bool admit_simple(struct skiff_transport *transport, struct skiff_request
 	request->status = IB_WC_SUCCESS;
 	request->executed = false;
 	request->plain = true;
+	request->not_posted = false;
 	request->own = false;
 	transport->requester.tail_psn++;
 	return true;

@@ -8,13 +8,51 @@
 #include "transport/paging.h"
 #include "transport/repair.h"
 
+/* The peer's limit on keeping an early packet, and as long again for one that is on its way. */
+#define QUIET_NS (2 * SKIFF_EARLY_LIFETIME_NS)
+#define ANY_QPN (~0U)
+
+/*
+ * The connection is ending. The peer may be keeping packets that were never acknowledged, and would
+ * take them for the next connection's if that one's PSNs filled the gap before them.
+ */
+static void abandon_packets(struct skiff_transport *transport)
+{
+	struct skiff_recovery *recovery = transport->recovery;
+	u64 now;
+
+	if (!skiff_is_reliable(transport) || !skiff_requester_waits(transport))
+		return;
+	now = skiff_host_time(transport);
+	if (now < recovery->quiet_until && recovery->quiet_qpn != transport->dest_qpn)
+		recovery->quiet_qpn = ANY_QPN;
+	else
+		recovery->quiet_qpn = transport->dest_qpn;
+	recovery->quiet_until = now + QUIET_NS;
+}
+
+/* For a requester that is @quiet: when it may start to send, or 0 if it may now. */
+u64 skiff_requester_quiet_until(struct skiff_transport *transport)
+{
+	const struct skiff_recovery *recovery = transport->recovery;
+
+	if (skiff_state(transport) != IB_QPS_ERR &&
+	    (recovery->quiet_qpn == transport->dest_qpn || recovery->quiet_qpn == ANY_QPN) &&
+	    skiff_host_time(transport) < recovery->quiet_until)
+		return recovery->quiet_until;
+	transport->requester.quiet = false;
+	return 0;
+}
+
 void skiff_requester_reset(struct skiff_transport *transport, u32 index)
 {
 	struct skiff_requester *requester = &transport->requester;
 	u8 paging = skiff_paging_after_reset(requester->paging);
 
+	abandon_packets(transport);
 	skiff_repair_reset(transport);
 	memset_startat(requester, 0, max_rd_atomic);
+	requester->quiet = true;
 	requester->paging = paging;
 	requester->head = index;
 	requester->next = index;
@@ -87,6 +125,7 @@ void skiff_requester_fail(struct skiff_transport *transport, enum ib_wc_status s
 	else if (state != IB_QPS_ERR && cmpxchg(&transport->state, state, IB_QPS_SQE) == state)
 		skiff_host_failed(transport);
 
+	abandon_packets(transport);
 	requester->acked_psn = requester->next_psn;
 	requester->high_psn = requester->next_psn;
 	requester->repair_due = false;
@@ -101,6 +140,7 @@ void skiff_requester_flush(struct skiff_transport *transport, struct skiff_turn 
 		fail_oldest(transport, IB_WC_WR_FLUSH_ERR);
 		turn->request_budget -= SKIFF_FLUSH_COST;
 	}
+	abandon_packets(transport);
 	/* A send queue that recovers from its error goes on from here. */
 	skiff_requester_start(transport, requester->next_psn);
 }

@@ -93,12 +93,18 @@ static inline void skiff_requester_release(struct skiff_requester *requester)
 static inline void skiff_requester_succeed(struct skiff_transport *transport,
 					   const struct skiff_request *request)
 {
-	skiff_requester_release(&transport->requester);
+	struct skiff_requester *requester = &transport->requester;
+	bool signaled = requester->signal_all || (request->wqe.flags & SKIFF_WR_SIGNALED);
+
+	skiff_requester_release(requester);
+	if (!signaled && !request->not_posted)
+		/* Pairs with the poster's acquire. Only the client relies on the sum. */
+		smp_store_release(requester->unreported, READ_ONCE(*requester->unreported) + 1);
 	if (request->op == SKIFF_OP_SEND)
 		skiff_count(transport->counters, SKIFF_RDMA_SENDS, 1);
 	if (unlikely(transport->extras) && skiff_request_account(transport, request, IB_WC_SUCCESS))
 		return;
-	if (transport->requester.signal_all || (request->wqe.flags & SKIFF_WR_SIGNALED))
+	if (signaled)
 		skiff_request_report(transport, request, IB_WC_SUCCESS);
 }
 

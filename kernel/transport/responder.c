@@ -19,6 +19,17 @@ void skiff_responder_reset(struct skiff_transport *transport)
 	transport->responder.paging = paging;
 }
 
+static void owe_fatal_nak(struct skiff_transport *transport, u32 psn, enum skiff_syndrome nak)
+{
+	struct skiff_responder *responder = &transport->responder;
+
+	if (!skiff_is_reliable(transport))
+		return;
+	responder->failed = true;
+	responder->syndrome = nak;
+	responder->answer_psn = psn;
+}
+
 /*
  * Ends the connection over the packet at @psn. The client learns why from the receive in use, if
  * @recv_status is an error, and otherwise from an event.
@@ -26,15 +37,10 @@ void skiff_responder_reset(struct skiff_transport *transport)
 void skiff_responder_fail(struct skiff_transport *transport, u32 psn, enum skiff_syndrome nak,
 			  enum ib_wc_status recv_status, enum skiff_cause cause)
 {
-	struct skiff_responder *responder = &transport->responder;
 	bool first = skiff_transport_fail(transport);
 
 	skiff_blame_responder(transport, cause, recv_status);
-	if (skiff_is_reliable(transport)) {
-		responder->failed = true;
-		responder->syndrome = nak;
-		responder->answer_psn = psn;
-	}
+	owe_fatal_nak(transport, psn, nak);
 
 	if (recv_status)
 		skiff_abort_recv(transport, recv_status);
@@ -44,6 +50,17 @@ void skiff_responder_fail(struct skiff_transport *transport, u32 psn, enum skiff
 		skiff_host_event(transport, IB_EVENT_QP_REQ_ERR);
 	else if (first)
 		skiff_host_event(transport, IB_EVENT_QP_FATAL);
+}
+
+/*
+ * The CQ had no room for a receive's completion. The program will never hear of that message, so
+ * its sender must not be told that it has arrived. The NAK acknowledges those before it.
+ */
+void skiff_responder_overrun(struct skiff_transport *transport)
+{
+	if (skiff_state_receives(skiff_state(transport)))
+		owe_fatal_nak(transport, transport->responder.psn, SKIFF_NAK_OPERATION);
+	skiff_transport_abort(transport, SKIFF_CAUSE_CQ_OVERRUN);
 }
 
 static void report_gap(struct skiff_responder *responder)
@@ -220,6 +237,7 @@ static void catch_up(struct skiff_transport *transport, struct skiff_turn *turn)
 {
 	struct skiff_stash *stash = &transport->recovery->requests;
 	struct skiff_responder *responder = &transport->responder;
+	u64 now = stash->first ? skiff_host_time(transport) : 0;
 
 	for (; stash->first; skiff_stash_drop_first(transport, stash)) {
 		s32 distance = skiff_psn_distance(stash->first->span.psn, responder->psn);
@@ -230,9 +248,14 @@ static void catch_up(struct skiff_transport *transport, struct skiff_turn *turn)
 			break;
 		if (distance)
 			continue;
-		/* Had they come in order, the responses would have left in between. */
-		if (skiff_op_awaits_response(stash->first->span.op) &&
-		    !skiff_reply_has_room(responder))
+		/*
+		 * An old one may be of a connection that its sender has reset since, and the host's
+		 * timer can be late. If there is no room for a reply: had they come in order, the
+		 * responses would have left in between.
+		 */
+		if (now > stash->first->arrived_at + SKIFF_EARLY_LIFETIME_NS ||
+		    (skiff_op_awaits_response(stash->first->span.op) &&
+		     !skiff_reply_has_room(responder)))
 			report_gap(responder);
 		else
 			execute_for_any_service(transport, turn, &stash->first->span);

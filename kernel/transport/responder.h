@@ -50,7 +50,7 @@ static inline void skiff_responder_accept(struct skiff_transport *transport,
 	} else {
 		responder->message = span->op;
 	}
-	if ((span->flags & SKIFF_ACK_REQUEST) && skiff_is_reliable(transport))
+	if ((span->flags & SKIFF_ACK_REQUEST) && skiff_is_reliable(transport) && !responder->failed)
 		responder->syndrome = SKIFF_ACK;
 }
 

@@ -148,6 +148,7 @@ static bool place_response(struct skiff_transport *transport, struct skiff_turn 
 	u32 offset = (transport->requester.acked_psn - request->first_psn) << transport->mtu_shift;
 	bool atomic = span->op == SKIFF_OP_ATOMIC_ACK;
 	u32 length = atomic ? sizeof(span->original) : span->length;
+	struct skiff_carry *carry = &transport->recovery->response_carry;
 	const struct skiff_sge *list = request->wqe.sge;
 	struct skiff_sge result;
 
@@ -160,8 +161,11 @@ static bool place_response(struct skiff_transport *transport, struct skiff_turn 
 					     request->wqe.remote.typed.result_lkey };
 		list = &result;
 	}
-	if (!skiff_open_local(&transport->scope, list, offset, length, IB_ACCESS_LOCAL_WRITE,
-			      &turn->cursor, turn->target)) {
+	if (!offset)
+		carry->length = 0;
+	offset -= carry->length;
+	if (!skiff_open_local(&transport->scope, list, offset, carry->length + length,
+			      IB_ACCESS_LOCAL_WRITE, &turn->cursor, turn->target)) {
 		if (!skiff_await_target(transport, list, offset,
 					request->op == SKIFF_OP_READ ? request->length - offset :
 								       length))
@@ -170,8 +174,11 @@ static bool place_response(struct skiff_transport *transport, struct skiff_turn 
 	}
 	if (atomic)
 		skiff_cursor_write(&turn->cursor, &span->original, length);
-	else
+	else if (request->packets == 1)
 		skiff_cursor_drain(&turn->cursor, &span->payload, length);
+	else
+		skiff_cursor_copy_part(&turn->cursor, &span->payload, length, carry,
+				       offset + carry->length + length == request->length);
 	return true;
 }
 

@@ -39,6 +39,7 @@ static bool add_packet(struct skiff_transport *transport, struct skiff_stash *st
 	if (!early)
 		return false;
 
+	early->arrived_at = skiff_host_time(transport);
 	early->span = *span;
 	early->span.flags = skiff_span_packet_flags(span, index);
 	early->span.psn += index;

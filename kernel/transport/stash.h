@@ -8,11 +8,15 @@
 
 #include "transport/span.h"
 
+/* No request is executed later than this after it came. */
+#define SKIFF_EARLY_LIFETIME_NS 100000000ULL
+
 struct skiff_transport;
 
 /* One packet, whose cursor is over its own copy of the payload. */
 struct skiff_early {
 	struct skiff_early *next;
+	u64 arrived_at;
 	struct skiff_span span;
 	struct skiff_origin origin; /* of a datagram */
 	u8 payload[];

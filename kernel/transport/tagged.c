@@ -46,6 +46,7 @@ static void announce(struct skiff_transport *transport, const struct skiff_span 
 		.src_qpn = transport->dest_qpn,
 		.opcode = SKIFF_WC_TAG_RECV,
 		.flags = SKIFF_WC_TAG_MATCH,
+		.queue_id = SKIFF_QUEUE_NOT_POSTED,
 	};
 
 	/* A rendezvous has no other completion that could carry its flags. */
@@ -153,6 +154,8 @@ void skiff_tagged_finish(struct skiff_transport *transport, struct skiff_complet
 	struct skiff_extras *extras = transport->extras;
 	enum skiff_tagging tagging = extras->tagging;
 
+	if (tagging >= SKIFF_TAGGING_MATCHED)
+		completion->queue_id = SKIFF_QUEUE_NOT_POSTED;
 	if (completion->status) {
 		skiff_tagged_forget(transport);
 		completion->opcode = SKIFF_WC_TAG_RECV;

@@ -50,6 +50,7 @@ struct skiff_request {
 	u8 status; /* the error that it will complete with, once it is the oldest */
 	bool executed : 1; /* of a local request */
 	bool plain : 1; /* a reliable SEND or WRITE of one packet, with no fence and no error */
+	bool not_posted : 1; /* set by a host that has not taken it from the client's ring */
 	bool own : 1; /* set by a host that has posted it for itself, and wants its completion */
 	struct skiff_send_wqe wqe;
 };
@@ -77,6 +78,7 @@ struct skiff_requester {
 	/* Fixed. */
 	void *queue;
 	u32 *released; /* where the client learns of free ring entries */
+	u32 *unreported; /* and of the requests that have ended without a completion */
 	u32 mask;
 	u16 stride;
 	u16 max_inline;
@@ -99,6 +101,7 @@ struct skiff_requester {
 	bool timing; /* a round trip */
 	bool restart_timer;
 	bool notify_drained;
+	bool quiet; /* after a reset, the host asks skiff_requester_quiet_until() before it sends */
 	bool ack_can_wait; /* set by a host that will call skiff_requester_solicit() soon */
 	u8 awaited; /* requests on the wire that get a response of their own */
 	u16 paging_for; /* a hash of what the fault is for */
@@ -131,7 +134,10 @@ struct skiff_reply {
 	bool uncounted : 1; /* this and the next two are of a READ, for its counter */
 	bool continued : 1;
 	bool stalled : 1; /* it is due again when its pages are in */
-	u32 extent;
+	union {
+		u32 extent; /* of a READ */
+		u32 key_version; /* of a FLUSH */
+	};
 	u32 srqn;
 	union {
 		u64 iova;
@@ -179,7 +185,7 @@ struct skiff_responder {
 	u32 reply_next; /* none before it is due */
 	u32 reply_tail;
 	u32 recv_length;
-	u32 placed; /* bytes of the message so far */
+	u32 placed; /* bytes of the message so far, with those in recovery->request_carry */
 	u32 srqn; /* XRC: of the message, or of the receive in use */
 	u32 write_rkey;
 	u32 write_length;
@@ -228,11 +234,14 @@ static inline void skiff_drop(const struct skiff_transport *transport, enum skif
 	skiff_count_drop(transport->counters, transport->scope.qpn, reason, packets);
 }
 
-/* The host provides these. They are called with the lock of at least one half. */
+/*
+ * The host provides these. They are called with the lock of at least one half. The host adds the
+ * queue's ID to a completion.
+ */
 void skiff_host_complete_send(struct skiff_transport *transport,
-			      const struct skiff_completion *completion);
+			      struct skiff_completion *completion);
 void skiff_host_complete_recv(struct skiff_transport *transport,
-			      const struct skiff_completion *completion, bool solicited);
+			      struct skiff_completion *completion, bool solicited);
 void skiff_host_event(struct skiff_transport *transport, enum ib_event_type event);
 /* The QP has entered an error state, and both halves need a turn to flush. */
 void skiff_host_failed(struct skiff_transport *transport);
@@ -258,8 +267,8 @@ bool skiff_host_page_in(struct skiff_transport *transport, bool responder,
 			const struct skiff_absence *absence);
 /* The PD of an SRQ in the QP's XRC domain, or NULL. Receives come from that of responder.srqn. */
 const void *skiff_host_xrc_pd(struct skiff_transport *transport, u32 srqn);
-void skiff_host_complete_xrc(struct skiff_transport *transport,
-			     const struct skiff_completion *completion, bool solicited);
+void skiff_host_complete_xrc(struct skiff_transport *transport, struct skiff_completion *completion,
+			     bool solicited);
 /* A counter has reached its alarm, or had an error. */
 void skiff_host_alarm(struct skiff_tally *tally);
 /*
@@ -271,7 +280,7 @@ int skiff_host_match(struct skiff_transport *transport, u64 tag, struct skiff_re
 void skiff_host_unmatch(struct skiff_transport *transport);
 /* @info matters only if the completion reports a match. */
 void skiff_host_complete_tagged(struct skiff_transport *transport,
-				const struct skiff_completion *completion,
+				struct skiff_completion *completion,
 				const struct skiff_tag_info *info, bool solicited);
 void skiff_host_rendezvous(struct skiff_transport *transport,
 			   const struct skiff_rendezvous *rendezvous);
@@ -388,6 +397,7 @@ void skiff_requester_post(struct skiff_transport *transport, const struct skiff_
 /* requester.c: makes spans of them, and completes them. */
 void skiff_requester_reset(struct skiff_transport *transport, u32 index);
 void skiff_requester_start(struct skiff_transport *transport, u32 psn);
+u64 skiff_requester_quiet_until(struct skiff_transport *transport);
 bool skiff_requester_next(struct skiff_transport *transport, struct skiff_turn *turn,
 			  struct skiff_span *span);
 void skiff_requester_fail(struct skiff_transport *transport, enum ib_wc_status status);
@@ -426,7 +436,15 @@ u32 skiff_lockstep(struct skiff_transport *transport, struct skiff_transport *pe
 void skiff_responder_reset(struct skiff_transport *transport);
 void skiff_responder_receive(struct skiff_transport *transport, struct skiff_turn *turn,
 			     struct skiff_span *span);
+void skiff_responder_overrun(struct skiff_transport *transport);
 bool skiff_responder_flush(struct skiff_transport *transport, struct skiff_turn *turn, bool queue);
+
+/* Whether it is filling a receive that the client has posted, as a tag's buffer is not. */
+static inline bool skiff_responder_has_posted_recv(const struct skiff_transport *transport)
+{
+	return transport->responder.has_recv &&
+	       (!transport->extras || transport->extras->tagging < SKIFF_TAGGING_MATCHED);
+}
 
 /* paging.c */
 void skiff_requester_paged_in(struct skiff_transport *transport, bool failed);

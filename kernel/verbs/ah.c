@@ -69,6 +69,14 @@ static int publish(struct skiff_device *device, struct skiff_ah *ah, gfp_t gfp)
 	return 0;
 }
 
+static void free_av(struct rcu_head *rcu)
+{
+	struct skiff_av *av = container_of(rcu, struct skiff_av, rcu);
+
+	skiff_route_forget(&av->route.route);
+	kfree(av);
+}
+
 static void free_ah(struct skiff_ah *ah)
 {
 	struct skiff_device *device = to_skiff_device(ah->ib.device);
@@ -80,8 +88,8 @@ static void free_ah(struct skiff_ah *ah)
 		xa_unlock_irqrestore(&device->ahs, flags);
 	}
 	if (ah->av)
-		kfree_rcu(ah->av, rcu);
-	skiff_quota_give_back(device, SKIFF_QUOTA_AH);
+		call_rcu(&ah->av->rcu, free_av);
+	skiff_object_uncharge(device, ah->account, SKIFF_KIND_AH);
 }
 
 static int fill_ah(struct skiff_ah *ah, const struct rdma_ah_attr *attr, gfp_t gfp,
@@ -94,6 +102,7 @@ static int fill_ah(struct skiff_ah *ah, const struct rdma_ah_attr *attr, gfp_t g
 	if (!ah->av)
 		return -ENOMEM;
 	ah->av->pd = ah->ib.pd;
+	seqlock_init(&ah->av->route.lock);
 	ah->sgid_index = rdma_ah_read_grh(attr)->sgid_index;
 	ah->sl = rdma_ah_get_sl(attr);
 	err = skiff_path_from_attr(&ah->av->path, attr) ?:
@@ -107,15 +116,17 @@ static int fill_ah(struct skiff_ah *ah, const struct rdma_ah_attr *attr, gfp_t g
 static int create_ah(struct ib_ah *ib, struct rdma_ah_init_attr *init, struct ib_udata *udata)
 {
 	gfp_t gfp = init->flags & RDMA_CREATE_AH_SLEEPABLE ? GFP_KERNEL : GFP_ATOMIC;
+	struct skiff_ah *ah = to_skiff_ah(ib);
 	int err;
 
+	ah->account = skiff_account_of(skiff_context_of(udata));
 	err = skiff_check_udata(udata, sizeof(struct skiff_create_ah_resp)) ?:
-		      skiff_quota_take(to_skiff_device(ib->device), SKIFF_QUOTA_AH);
+		      skiff_object_charge(to_skiff_device(ib->device), ah->account, SKIFF_KIND_AH);
 	if (err)
 		return err;
-	err = fill_ah(to_skiff_ah(ib), init->ah_attr, udata ? gfp | __GFP_ACCOUNT : gfp, udata);
+	err = fill_ah(ah, init->ah_attr, udata ? gfp | __GFP_ACCOUNT : gfp, udata);
 	if (err)
-		free_ah(to_skiff_ah(ib));
+		free_ah(ah);
 	return err;
 }
 

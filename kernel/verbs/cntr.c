@@ -19,7 +19,8 @@ static void free_cntr(struct skiff_context *context, struct skiff_cntr *cntr)
 	if (cntr)
 		skiff_memory_destroy(context, &cntr->memory);
 	kfree(cntr);
-	skiff_quota_give_back(to_skiff_device(context->ib.device), SKIFF_QUOTA_CNTR);
+	skiff_object_uncharge(to_skiff_device(context->ib.device), &context->account,
+			      SKIFF_KIND_CNTR);
 }
 
 static int map_cntr(struct skiff_cntr *cntr, struct uverbs_attr_bundle *attrs)
@@ -44,7 +45,8 @@ static int UVERBS_HANDLER(SKIFF_METHOD_CNTR_CREATE)(struct uverbs_attr_bundle *a
 	if (!err && (flags & ~SKIFF_CNTR_BYTES))
 		err = -EOPNOTSUPP;
 	if (!err)
-		err = skiff_quota_take(to_skiff_device(context->ib.device), SKIFF_QUOTA_CNTR);
+		err = skiff_object_charge(to_skiff_device(context->ib.device), &context->account,
+					  SKIFF_KIND_CNTR);
 	if (err)
 		return err;
 	cntr = kzalloc(sizeof(*cntr), GFP_KERNEL_ACCOUNT);

@@ -9,21 +9,25 @@
 /* Enough turns to flush the deepest queues. */
 #define FLUSH_TURNS (2 * SKIFF_MAX_WR * SKIFF_FLUSH_COST / SKIFF_TURN_BUDGET)
 
-/* No command has driver data yet, so any that is there must be zero. */
-int skiff_check_udata(struct ib_udata *udata, size_t response_size)
+/*
+ * Reads a command's driver data into @command, which is zeroed and keeps what is not given. Any
+ * more must be zero, as it would ask for what this module does not know.
+ */
+int skiff_read_udata(struct ib_udata *udata, void *command, size_t size, size_t response_size)
 {
 	if (!udata)
 		return 0;
-	if (udata->inlen && !ib_is_udata_cleared(udata, 0, udata->inlen))
+	if (udata->inlen > size && !ib_is_udata_cleared(udata, size, udata->inlen - size))
 		return -EOPNOTSUPP;
-	return udata->outlen < response_size ? -EINVAL : 0;
+	if (udata->outlen < response_size)
+		return -EINVAL;
+	return size ? ib_copy_from_udata(command, udata, min(size, udata->inlen)) : 0;
 }
 
 static int join_device(struct skiff_device *device, struct skiff_context *context)
 {
 	int err = -EIO;
 
-	context->job = skiff_job_enter();
 	/* The job's engine threads may have to be started. */
 	cpus_read_lock();
 	mutex_lock(&device->lock);
@@ -33,16 +37,35 @@ static int join_device(struct skiff_device *device, struct skiff_context *contex
 		list_add_tail(&context->in_device, &device->contexts);
 	mutex_unlock(&device->lock);
 	cpus_read_unlock();
-	if (err)
-		skiff_job_leave(context->job);
 	return err;
+}
+
+static int open_account(struct skiff_context *context)
+{
+	int err = skiff_account_open(&context->account);
+
+	if (err)
+		return err;
+	err = skiff_object_charge(to_skiff_device(context->ib.device), &context->account,
+				  SKIFF_KIND_CONTEXT);
+	if (err)
+		skiff_account_close(&context->account);
+	return err;
+}
+
+static void close_account(struct skiff_context *context)
+{
+	skiff_object_uncharge(to_skiff_device(context->ib.device), &context->account,
+			      SKIFF_KIND_CONTEXT);
+	skiff_account_close(&context->account);
 }
 
 /* What a process needs to use the context, whether it has made it or imports it. */
 int skiff_context_offer(struct skiff_context *context, struct skiff_alloc_context_resp *response)
 {
 	*response = (struct skiff_alloc_context_resp){
-		.features = SKIFF_FEATURE_TOOLKIT,
+		.features = SKIFF_FEATURE_TOOLKIT | SKIFF_FEATURE_QUEUE_IDS | SKIFF_FEATURE_ARENAS |
+			    SKIFF_FEATURE_ATTACHMENTS,
 		.doorbell_mmap_size = context->memory.size,
 	};
 	return skiff_memory_offer(context, &context->memory, &response->doorbell_mmap_offset);
@@ -61,18 +84,21 @@ static int alloc_ucontext(struct ib_ucontext *ib, struct ib_udata *udata)
 	spin_lock_init(&context->deferred_lock);
 	INIT_LIST_HEAD(&context->deferred_cntrs);
 	skiff_table_init(&context->qps);
-	err = skiff_check_udata(udata, sizeof(response)) ?:
-		      skiff_shared_alloc(&context->memory, sizeof(*context->page));
+	err = skiff_check_udata(udata, sizeof(response)) ?: open_account(context);
 	if (err)
 		return err;
 
+	err = skiff_shared_alloc(&context->memory, sizeof(*context->page));
 	context->page = context->memory.addr;
-	err = skiff_context_offer(context, &response);
+	if (!err)
+		err = skiff_context_offer(context, &response);
 	if (!err)
 		err = ib_copy_to_udata(udata, &response, sizeof(response)) ?:
 			      join_device(to_skiff_device(ib->device), context);
-	if (err)
+	if (err) {
 		skiff_memory_destroy(context, &context->memory);
+		close_account(context);
+	}
 	return err;
 }
 
@@ -86,7 +112,7 @@ static void dealloc_ucontext(struct ib_ucontext *ib)
 	skiff_pollers_remove_context(device, context);
 	list_del(&context->in_device);
 	mutex_unlock(&device->lock);
-	skiff_job_leave(context->job);
+	close_account(context);
 
 	WRITE_ONCE(context->page->dead, 1);
 	skiff_memory_destroy(context, &context->memory);

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
-/* skiff's own methods on a context: what an importer needs, and the device's clock. */
+/* skiff's own methods on a context: what an importer needs, mapping, and the device's clock. */
 
 #include "verbs/toolkit.h"
 
@@ -61,10 +61,27 @@ DECLARE_UVERBS_NAMED_METHOD(SKIFF_METHOD_CONTEXT_READ_CLOCK,
 			    UVERBS_ATTR_PTR_OUT(SKIFF_ATTR_CONTEXT_RESPONSE, UVERBS_ATTR_TYPE(u64),
 						UA_MANDATORY));
 
+static int UVERBS_HANDLER(SKIFF_METHOD_CONTEXT_INSERT)(struct uverbs_attr_bundle *attrs)
+{
+	struct ib_ucontext *context = ib_uverbs_get_ucontext(attrs);
+	struct skiff_insert request;
+
+	if (IS_ERR(context))
+		return PTR_ERR(context);
+	return uverbs_copy_from(&request, attrs, SKIFF_ATTR_CONTEXT_REQUEST) ?:
+		       skiff_memory_insert(to_skiff_context(context), &request);
+}
+
+DECLARE_UVERBS_NAMED_METHOD(SKIFF_METHOD_CONTEXT_INSERT,
+			    UVERBS_ATTR_PTR_IN(SKIFF_ATTR_CONTEXT_REQUEST,
+					       UVERBS_ATTR_TYPE(struct skiff_insert),
+					       UA_MANDATORY));
+
 DECLARE_UVERBS_GLOBAL_METHODS(SKIFF_OBJECT_CONTEXT, &UVERBS_METHOD(SKIFF_METHOD_CONTEXT_IMPORT),
 			      &UVERBS_METHOD(SKIFF_METHOD_CONTEXT_IMPORT_PD),
 			      &UVERBS_METHOD(SKIFF_METHOD_CONTEXT_MAP_DM),
-			      &UVERBS_METHOD(SKIFF_METHOD_CONTEXT_READ_CLOCK));
+			      &UVERBS_METHOD(SKIFF_METHOD_CONTEXT_READ_CLOCK),
+			      &UVERBS_METHOD(SKIFF_METHOD_CONTEXT_INSERT));
 
 const struct uapi_definition skiff_context_definitions[] = {
 	UAPI_DEF_CHAIN_OBJ_TREE_NAMED(SKIFF_OBJECT_CONTEXT),

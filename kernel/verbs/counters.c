@@ -24,6 +24,7 @@ static const struct rdma_stat_desc descriptions[] = {
 	[SKIFF_KICKS].name = "kicks",
 	[SKIFF_SENT_TRAINS].name = "sent_trains",
 	[SKIFF_SENT_ACKS].name = "sent_acks",
+	[SKIFF_ROUTE_LOOKUPS].name = "route_lookups",
 	[SKIFF_SENT_PROBES].name = "sent_probes",
 	[SKIFF_ACK_TIMEOUTS].name = "ack_timeouts",
 	[SKIFF_WINDOW_CUTS].name = "window_cuts",

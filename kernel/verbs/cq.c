@@ -23,8 +23,8 @@ static int create_cq(struct ib_cq *ib, const struct ib_cq_init_attr *attr,
 	if (!attr->cqe || attr->cqe > SKIFF_MAX_CQE)
 		return skiff_refuse(ib->device, -EINVAL, "a CQ cannot have %u entries", attr->cqe);
 	err = skiff_check_udata(udata, sizeof(response)) ?:
-		      skiff_object_admit(device, skiff_job_of(skiff_context_of(udata)),
-					 SKIFF_QUOTA_CQ);
+		      skiff_object_charge(device, skiff_account_of(skiff_context_of(udata)),
+					  SKIFF_KIND_CQ);
 	if (err)
 		return err;
 
@@ -40,7 +40,7 @@ static int create_cq(struct ib_cq *ib, const struct ib_cq_init_attr *attr,
 		err = ib_copy_to_udata(udata, &response, sizeof(response));
 	if (err) {
 		skiff_memory_destroy(cq->context, &cq->memory);
-		skiff_object_dismiss(device, skiff_job_of(cq->context), SKIFF_QUOTA_CQ);
+		skiff_object_uncharge(device, skiff_account_of(cq->context), SKIFF_KIND_CQ);
 	}
 	return err;
 }
@@ -57,8 +57,8 @@ static int destroy_cq(struct ib_cq *ib, struct ib_udata *udata)
 		eventfd_ctx_put(cq->eventfd);
 	}
 	skiff_memory_destroy(cq->context, &cq->memory);
-	skiff_object_dismiss(to_skiff_device(ib->device), skiff_job_of(cq->context),
-			     SKIFF_QUOTA_CQ);
+	skiff_object_uncharge(to_skiff_device(ib->device), skiff_account_of(cq->context),
+			      SKIFF_KIND_CQ);
 	return 0;
 }
 
@@ -155,6 +155,18 @@ static void read_entry(const struct skiff_cqe *entry, struct ib_wc *wc)
 	};
 }
 
+/* Lets the client post again in the place of a request whose completion has left the CQ. */
+static void count_polled(struct ib_qp *ib, enum ib_wc_opcode opcode)
+{
+	const struct skiff_qp *qp = to_skiff_qp(ib);
+	const struct skiff_ring *ring = &qp->send_ring;
+
+	if (opcode & IB_WC_RECV)
+		ring = ib->srq ? &to_skiff_srq(ib->srq)->queue.ring : &qp->recv_queue.ring;
+	/* An SRQ completes to many CQs. Pairs with the acquire in free_entry(). */
+	atomic_inc_return_release((atomic_t *)&ring->header->polled);
+}
+
 static int poll_cq(struct ib_cq *ib, int wanted, struct ib_wc *wc)
 {
 	struct skiff_cq *cq = to_skiff_cq(ib);
@@ -168,6 +180,8 @@ static int poll_cq(struct ib_cq *ib, int wanted, struct ib_wc *wc)
 	while (count < wanted && (entry = peek(cq, index + count)))
 		read_entry(entry, &wc[count++]);
 	consume(cq, index + count);
+	for (int i = 0; i < count; i++)
+		count_polled(wc[i].qp, wc[i].opcode);
 	spin_unlock_irqrestore(&cq->poll_lock, flags);
 	return count;
 }
@@ -176,10 +190,10 @@ static int poll_cq(struct ib_cq *ib, int wanted, struct ib_wc *wc)
  * Takes a QP's completions out of a kernel client's CQ, as they point to the QP. The client may
  * go on to stop polling and free the CQ, so no call of its handler is left waiting either.
  */
-static void purge(struct ib_cq *ib, const struct ib_qp *qp)
+static void purge(struct ib_cq *ib, struct ib_qp *qp)
 {
 	struct skiff_cq *cq = to_skiff_cq(ib);
-	u32 first, end, kept;
+	u32 first, end, kept, receives = 0;
 
 	spin_lock_irq(&cq->poll_lock);
 	first = cq->ring.header->client_index;
@@ -189,24 +203,31 @@ static void purge(struct ib_cq *ib, const struct ib_qp *qp)
 		const struct skiff_cqe *entry = skiff_ring_entry(&cq->ring, --end);
 		struct skiff_cqe *to;
 
-		if (entry->kernel_qp == (uintptr_t)qp)
+		if (entry->kernel_qp == (uintptr_t)qp) {
+			receives += !!(entry->completion.opcode & IB_WC_RECV);
 			continue;
+		}
 		to = skiff_ring_entry(&cq->ring, --kept);
 		to->completion = entry->completion;
 		to->kernel_qp = entry->kernel_qp;
 	}
 	consume(cq, kept);
+	while (receives--)
+		count_polled(qp, IB_WC_RECV);
 	spin_unlock_irq(&cq->poll_lock);
 	skiff_cq_flush_events(cq);
 }
 
 /* The provider does this for a process. */
-void skiff_cqs_purge(const struct skiff_qp *qp)
+void skiff_cqs_purge(struct skiff_qp *qp)
 {
 	if (!skiff_qp_has_kernel_client(qp))
 		return;
 	purge(qp->ib.send_cq, &qp->ib);
 	purge(qp->ib.recv_cq, &qp->ib);
+	WRITE_ONCE(qp->send_ring.header->polled, 0);
+	if (skiff_qp_has_recv_queue(qp))
+		WRITE_ONCE(qp->recv_queue.ring.header->polled, 0);
 }
 
 static int req_notify_cq(struct ib_cq *ib, enum ib_cq_notify_flags flags)

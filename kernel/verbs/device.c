@@ -14,47 +14,14 @@
 #define DEFAULT_IDLE_US 1000
 #define CA_ACK_DELAY 15
 
-/*
- * ib_uverbs_open_qp() leaves the new handle's mcast_lock uninitialised, and the multicast commands
- * take it. Neither reaches the driver first, so all that we can do is to refuse the command.
- */
-static bool open_qp = true;
-module_param(open_qp, bool, 0444);
-MODULE_PARM_DESC(open_qp, "Whether programs may share XRC QPs by ibv_open_qp (default: yes)");
-
 /* Fixed. */
 struct skiff_pd {
 	struct ib_pd ib;
-};
-
-static const int quotas[SKIFF_QUOTAS] = {
-	[SKIFF_QUOTA_PD] = SKIFF_MAX_PD,
-	[SKIFF_QUOTA_AH] = SKIFF_MAX_AH,
-	[SKIFF_QUOTA_MR] = SKIFF_MAX_MR,
-	[SKIFF_QUOTA_MW] = SKIFF_MAX_MW,
-	[SKIFF_QUOTA_CQ] = SKIFF_MAX_CQ,
-	[SKIFF_QUOTA_SRQ] = SKIFF_MAX_SRQ,
-	[SKIFF_QUOTA_QP] = SKIFF_MAX_QP,
-	[SKIFF_QUOTA_GROUP] = SKIFF_MAX_GROUPS,
-	[SKIFF_QUOTA_MEMBERSHIP] = SKIFF_MAX_MEMBERSHIPS,
-	[SKIFF_QUOTA_CNTR] = SKIFF_MAX_CNTRS,
+	const struct skiff_account *account;
 };
 
 /* The registered devices by index. An entry goes before its device is freed. */
 static DEFINE_XARRAY(devices);
-
-int skiff_quota_take(struct skiff_device *device, enum skiff_quota quota)
-{
-	if (atomic_add_unless(&device->in_use[quota], 1, quotas[quota]))
-		return 0;
-	return skiff_refuse(&device->ib, -ENOMEM, "it has its %d objects of that kind",
-			    quotas[quota]);
-}
-
-void skiff_quota_give_back(struct skiff_device *device, enum skiff_quota quota)
-{
-	atomic_dec(&device->in_use[quota]);
-}
 
 struct skiff_device *skiff_device_get_next(unsigned long *index)
 {
@@ -93,15 +60,15 @@ static int query_device(struct ib_device *device, struct ib_device_attr *attr,
 		.page_size_cap = SKIFF_BLOCK_SIZES,
 		.max_mr_size = U64_MAX,
 		.max_fast_reg_page_list_len = SKIFF_MAX_FAST_REG_PAGES,
-		.max_pd = quotas[SKIFF_QUOTA_PD],
-		.max_ah = quotas[SKIFF_QUOTA_AH],
-		.max_mr = quotas[SKIFF_QUOTA_MR],
-		.max_mw = quotas[SKIFF_QUOTA_MW],
-		.max_cq = quotas[SKIFF_QUOTA_CQ],
-		.max_srq = quotas[SKIFF_QUOTA_SRQ],
-		.max_qp = quotas[SKIFF_QUOTA_QP],
-		.max_mcast_grp = quotas[SKIFF_QUOTA_GROUP],
-		.max_total_mcast_qp_attach = quotas[SKIFF_QUOTA_MEMBERSHIP],
+		.max_pd = skiff_kind_limit(SKIFF_KIND_PD),
+		.max_ah = skiff_kind_limit(SKIFF_KIND_AH),
+		.max_mr = skiff_kind_limit(SKIFF_KIND_MR),
+		.max_mw = skiff_kind_limit(SKIFF_KIND_MW),
+		.max_cq = skiff_kind_limit(SKIFF_KIND_CQ),
+		.max_srq = skiff_kind_limit(SKIFF_KIND_SRQ),
+		.max_qp = skiff_kind_limit(SKIFF_KIND_QP),
+		.max_mcast_grp = skiff_kind_limit(SKIFF_KIND_GROUP),
+		.max_total_mcast_qp_attach = skiff_kind_limit(SKIFF_KIND_MEMBERSHIP),
 		.max_mcast_qp_attach = SKIFF_MAX_GROUP_QPS,
 		.max_cqe = SKIFF_MAX_CQE,
 		.max_qp_wr = SKIFF_MAX_WR,
@@ -137,15 +104,19 @@ static int modify_device(struct ib_device *device, int mask, struct ib_device_mo
 	return 0;
 }
 
-static int alloc_pd(struct ib_pd *pd, struct ib_udata *udata)
+static int alloc_pd(struct ib_pd *ib, struct ib_udata *udata)
 {
+	struct skiff_pd *pd = container_of(ib, struct skiff_pd, ib);
+
+	pd->account = skiff_account_of(skiff_context_of(udata));
 	return skiff_check_udata(udata, 0) ?:
-		       skiff_quota_take(to_skiff_device(pd->device), SKIFF_QUOTA_PD);
+		       skiff_object_charge(to_skiff_device(ib->device), pd->account, SKIFF_KIND_PD);
 }
 
-static int dealloc_pd(struct ib_pd *pd, struct ib_udata *udata)
+static int dealloc_pd(struct ib_pd *ib, struct ib_udata *udata)
 {
-	skiff_quota_give_back(to_skiff_device(pd->device), SKIFF_QUOTA_PD);
+	skiff_object_uncharge(to_skiff_device(ib->device),
+			      container_of(ib, struct skiff_pd, ib)->account, SKIFF_KIND_PD);
 	return 0;
 }
 
@@ -252,13 +223,14 @@ static int init_device(struct skiff_device *device, struct net_device *netdev, b
 	skiff_table_init(&device->qps);
 	skiff_table_init(&device->keys);
 	skiff_table_init(&device->xrc_srqs);
-	xa_init_flags(&device->ahs, XA_FLAGS_ALLOC | XA_FLAGS_LOCK_IRQ);
+	xa_init_flags(&device->ahs, XA_FLAGS_ALLOC | XA_FLAGS_LOCK_IRQ | XA_FLAGS_ACCOUNT);
 
 	for (unsigned int i = 0; i < ARRAY_SIZE(all_ops); i++)
 		ib_set_device_ops(ib, all_ops[i]);
 	ib->driver_def = skiff_kick_definitions;
-	if (!open_qp)
-		ib->uverbs_cmd_mask &= ~BIT_ULL(IB_USER_VERBS_CMD_OPEN_QP);
+	/* attachment.c says why, and takes their place. */
+	ib->uverbs_cmd_mask &= ~(BIT_ULL(IB_USER_VERBS_CMD_ATTACH_MCAST) |
+				 BIT_ULL(IB_USER_VERBS_CMD_DETACH_MCAST));
 	ib->node_type = RDMA_NODE_IB_CA;
 	ib->node_guid = choose_guid(netdev);
 	ib->phys_port_cnt = 1;

@@ -20,25 +20,40 @@ static struct skiff_dm *to_skiff_dm(struct ib_dm *dm)
 	return container_of(dm, struct skiff_dm, ib);
 }
 
-static int charge(struct skiff_context *context, int bytes)
+static int take_bytes(struct skiff_device *device, struct skiff_job *job, int bytes)
 {
-	atomic_t *total = &to_skiff_device(context->ib.device)->dm_bytes;
-	int used, err = skiff_job_charge(context, SKIFF_RESOURCE_PINNED_BYTES, bytes);
+	int used, err = skiff_job_debit(job, device, SKIFF_RESOURCE_PINNED_BYTES, bytes);
 
 	if (err)
 		return err;
-	used = atomic_read(total);
+	used = atomic_read(&device->dm_bytes);
 	while (bytes <= SKIFF_MAX_DM_BYTES - used)
-		if (atomic_try_cmpxchg(total, &used, used + bytes))
+		if (atomic_try_cmpxchg(&device->dm_bytes, &used, used + bytes))
 			return 0;
-	skiff_job_refund(context, SKIFF_RESOURCE_PINNED_BYTES, bytes);
-	return skiff_refuse(context->ib.device, -ENOMEM, "its device memory is used up");
+	skiff_job_credit(job, SKIFF_RESOURCE_PINNED_BYTES, bytes);
+	return skiff_refuse(&device->ib, -ENOMEM, "its device memory is used up");
+}
+
+static int charge(struct skiff_context *context, int bytes)
+{
+	struct skiff_device *device = to_skiff_device(context->ib.device);
+	int err = skiff_object_charge(device, &context->account, SKIFF_KIND_DM);
+
+	if (err)
+		return err;
+	err = take_bytes(device, context->account.job, bytes);
+	if (err)
+		skiff_object_uncharge(device, &context->account, SKIFF_KIND_DM);
+	return err;
 }
 
 static void refund(struct skiff_context *context, int bytes)
 {
-	atomic_sub(bytes, &to_skiff_device(context->ib.device)->dm_bytes);
-	skiff_job_refund(context, SKIFF_RESOURCE_PINNED_BYTES, bytes);
+	struct skiff_device *device = to_skiff_device(context->ib.device);
+
+	atomic_sub(bytes, &device->dm_bytes);
+	skiff_job_credit(context->account.job, SKIFF_RESOURCE_PINNED_BYTES, bytes);
+	skiff_object_uncharge(device, &context->account, SKIFF_KIND_DM);
 }
 
 /* It starts on a page. Its MRs start at zero, so nothing could tell a larger alignment. */

@@ -1,5 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
-/* The kick fd: the one system call of the data path. It may outlive its context and device. */
+/*
+ * The kick fd: the one system call of the data path, and the file behind a process's arenas. It may
+ * outlive its context and device.
+ */
 
 #include <linux/module.h>
 #include <rdma/uverbs_std_types.h>
@@ -85,12 +88,27 @@ static long kick_ioctl(struct file *filp, unsigned int request, unsigned long ar
 	return err;
 }
 
+/* An arena has no fault handler: skiff_memory_insert() gives it its pages. */
+static int map_arena(struct file *filp, struct vm_area_struct *vma)
+{
+	if (!(vma->vm_flags & VM_SHARED))
+		return -EINVAL;
+	vm_flags_set(vma, VM_MIXEDMAP | VM_DONTEXPAND);
+	return 0;
+}
+
 static const struct file_operations kick_operations = {
 	.owner = THIS_MODULE,
 	.unlocked_ioctl = kick_ioctl,
 	.compat_ioctl = kick_ioctl,
+	.mmap = map_arena,
 	.release = uverbs_uobject_fd_release,
 };
+
+bool skiff_is_arena(const struct vm_area_struct *vma)
+{
+	return vma->vm_file && vma->vm_file->f_op == &kick_operations;
+}
 
 static void destroy_kick_file(struct ib_uobject *object, enum rdma_remove_reason why)
 {
@@ -120,6 +138,7 @@ DECLARE_UVERBS_NAMED_OBJECT(SKIFF_OBJECT_KICK,
 
 const struct uapi_definition skiff_kick_definitions[] = {
 	UAPI_DEF_CHAIN_OBJ_TREE_NAMED(SKIFF_OBJECT_KICK),
+	UAPI_DEF_CHAIN(skiff_attachment_definitions),
 	UAPI_DEF_CHAIN(skiff_context_definitions),
 	UAPI_DEF_CHAIN(skiff_job_definitions),
 	UAPI_DEF_CHAIN(skiff_toolkit_definitions),

@@ -129,15 +129,15 @@ int skiff_ring_create(struct skiff_context *context, struct skiff_ring *ring,
 	return err;
 }
 
-static int map_pages(struct skiff_shared *memory, struct vm_area_struct *vma)
+static int insert_pages(struct skiff_shared *memory, struct vm_area_struct *vma,
+			unsigned long start, u64 size)
 {
-	if (!memory || vma->vm_end - vma->vm_start != memory->size || !(vma->vm_flags & VM_SHARED))
+	if (!memory || size != memory->size || size > vma->vm_end - start)
 		return -EINVAL;
 
-	vm_flags_set(vma, VM_DONTEXPAND);
-	for (size_t offset = 0; offset < memory->size; offset += PAGE_SIZE) {
+	for (size_t offset = 0; offset < size; offset += PAGE_SIZE) {
 		void *addr = memory->addr + offset;
-		int err = vm_insert_page(vma, vma->vm_start + offset,
+		int err = vm_insert_page(vma, start + offset,
 					 is_vmalloc_addr(addr) ? vmalloc_to_page(addr) :
 								 virt_to_page(addr));
 
@@ -149,18 +149,46 @@ static int map_pages(struct skiff_shared *memory, struct vm_area_struct *vma)
 	return 0;
 }
 
-int skiff_mmap(struct ib_ucontext *ib, struct vm_area_struct *vma)
+/* Puts the memory that is offered at @pgoff into @vma, which holds @start. */
+static int map_offer(struct skiff_context *context, unsigned long pgoff, struct vm_area_struct *vma,
+		     unsigned long start, u64 size)
 {
-	struct rdma_user_mmap_entry *entry = rdma_user_mmap_entry_get_pgoff(ib, vma->vm_pgoff);
-	struct skiff_context *context = to_skiff_context(ib);
+	struct rdma_user_mmap_entry *entry = rdma_user_mmap_entry_get_pgoff(&context->ib, pgoff);
 	int err;
 
 	if (!entry)
 		return -EINVAL;
 	mutex_lock(&context->mmap_lock);
-	err = map_pages(to_entry(entry)->memory, vma);
+	err = insert_pages(to_entry(entry)->memory, vma, start, size);
 	mutex_unlock(&context->mmap_lock);
 	rdma_user_mmap_entry_put(entry);
+	return err;
+}
+
+int skiff_mmap(struct ib_ucontext *ib, struct vm_area_struct *vma)
+{
+	if (!(vma->vm_flags & VM_SHARED))
+		return -EINVAL;
+	vm_flags_set(vma, VM_DONTEXPAND);
+	return map_offer(to_skiff_context(ib), vma->vm_pgoff, vma, vma->vm_start,
+			 vma->vm_end - vma->vm_start);
+}
+
+/* After a failure some of the pages may be in the arena, and the offer stands. */
+int skiff_memory_insert(struct skiff_context *context, const struct skiff_insert *request)
+{
+	struct vm_area_struct *vma;
+	int err = -EINVAL;
+
+	if (!PAGE_ALIGNED(request->mmap_offset | request->addr))
+		return -EINVAL;
+	if (mmap_read_lock_killable(current->mm))
+		return -EINTR;
+	vma = vma_lookup(current->mm, request->addr);
+	if (vma && skiff_is_arena(vma))
+		err = map_offer(context, request->mmap_offset >> PAGE_SHIFT, vma, request->addr,
+				request->mmap_size);
+	mmap_read_unlock(current->mm);
 	return err;
 }
 

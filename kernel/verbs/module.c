@@ -123,7 +123,7 @@ static int netdev_event(struct notifier_block *block, unsigned long event, void 
 	case NETDEV_CHANGEUPPER:
 	case NETDEV_UNREGISTER:
 		/* Any netdev may be an upper one that has GIDs. */
-		skiff_addresses_changed();
+		skiff_link_changed(netdev);
 		follow_netdev(netdev);
 		fallthrough;
 	case NETDEV_REGISTER:
@@ -189,6 +189,8 @@ static void __exit skiff_exit(void)
 	skiff_netlink_exit();
 	skiff_loopback_exit();
 	ib_unregister_driver(SKIFF_RDMA_DRIVER);
+	/* AHs are freed by RCU. */
+	rcu_barrier();
 	unregister_netdevice_notifier(&netdev_notifier);
 	skiff_removal_exit();
 	skiff_addresses_exit();

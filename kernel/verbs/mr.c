@@ -57,12 +57,12 @@ static struct ib_mr *finish_mr(struct ib_pd *pd, struct skiff_mr *mr, int err)
 	struct skiff_device *device = to_skiff_device(pd->device);
 
 	if (!err)
-		err = skiff_object_admit(device, skiff_job_of(mr->context), SKIFF_QUOTA_MR);
+		err = skiff_object_charge(device, skiff_account_of(mr->context), SKIFF_KIND_MR);
 	if (!err) {
 		mr->region.grant.blocks = mr->blocks;
 		err = skiff_region_publish(device, &mr->region);
 		if (err)
-			skiff_object_dismiss(device, skiff_job_of(mr->context), SKIFF_QUOTA_MR);
+			skiff_object_uncharge(device, skiff_account_of(mr->context), SKIFF_KIND_MR);
 	}
 	if (err) {
 		free_pages_of(mr);
@@ -152,6 +152,15 @@ static int pin(struct skiff_mr *mr, u64 start, u64 length, u64 iova, int access)
 		return skiff_refuse(device, -EOPNOTSUPP, "an MR cannot have access %#x", access);
 	if (length && iova + length - 1 < iova)
 		return skiff_refuse(device, -EINVAL, "an MR's iova wraps round");
+	mr->region.grant = (struct skiff_grant){
+		.access = access,
+		.iova = access & IB_ZERO_BASED ? 0 : iova,
+		.length = length,
+		.valid = true,
+	};
+	/* An empty MR has no pages, wherever it is, and its grant covers no byte. */
+	if (!length)
+		return 0;
 	umem = skiff_pages_pin(mr->context, start, length, access);
 	if (IS_ERR(umem))
 		return skiff_refuse(device, PTR_ERR(umem), "cannot lock %llu bytes: %pe", length,
@@ -173,22 +182,16 @@ static int pin(struct skiff_mr *mr, u64 start, u64 length, u64 iova, int access)
 	rdma_umem_for_each_dma_block(umem, &iter, block_size)
 		*block++ = (u8 *)(uintptr_t)rdma_block_iter_dma_address(&iter);
 
-	mr->region.grant = (struct skiff_grant){
-		.access = access,
-		.iova = access & IB_ZERO_BASED ? 0 : iova,
-		.length = length,
-		.blocks = mr->blocks,
-		.offset = ib_umem_dma_offset(umem, block_size),
-		.block_shift = ilog2(block_size),
-		.valid = true,
-	};
+	mr->region.grant.blocks = mr->blocks;
+	mr->region.grant.offset = ib_umem_dma_offset(umem, block_size);
+	mr->region.grant.block_shift = ilog2(block_size);
 	return 0;
 }
 
 static struct ib_mr *reg_user_mr(struct ib_pd *pd, u64 start, u64 length, u64 iova, int access,
 				 SKIFF_DMAH_AND(struct ib_udata *udata))
 {
-	bool paged = access & IB_ACCESS_ON_DEMAND;
+	bool paged = (access & IB_ACCESS_ON_DEMAND) && length;
 	int err = udata ? skiff_check_udata(udata, 0) : -EOPNOTSUPP;
 	struct skiff_mr *mr;
 
@@ -200,7 +203,7 @@ static struct ib_mr *reg_user_mr(struct ib_pd *pd, u64 start, u64 length, u64 io
 	mr->context = skiff_context_of(udata);
 	return finish_mr(pd, mr,
 			 paged ? skiff_paged_prepare(&mr->region, start, length, iova, access) :
-				 pin(mr, start, length, iova, access));
+				 pin(mr, start, length, iova, access & ~IB_ACCESS_ON_DEMAND));
 }
 
 /* Makes @next what the MR is to become. It has pages of its own only if the old will not do. */
@@ -209,12 +212,14 @@ static int prepare_change(struct skiff_mr *mr, struct skiff_mr *next, int flags,
 {
 	struct ib_umem *umem = mr->umem;
 
-	if (!umem)
+	if (mr->region.mirror || mr->ib.type == IB_MR_TYPE_DM)
 		return -EOPNOTSUPP;
 	if (!(flags & IB_MR_REREG_ACCESS))
 		access = mr->region.grant.access;
 	if (flags & IB_MR_REREG_TRANS)
 		return pin(next, start, length, iova, access);
+	if (!umem)
+		return pin(next, 0, 0, mr->ib.iova, access);
 	if (ib_access_writable(access) && !umem->writable)
 		return pin(next, umem->address, umem->length, umem->iova, access);
 	if (access & ~USER_ACCESS)
@@ -242,9 +247,13 @@ static struct ib_mr *rereg_user_mr(struct ib_mr *ib, int flags, u64 start, u64 l
 		/* A region without a PD is found by nobody. */
 		WRITE_ONCE(mr->region.pd, NULL);
 		skiff_holds_wait();
+		next.region.grant.version = mr->region.grant.version +
+					    (next.umem ||
+					     next.region.grant.iova != mr->region.grant.iova ||
+					     next.region.grant.length != mr->region.grant.length);
 		mr->region.grant = next.region.grant;
 		mr->region.grant.key = ib->lkey;
-		if (next.umem) {
+		if (next.umem || !next.region.grant.length) {
 			swap(mr->umem, next.umem);
 			swap(mr->blocks, next.blocks);
 		}
@@ -299,7 +308,7 @@ static int dereg_mr(struct ib_mr *ib, struct ib_udata *udata)
 	if (!skiff_region_refuse_windows(&mr->region))
 		return skiff_refuse(ib->device, -EBUSY, "a window is still bound to the MR");
 	skiff_region_withdraw(device, &mr->region);
-	skiff_object_dismiss(device, skiff_job_of(mr->context), SKIFF_QUOTA_MR);
+	skiff_object_uncharge(device, skiff_account_of(mr->context), SKIFF_KIND_MR);
 	free_pages_of(mr);
 	kfree(mr);
 	return 0;

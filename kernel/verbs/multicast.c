@@ -44,12 +44,12 @@ static struct skiff_mcast *get_group(struct skiff_device *device, const struct i
 		}
 	}
 
-	err = skiff_quota_take(device, SKIFF_QUOTA_GROUP);
+	err = skiff_object_charge(device, NULL, SKIFF_KIND_GROUP);
 	if (err)
 		return ERR_PTR(err);
 	group = skiff_mcast_join(&device->nic, net_cookie, gid);
 	if (IS_ERR(group))
-		skiff_quota_give_back(device, SKIFF_QUOTA_GROUP);
+		skiff_object_uncharge(device, NULL, SKIFF_KIND_GROUP);
 	else
 		group->members = 1;
 	return group;
@@ -60,7 +60,7 @@ static void put_group(struct skiff_device *device, struct skiff_mcast *group)
 	if (--group->members)
 		return;
 	skiff_mcast_leave(group);
-	skiff_quota_give_back(device, SKIFF_QUOTA_GROUP);
+	skiff_object_uncharge(device, NULL, SKIFF_KIND_GROUP);
 }
 
 /* Returns 1 if the QP was a member already. */
@@ -78,12 +78,12 @@ static int add_member(struct skiff_membership *member, const struct in6_addr *gi
 	}
 	if (count == SKIFF_MAX_GROUP_QPS)
 		return skiff_refuse(&device->ib, -ENOMEM, "the multicast group has %u QPs", count);
-	err = skiff_quota_take(device, SKIFF_QUOTA_MEMBERSHIP);
+	err = skiff_object_charge(device, NULL, SKIFF_KIND_MEMBERSHIP);
 	if (err)
 		return err;
 	member->group = get_group(device, gid, caller);
 	if (IS_ERR(member->group)) {
-		skiff_quota_give_back(device, SKIFF_QUOTA_MEMBERSHIP);
+		skiff_object_uncharge(device, NULL, SKIFF_KIND_MEMBERSHIP);
 		return PTR_ERR(member->group);
 	}
 	hlist_add_head_rcu(&member->node, skiff_multicast_bucket(gid));
@@ -125,7 +125,7 @@ static int detach_mcast(struct ib_qp *ib, union ib_gid *gid, u16 lid)
 	if (leaves) {
 		hlist_del_rcu(&member->node);
 		put_group(device, member->group);
-		skiff_quota_give_back(device, SKIFF_QUOTA_MEMBERSHIP);
+		skiff_object_uncharge(device, NULL, SKIFF_KIND_MEMBERSHIP);
 	}
 	rtnl_unlock();
 

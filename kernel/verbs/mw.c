@@ -13,7 +13,9 @@ static int alloc_mw(struct ib_mw *ib, struct ib_udata *udata)
 {
 	struct skiff_region *region = &container_of(ib, struct skiff_mw, ib)->region;
 	struct skiff_device *device = to_skiff_device(ib->device);
-	int err = skiff_check_udata(udata, 0) ?: skiff_quota_take(device, SKIFF_QUOTA_MW);
+	const struct skiff_account *account = skiff_account_of(skiff_context_of(udata));
+	int err = skiff_check_udata(udata, 0) ?:
+						skiff_object_charge(device, account, SKIFF_KIND_MW);
 
 	if (err)
 		return err;
@@ -22,7 +24,7 @@ static int alloc_mw(struct ib_mw *ib, struct ib_udata *udata)
 			  ib->pd);
 	err = skiff_region_publish(device, region);
 	if (err)
-		skiff_quota_give_back(device, SKIFF_QUOTA_MW);
+		skiff_object_uncharge(device, account, SKIFF_KIND_MW);
 	ib->rkey = READ_ONCE(region->grant.key);
 	return err;
 }
@@ -31,11 +33,12 @@ static int dealloc_mw(struct ib_mw *ib)
 {
 	struct skiff_region *region = &container_of(ib, struct skiff_mw, ib)->region;
 	struct skiff_device *device = to_skiff_device(ib->device);
+	struct skiff_context *context = to_skiff_context(ib->uobject->context);
 
-	skiff_doorbells_serve(to_skiff_context(ib->uobject->context));
+	skiff_doorbells_serve(context);
 	skiff_region_withdraw(device, region);
 	skiff_region_unbind(region);
-	skiff_quota_give_back(device, SKIFF_QUOTA_MW);
+	skiff_object_uncharge(device, &context->account, SKIFF_KIND_MW);
 	return 0;
 }
 

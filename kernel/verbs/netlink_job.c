@@ -9,6 +9,8 @@ static const struct nla_policy limit_policy[__SKIFF_RESOURCE_COUNT] = {
 	[SKIFF_RESOURCE_CQS] = { .type = NLA_U64 },
 	[SKIFF_RESOURCE_MRS] = { .type = NLA_U64 },
 	[SKIFF_RESOURCE_PINNED_BYTES] = { .type = NLA_U64 },
+	[SKIFF_RESOURCE_CONTEXTS] = { .type = NLA_U64 },
+	[SKIFF_RESOURCE_OBJECTS] = { .type = NLA_U64 },
 };
 
 const struct nla_policy skiff_job_add_policy[] = {
@@ -16,6 +18,7 @@ const struct nla_policy skiff_job_add_policy[] = {
 	[SKIFF_ATTR_JOB_KEY] = { .type = NLA_U32 },
 	[SKIFF_ATTR_JOB_CGROUP_ID] = { .type = NLA_U64 },
 	[SKIFF_ATTR_JOB_LIMITS] = NLA_POLICY_NESTED(limit_policy),
+	[SKIFF_ATTR_JOB_ISOLATE] = NLA_POLICY_MAX(NLA_U8, 1),
 };
 
 const struct nla_policy skiff_job_key_policy[] = {
@@ -89,6 +92,7 @@ static int parse_key(struct sk_buff *skb, struct genl_info *info)
 static int parse_terms(struct genl_info *info, struct workspace *space)
 {
 	struct nlattr *cgroup = info->attrs[SKIFF_ATTR_JOB_CGROUP_ID], *limit;
+	struct nlattr *isolate = info->attrs[SKIFF_ATTR_JOB_ISOLATE];
 	struct skiff_job_terms *terms = &space->job.terms;
 	int left;
 
@@ -101,6 +105,7 @@ static int parse_terms(struct genl_info *info, struct workspace *space)
 		NL_SET_ERR_MSG_ATTR(info->extack, cgroup, "no such cgroup in the v2 hierarchy");
 		return -ENOENT;
 	}
+	terms->isolated = !isolate || nla_get_u8(isolate);
 	for (unsigned int i = 0; i < ARRAY_SIZE(terms->limits); i++)
 		terms->limits[i] = U64_MAX;
 	/* The policy has refused any other type. */
@@ -169,8 +174,9 @@ static int put_job(struct sk_buff *skb, const struct workspace *space, bool name
 	    nla_put_u64_64bit(skb, SKIFF_ATTR_JOB_CGROUP_ID, job->terms.cgroup_id,
 			      SKIFF_ATTR_PAD) ||
 	    (named && nla_put_string(skb, SKIFF_ATTR_JOB_CGROUP_PATH, space->path)) ||
+	    nla_put_u8(skb, SKIFF_ATTR_JOB_ISOLATE, job->terms.isolated) ||
 	    (job->deleted && nla_put_flag(skb, SKIFF_ATTR_JOB_DELETED)) ||
-	    nla_put_u32(skb, SKIFF_ATTR_JOB_CONTEXTS, job->contexts) ||
+	    nla_put_u32(skb, SKIFF_ATTR_JOB_CONTEXTS, job->used[SKIFF_RESOURCE_CONTEXTS]) ||
 	    nla_put_u64_64bit(skb, SKIFF_ATTR_JOB_REFUSALS, job->refusals, SKIFF_ATTR_PAD) ||
 	    put_amounts(skb, SKIFF_ATTR_JOB_LIMITS, job->terms.limits) ||
 	    put_amounts(skb, SKIFF_ATTR_JOB_USE, job->used))

@@ -5,7 +5,7 @@
 
 #include "verbs/netlink.h"
 
-extern const struct nla_policy skiff_job_add_policy[SKIFF_ATTR_JOB_LIMITS + 1];
+extern const struct nla_policy skiff_job_add_policy[SKIFF_ATTR_JOB_ISOLATE + 1];
 extern const struct nla_policy skiff_job_key_policy[SKIFF_ATTR_JOB_KEY + 1];
 
 int skiff_genl_job_add(struct sk_buff *skb, struct genl_info *info);

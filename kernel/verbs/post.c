@@ -8,15 +8,18 @@ static_assert((int)IB_WR_REG_MR == SKIFF_WR_REG_MR);
 
 #define SEND_FLAGS (IB_SEND_FENCE | IB_SEND_SIGNALED | IB_SEND_SOLICITED | IB_SEND_INLINE)
 
-/* The entry at the client's index, or NULL if the ring is full. */
+/* The entry at the client's index, or NULL if the queue is full. */
 static void *free_entry(const struct skiff_ring *ring)
 {
-	u32 index = ring->header->client_index;
-
+	const struct skiff_ring_header *header = ring->header;
 	/* Pairs with the device's release, which follows its use of the entry. */
-	if (index - smp_load_acquire(&ring->header->device_index) > ring->mask)
+	u32 unreported = smp_load_acquire(&header->unreported);
+	/* Pairs with count_polled(), which follows the freeing of the CQ's entry. */
+	u32 polled = smp_load_acquire(&header->polled);
+
+	if (header->client_index - unreported - polled > ring->mask)
 		return NULL;
-	return skiff_ring_entry(ring, index);
+	return skiff_ring_entry(ring, header->client_index);
 }
 
 static void publish_entry(struct skiff_ring *ring)
@@ -76,7 +79,7 @@ static int write_datagram(const struct ib_ud_wr *wr, struct skiff_send_wqe *wqe)
 	if (!wr->ah || (wr->wr.opcode != IB_WR_SEND && wr->wr.opcode != IB_WR_SEND_WITH_IMM))
 		return -EINVAL;
 	wqe->datagram.ah = to_skiff_ah(wr->ah)->number;
-	wqe->datagram.qpn = wr->remote_qpn;
+	wqe->datagram.qpn = wr->remote_qpn & SKIFF_QPN_MASK;
 	wqe->datagram.qkey = wr->remote_qkey;
 	return 0;
 }

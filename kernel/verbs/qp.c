@@ -20,9 +20,9 @@ void skiff_qp_get_caps(const struct skiff_qp *qp, struct ib_qp_cap *cap)
 	cap->max_recv_sge = qp->recv_queue.max_sge;
 }
 
-static struct skiff_job *job_of(const struct skiff_qp *qp)
+static const struct skiff_account *account_of(const struct skiff_qp *qp)
 {
-	return qp->ib.xrcd ? to_skiff_xrcd(qp->ib.xrcd)->job : skiff_job_of(qp->context);
+	return qp->ib.xrcd ? &to_skiff_xrcd(qp->ib.xrcd)->account : skiff_account_of(qp->context);
 }
 
 static bool is_xrc(const struct ib_qp *qp)
@@ -128,7 +128,7 @@ static int create_queues(struct skiff_qp *qp, const struct ib_qp_cap *cap,
 	requester->queue = skiff_alloc_private(queue_bytes);
 	qp->transport.responder.recv =
 		skiff_alloc_private(struct_size(qp->transport.responder.recv, sge, recv_sge));
-	qp->transport.recovery = skiff_alloc_private(sizeof(*qp->transport.recovery));
+	qp->transport.recovery = skiff_alloc_private(sizeof(struct skiff_qp_recovery));
 	if (!requester->queue || !qp->transport.responder.recv || !qp->transport.recovery)
 		return -ENOMEM;
 
@@ -140,6 +140,7 @@ static int create_queues(struct skiff_qp *qp, const struct ib_qp_cap *cap,
 		skiff_ring_place(&qp->recv_queue.ring, &qp->memory, send_bytes, mmap_offset,
 				 &response->recv);
 	requester->released = &qp->send_ring.header->device_index;
+	requester->unreported = &qp->send_ring.header->unreported;
 	return 0;
 }
 
@@ -166,7 +167,7 @@ static void init_transport(struct skiff_qp *qp, enum skiff_service service,
 
 	transport->service = service;
 	transport->mtu_shift = DATAGRAM_MTU_SHIFT;
-	transport->pkey = skiff_job_pkey(job_of(qp));
+	transport->pkey = skiff_job_pkey(account_of(qp) ? account_of(qp)->job : NULL);
 	transport->counters = device->nic.counters;
 	transport->scope = (struct skiff_scope){
 		.keys = &device->keys,
@@ -204,8 +205,8 @@ static int publish(struct skiff_qp *qp)
 	return skiff_table_publish(&qp->context->qps, skiff_doorbell_slot(qp->doorbell), qp);
 }
 
-/* It takes a QP in any state from skiff_qp_init() on. */
-static void free_qp(struct skiff_qp *qp)
+/* This and the next take a QP in any state from skiff_qp_init() on. */
+static void stop_qp(struct skiff_qp *qp)
 {
 	struct skiff_device *device = skiff_qp_device(qp);
 
@@ -215,6 +216,15 @@ static void free_qp(struct skiff_qp *qp)
 		skiff_table_release(&qp->context->qps, skiff_doorbell_slot(qp->doorbell));
 	skiff_qp_cancel_triggers(qp);
 	skiff_qp_stop(qp);
+	skiff_hold_begin();
+	skiff_qp_abandon_recv(qp);
+	skiff_hold_end();
+}
+
+static void free_qp(struct skiff_qp *qp)
+{
+	struct skiff_device *device = skiff_qp_device(qp);
+
 	skiff_qp_free_extras(qp);
 	skiff_faults_forget(qp);
 
@@ -225,7 +235,7 @@ static void free_qp(struct skiff_qp *qp)
 	kvfree(qp->transport.requester.queue);
 	kvfree(qp->transport.responder.recv);
 	kvfree(qp->transport.responder.replies);
-	skiff_object_dismiss(device, job_of(qp), SKIFF_QUOTA_QP);
+	skiff_object_uncharge(device, account_of(qp), SKIFF_KIND_QP);
 }
 
 static int create_qp(struct ib_qp *ib, struct ib_qp_init_attr *init, struct ib_udata *udata)
@@ -234,18 +244,22 @@ static int create_qp(struct ib_qp *ib, struct ib_qp_init_attr *init, struct ib_u
 	int service = service_of(init->qp_type, !udata);
 	struct skiff_create_qp_resp response = {};
 	struct skiff_qp *qp = to_skiff_qp(ib);
+	struct skiff_create_qp command = {};
 	int err;
 
 	if (service < 0)
 		return skiff_refuse(ib->device, service, "there are no QPs of type %d",
 				    init->qp_type);
-	err = check_init_attr(ib, init) ?: skiff_check_udata(udata, sizeof(response));
+	err = check_init_attr(ib, init) ?:
+		      skiff_read_udata(udata, &command, sizeof(command), sizeof(response));
 	qp->context = skiff_context_of(udata);
+	qp->send_queue_id = command.send_queue_id;
+	qp->recv_queue_id = command.recv_queue_id;
 	/* The core sets it only afterwards. */
 	if (init->qp_type == IB_QPT_XRC_TGT)
 		ib->xrcd = init->xrcd;
 	if (!err)
-		err = skiff_object_admit(device, job_of(qp), SKIFF_QUOTA_QP);
+		err = skiff_object_charge(device, account_of(qp), SKIFF_KIND_QP);
 	if (err)
 		return err;
 
@@ -264,10 +278,12 @@ static int create_qp(struct ib_qp *ib, struct ib_qp_init_attr *init, struct ib_u
 		init_transport(qp, service, init);
 		err = add_extras(qp) ?: publish(qp);
 	}
-	if (err)
+	if (err) {
+		stop_qp(qp);
 		free_qp(qp);
-	else if (!ib->xrcd)
+	} else if (!ib->xrcd) {
 		skiff_qp_get_caps(qp, &init->cap);
+	}
 	return err;
 }
 
@@ -280,8 +296,9 @@ static int destroy_qp(struct ib_qp *ib, struct ib_udata *udata)
 	skiff_qp_run(qp);
 	skiff_hold_end();
 
-	free_qp(qp);
+	stop_qp(qp);
 	skiff_cqs_purge(qp);
+	free_qp(qp);
 	return 0;
 }
 

@@ -170,16 +170,26 @@ static void set_attributes(struct skiff_qp *qp, struct change *change)
 	}
 }
 
+/* The client starts to count its polls afresh, once it has dropped the queue's completions. */
+static u32 empty_ring(const struct skiff_ring *ring)
+{
+	u32 index = skiff_ring_client_index(ring);
+
+	WRITE_ONCE(ring->header->unreported, index);
+	return index;
+}
+
 /* Whatever was posted is dropped, without completions. */
 static void reset(struct skiff_qp *qp, struct change *change)
 {
 	struct skiff_recv_queue *recv_queue = &qp->recv_queue;
 
 	change->old_replies = qp->transport.responder.replies;
-	skiff_requester_reset(&qp->transport, skiff_ring_client_index(&qp->send_ring));
+	skiff_requester_reset(&qp->transport, empty_ring(&qp->send_ring));
+	skiff_qp_abandon_recv(qp);
 	skiff_responder_reset(&qp->transport);
 	if (skiff_qp_has_recv_queue(qp)) {
-		recv_queue->next = skiff_ring_client_index(&recv_queue->ring);
+		recv_queue->next = empty_ring(&recv_queue->ring);
 		WRITE_ONCE(recv_queue->ring.header->device_index, recv_queue->next);
 	}
 	if (qp->fed)

@@ -18,7 +18,7 @@ static int join_domain(struct skiff_srq *srq)
 	struct skiff_table *table = &to_skiff_device(srq->ib.device)->xrc_srqs;
 	int number;
 
-	if (to_skiff_xrcd(srq->ib.ext.xrc.xrcd)->job != srq->context->job)
+	if (to_skiff_xrcd(srq->ib.ext.xrc.xrcd)->account.job != srq->context->account.job)
 		return -EPERM;
 	number = skiff_table_reserve_next(table, 1, SKIFF_QPN_MASK);
 	if (number < 0)
@@ -27,7 +27,7 @@ static int join_domain(struct skiff_srq *srq)
 	return skiff_table_publish(table, number, srq);
 }
 
-/* It takes an SRQ in any state from having its place in the quota. */
+/* It takes an SRQ in any state from being charged. */
 static int destroy_srq(struct ib_srq *ib, struct ib_udata *udata)
 {
 	struct skiff_srq *srq = to_skiff_srq(ib);
@@ -36,7 +36,8 @@ static int destroy_srq(struct ib_srq *ib, struct ib_udata *udata)
 		skiff_table_release(&to_skiff_device(ib->device)->xrc_srqs, ib->ext.xrc.srq_num);
 	skiff_tags_destroy(srq->tags);
 	skiff_memory_destroy(srq->context, &srq->memory);
-	skiff_quota_give_back(to_skiff_device(ib->device), SKIFF_QUOTA_SRQ);
+	skiff_object_uncharge(to_skiff_device(ib->device), skiff_account_of(srq->context),
+			      SKIFF_KIND_SRQ);
 	return 0;
 }
 
@@ -45,6 +46,7 @@ static int create_srq(struct ib_srq *ib, struct ib_srq_init_attr *init, struct i
 	struct skiff_device *device = to_skiff_device(ib->device);
 	struct skiff_srq *srq = to_skiff_srq(ib);
 	struct skiff_create_srq_resp response;
+	struct skiff_create_srq command = {};
 	struct ib_srq_attr *attr = &init->attr;
 	int err;
 
@@ -53,9 +55,12 @@ static int create_srq(struct ib_srq *ib, struct ib_srq_init_attr *init, struct i
 				    init->srq_type);
 	if (!attr->max_wr || attr->max_wr > SKIFF_MAX_WR || attr->max_sge > SKIFF_MAX_SGE)
 		return skiff_refuse(ib->device, -EINVAL, "an SRQ's size is out of range");
-	err = skiff_check_udata(udata, sizeof(response));
+	err = skiff_read_udata(udata, &command, sizeof(command), sizeof(response));
+	if (!err && command.reserved)
+		err = -EOPNOTSUPP;
 	if (!err)
-		err = skiff_quota_take(device, SKIFF_QUOTA_SRQ);
+		err = skiff_object_charge(device, skiff_account_of(skiff_context_of(udata)),
+					  SKIFF_KIND_SRQ);
 	if (err)
 		return err;
 
@@ -63,6 +68,7 @@ static int create_srq(struct ib_srq *ib, struct ib_srq_init_attr *init, struct i
 	spin_lock_init(&srq->post_lock);
 	mutex_init(&srq->modify_lock);
 	srq->context = skiff_context_of(udata);
+	srq->queue_id = command.queue_id;
 	skiff_recv_queue_shape(&srq->queue, attr->max_wr, attr->max_sge);
 	attr->max_wr = skiff_ring_depth(&srq->queue.ring);
 	attr->max_sge = srq->queue.max_sge;
@@ -94,6 +100,7 @@ static int move_entries(struct skiff_srq *srq, const struct skiff_ring *ring,
 
 	spin_lock_bh(&srq->lock);
 	ring->header->device_index = srq->queue.next;
+	ring->header->unreported = READ_ONCE(old->header->unreported);
 	*old = *ring;
 	spin_unlock_bh(&srq->lock);
 	return 0;

@@ -8,7 +8,7 @@
 #include <rdma/uverbs_ioctl.h>
 
 #include "engine/engine.h"
-#include "verbs/job.h"
+#include "verbs/account.h"
 
 #define SKIFF_RDMA_DRIVER ((enum rdma_driver_id)SKIFF_DRIVER_ID)
 
@@ -34,8 +34,10 @@ extern const struct ib_device_ops skiff_qp_ops;
 extern const struct ib_device_ops skiff_qp_modify_ops;
 extern const struct ib_device_ops skiff_post_ops;
 extern const struct ib_device_ops skiff_multicast_ops;
+extern const struct uapi_definition skiff_attachment_definitions[];
 extern const struct uapi_definition skiff_cntr_definitions[];
 extern const struct uapi_definition skiff_context_definitions[];
+extern const struct uapi_definition skiff_job_definitions[];
 extern const struct uapi_definition skiff_kick_definitions[];
 extern const struct uapi_definition skiff_toolkit_definitions[];
 
@@ -53,6 +55,7 @@ struct skiff_mr {
 /* Fixed. */
 struct skiff_ah {
 	struct ib_ah ib;
+	const struct skiff_account *account;
 	struct skiff_av *av;
 	u32 number;
 	u8 sgid_index;
@@ -83,21 +86,29 @@ static inline void *skiff_alloc_private(size_t size)
 
 /* device.c */
 int skiff_device_add(const char *name, struct net_device *netdev, struct net *net, bool direct);
-int skiff_quota_take(struct skiff_device *device, enum skiff_quota quota);
-void skiff_quota_give_back(struct skiff_device *device, enum skiff_quota quota);
 
 /* port.c, under RTNL. */
 void skiff_port_follow_netdev(struct skiff_device *device, bool report);
 
 /* context.c */
-int skiff_check_udata(struct ib_udata *udata, size_t response_size);
+int skiff_read_udata(struct ib_udata *udata, void *command, size_t size, size_t response_size);
 int skiff_context_offer(struct skiff_context *context, struct skiff_alloc_context_resp *response);
 int skiff_removal_init(void);
 void skiff_removal_exit(void);
 
+/* For a command that has no driver data. */
+static inline int skiff_check_udata(struct ib_udata *udata, size_t response_size)
+{
+	return skiff_read_udata(udata, NULL, 0, response_size);
+}
+
+/* kick.c */
+bool skiff_is_arena(const struct vm_area_struct *vma);
+
 /* mmap.c */
 int skiff_mmap(struct ib_ucontext *context, struct vm_area_struct *vma);
 void skiff_mmap_free(struct rdma_user_mmap_entry *entry);
+int skiff_memory_insert(struct skiff_context *context, const struct skiff_insert *request);
 int skiff_memory_create(struct skiff_context *context, struct skiff_shared *memory, size_t size,
 			u64 *mmap_offset);
 int skiff_memory_offer(struct skiff_context *context, struct skiff_shared *memory,
@@ -129,7 +140,7 @@ void skiff_paged_describe(struct ib_device_attr *attr);
 int skiff_paged_prepare(struct skiff_region *region, u64 start, u64 length, u64 iova, int access);
 
 /* cq.c */
-void skiff_cqs_purge(const struct skiff_qp *qp);
+void skiff_cqs_purge(struct skiff_qp *qp);
 
 /* qp.c */
 void skiff_qp_get_caps(const struct skiff_qp *qp, struct ib_qp_cap *cap);

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
-/* XRC domains. Processes share them, so one belongs to a job and not to a context. */
+/* XRC domains. Processes share them, so one belongs to an account and not to a context. */
 
 #include "engine/job.h"
 #include "verbs/verbs.h"
@@ -11,10 +11,11 @@ static int alloc_xrcd(struct ib_xrcd *ib, struct ib_udata *udata)
 	struct skiff_xrcd *xrcd = to_skiff_xrcd(ib);
 
 	if (!err)
-		err = skiff_quota_take(to_skiff_device(ib->device), SKIFF_QUOTA_PD);
+		err = skiff_object_charge(to_skiff_device(ib->device), &context->account,
+					  SKIFF_KIND_XRCD);
 	if (err)
 		return err;
-	xrcd->job = skiff_job_share(context->job);
+	skiff_account_copy(&xrcd->account, &context->account);
 	xrcd->uid = context->uid;
 	xrcd->net_cookie = context->net_cookie;
 	return 0;
@@ -22,8 +23,10 @@ static int alloc_xrcd(struct ib_xrcd *ib, struct ib_udata *udata)
 
 static int dealloc_xrcd(struct ib_xrcd *ib, struct ib_udata *udata)
 {
-	skiff_job_leave(to_skiff_xrcd(ib)->job);
-	skiff_quota_give_back(to_skiff_device(ib->device), SKIFF_QUOTA_PD);
+	struct skiff_account *account = &to_skiff_xrcd(ib)->account;
+
+	skiff_object_uncharge(to_skiff_device(ib->device), account, SKIFF_KIND_XRCD);
+	skiff_account_close(account);
 	return 0;
 }
 

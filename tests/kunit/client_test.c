@@ -240,7 +240,25 @@ static void remote_invalidation(struct kunit *test)
 	write_pages(client, IB_WC_REM_ACCESS_ERR);
 }
 
+static void requests_count_until_polled(struct kunit *test)
+{
+	struct client *client = connect_client(test, false);
+	struct ib_send_wr wr = { .opcode = IB_WR_SEND, .send_flags = IB_SEND_SIGNALED };
+
+	for (int round = 0; round < 2; round++) {
+		for (int i = 0; i < CLIENT_DEPTH; i++)
+			KUNIT_ASSERT_EQ(test, post_recv(client, 1, NULL) ?: post(client, 0, &wr, 8),
+					0);
+		msleep(100);
+		KUNIT_EXPECT_EQ(test, post_recv(client, 1, NULL), -ENOMEM);
+		KUNIT_EXPECT_EQ(test, post(client, 0, &wr, 8), -ENOMEM);
+		for (int i = 0; i < 2 * CLIENT_DEPTH; i++)
+			skiff_client_poll(client, i % 2, IB_WC_SUCCESS);
+	}
+}
+
 static struct kunit_case cases[] = {
+	KUNIT_CASE_PARAM(requests_count_until_polled, carrier_gen_params),
 	KUNIT_CASE_PARAM(posts_with_interrupts_off, carrier_gen_params),
 	KUNIT_CASE_PARAM(handlers_stay_out_of_posts, carrier_gen_params),
 	KUNIT_CASE_PARAM(moderation_delays_but_keeps_events, carrier_gen_params),

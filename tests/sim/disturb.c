@@ -89,12 +89,11 @@ static void deregister_receive(struct flow *flow)
 	}
 }
 
-/* A WRITE with immediate that waits for a page has taken its receive. */
+/* A WRITE with immediate reports it by its receive. */
 void excuse_lost_key(struct flow *flow)
 {
 	flow->send_excuses |= EXCUSE(IB_WC_REM_ACCESS_ERR);
-	if (world.paging)
-		flow->recv_excuses |= EXCUSE(IB_WC_LOC_ACCESS_ERR);
+	flow->recv_excuses |= EXCUSE(IB_WC_LOC_ACCESS_ERR);
 }
 
 /* The module refuses while a window is bound to it. */

@@ -330,6 +330,46 @@ static void invalidating_a_plain_key(void)
 	peer_failed(&scene, IB_WC_LOC_ACCESS_ERR, NO_EVENT);
 }
 
+/* Only the last packet tells of the immediate, so a longer WRITE is refused as any other is. */
+static void write_with_imm_and_bad_key(void)
+{
+	struct scene scene = begin(SKIFF_RC);
+	bool one_packet = chance(50), posted = chance(75);
+	union send_entry entry =
+		scene_request(&scene, SKIFF_WR_WRITE_WITH_IMM, 1 + below(256) + !one_packet * 256);
+
+	entry.wqe.remote.rkey++;
+	if (posted)
+		scene_post_recv(&scene, whole(scene.remote));
+	fails_with(&scene, &entry, IB_WC_REM_ACCESS_ERR);
+	if (one_packet && posted)
+		peer_failed(&scene, IB_WC_LOC_ACCESS_ERR, NO_EVENT);
+	else
+		peer_failed(&scene, posted ? IB_WC_WR_FLUSH_ERR : IB_WC_SUCCESS,
+			    IB_EVENT_QP_ACCESS_ERR);
+}
+
+/* The sender hears of exactly those messages that the receiver does. */
+static void receive_completion_is_lost(void)
+{
+	struct scene scene = begin(SKIFF_RC);
+	u8 opcode = chance(50) ? SKIFF_WR_SEND : SKIFF_WR_WRITE_WITH_IMM;
+	u32 room = 1 + below(3), length = below(700);
+
+	scene.peer->cq_room = room;
+	for (u32 i = 0; i < room + 2; i++) {
+		scene_post_recv(&scene, whole(scene.remote));
+		scene_post(&scene, opcode, length);
+	}
+	run_until_idle();
+	check_equal(scene.qp->sent.count, room + 2);
+	for (u32 i = 0; i < room; i++)
+		check_equal(scene.qp->sent.entries[i].status, IB_WC_SUCCESS);
+	check_equal(scene.qp->sent.entries[room].status, IB_WC_REM_OP_ERR);
+	check_equal(scene.qp->sent.entries[room + 1].status, IB_WC_WR_FLUSH_ERR);
+	check_equal(scene.peer->events[IB_EVENT_QP_FATAL], 1);
+}
+
 /* The WRITE keeps its receive while it waits for a page. */
 static void key_lost_during_a_fault(void)
 {
@@ -443,6 +483,8 @@ const struct test error_tests[] = {
 	TEST(read_only_receive, 20),
 	TEST(broken_receive_queue, 40),
 	TEST(invalidating_a_plain_key, 20),
+	TEST(write_with_imm_and_bad_key, 60),
+	TEST(receive_completion_is_lost, 100),
 	TEST(key_lost_during_a_fault, 20),
 	TEST(bad_response, 20),
 	TEST(failed_peer_takes_nothing, 20),

@@ -68,7 +68,7 @@ void skiff_host_unmatch(struct skiff_transport *transport)
 }
 
 void skiff_host_complete_tagged(struct skiff_transport *transport,
-				const struct skiff_completion *completion,
+				struct skiff_completion *completion,
 				const struct skiff_tag_info *info, bool solicited)
 {
 	u8 flags = completion->flags & (SKIFF_WC_TAG_MATCH | SKIFF_WC_TAG_DATA_VALID);

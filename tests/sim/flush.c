@@ -204,8 +204,10 @@ static void flush_loses_its_key(void)
 	struct scene scene = begin_stalled();
 
 	take_unfinished_turn(&scene, 1);
-	if (chance(50))
+	if (chance(33))
 		memory_deregister(scene.remote->key);
+	else if (chance(50))
+		scene.remote->version++;
 	else
 		scene.remote->access = ALL_ACCESS;
 	resume();
@@ -292,7 +294,7 @@ const struct test flush_tests[] = {
 	TEST(flush_persists_over_4_gib, 1),
 	TEST(flush_keeps_to_the_budget, 6),
 	TEST(direct_flushes_end_the_turn, 1),
-	TEST(flush_loses_its_key, 12),
+	TEST(flush_loses_its_key, 24),
 	TEST(repeated_flush_carries_on, 6),
 	TEST(atomic_write_waits_for_a_flush, 20),
 	TEST(only_registration_grants_persistence, 4),

@@ -32,7 +32,7 @@ static void defer(struct qp *qp)
 }
 
 void skiff_host_complete_send(struct skiff_transport *transport,
-			      const struct skiff_completion *completion)
+			      struct skiff_completion *completion)
 {
 	struct qp *qp = qp_of(transport);
 
@@ -43,11 +43,15 @@ void skiff_host_complete_send(struct skiff_transport *transport,
 }
 
 void skiff_host_complete_recv(struct skiff_transport *transport,
-			      const struct skiff_completion *completion, bool solicited)
+			      struct skiff_completion *completion, bool solicited)
 {
 	struct qp *qp = qp_of(transport);
 
 	check_equal(completion->qpn, transport->scope.qpn);
+	if (qp->cq_room && qp->received.count == qp->cq_room) {
+		skiff_responder_overrun(transport);
+		return;
+	}
 	record(&qp->received, completion);
 	if (qp->flow)
 		model_received(qp->peer->flow, completion, solicited);
@@ -58,8 +62,8 @@ const void *skiff_host_xrc_pd(struct skiff_transport *transport, u32 srqn)
 	return srqn == qp_of(transport)->settings.srqn ? qp_of(transport)->pd : NULL;
 }
 
-void skiff_host_complete_xrc(struct skiff_transport *transport,
-			     const struct skiff_completion *completion, bool solicited)
+void skiff_host_complete_xrc(struct skiff_transport *transport, struct skiff_completion *completion,
+			     bool solicited)
 {
 	check(qp_of(transport)->settings.xrc);
 	skiff_host_complete_recv(transport, completion, solicited);
@@ -179,6 +183,11 @@ static void run_requester(struct qp *qp, int budget)
 	struct skiff_span span;
 
 	turn.request_budget = budget;
+	if (requester->quiet) {
+		qp->deadline = skiff_requester_quiet_until(transport);
+		if (qp->deadline)
+			return;
+	}
 	if (transport->state >= IB_QPS_SQE) {
 		skiff_requester_flush(transport, &turn);
 		stalled = requester->head != requester->tail;
@@ -340,22 +349,36 @@ void qp_reset(struct qp *qp)
 	qp->deadline = NEVER;
 }
 
+static void start_requester(struct qp *qp, u32 psn)
+{
+	struct skiff_requester *requester = &qp->transport.requester;
+
+	skiff_requester_start(&qp->transport, psn);
+	requester->timeout = qp->settings.timeout;
+	requester->retry_count = qp->settings.retry_count;
+	requester->rnr_retry = qp->settings.rnr_retry;
+	requester->max_rd_atomic = qp->settings.max_rd_atomic;
+}
+
+/* As a program that resets and reconnects its own QP, and not the peer. */
+void qp_restart_sender(struct qp *qp, u32 psn)
+{
+	skiff_requester_reset(&qp->transport, qp->transport.requester.tail);
+	qp->transport.state = IB_QPS_RTS;
+	start_requester(qp, psn);
+}
+
 static void connect_qp(struct qp *qp)
 {
 	const struct settings *settings = &qp->settings;
 	struct skiff_transport *transport = &qp->transport;
-	struct skiff_requester *requester = &transport->requester;
 	struct skiff_responder *responder = &transport->responder;
 
 	qp_reset(qp);
 	transport->state = IB_QPS_RTS;
 	transport->scope.pd = qp->pd;
 	transport->dest_qpn = qp->peer->transport.scope.qpn;
-	skiff_requester_start(transport, settings->psn);
-	requester->timeout = settings->timeout;
-	requester->retry_count = settings->retry_count;
-	requester->rnr_retry = settings->rnr_retry;
-	requester->max_rd_atomic = settings->max_rd_atomic;
+	start_requester(qp, settings->psn);
 	responder->psn = settings->psn;
 	responder->access = REMOTE_ACCESS;
 	responder->rnr_timer = settings->rnr_timer;
@@ -395,6 +418,7 @@ static struct qp *qp_create(const struct settings *settings)
 		.recovery = allocate(sizeof(struct skiff_recovery)),
 		.requester.queue = allocate(settings->depth * stride),
 		.requester.released = &qp->released,
+		.requester.unreported = &qp->unreported,
 		.requester.mask = settings->depth - 1,
 		.requester.stride = stride,
 		.requester.max_inline = MAX_INLINE,

@@ -14,7 +14,8 @@
 
 static const struct test *const suites[] = { error_tests,      recovery_tests, repair_tests,
 					     congestion_tests, flush_tests,    typed_tests,
-					     counter_tests,    workload_tests, hostile_tests };
+					     counter_tests,    ordering_tests, workload_tests,
+					     hostile_tests };
 
 /* Shared with the child, which may die at any point. */
 static u64 *current_seed;

@@ -187,6 +187,12 @@ void memory_deregister(u32 key)
 	memory_write(grant, 0, bytes, grant->length);
 }
 
+void order_stores(void)
+{
+	if (world.watch_memory)
+		world.watch_memory();
+}
+
 /* Only a test that has set the hook has persistent memory. */
 void arch_wb_cache_pmem(void *addr, size_t size)
 {

@@ -102,6 +102,7 @@ struct qp {
 	struct qp *peer;
 	struct settings settings;
 	u32 released;
+	u32 unreported;
 	u64 turn_at;
 	u64 deadline;
 	struct fault faults[2]; /* the requester's and the responder's */
@@ -110,6 +111,7 @@ struct qp {
 	union recv_entry recvs[MAX_RECVS];
 	u32 recvs_posted;
 	u32 recvs_taken;
+	u32 cq_room; /* if not 0, the completions of receives after so many are lost */
 	int recv_error; /* what taking the next receive returns */
 
 	/* Only for a QP that is posted to through rings. */
@@ -160,6 +162,7 @@ struct world {
 	void (*write_back)(u8 *bytes, size_t length); /* sees what leaves the caches */
 	u64 unfenced; /* bytes written back since the last pmem_wmb() */
 	u64 persisted; /* and before it */
+	void (*watch_memory)(void); /* runs at each barrier between stores */
 	void (*alarm)(struct counter *counter);
 	/* Runs just before a typed atomic's compare-and-exchange. True makes that fail. */
 	bool (*rival)(void *place);
@@ -213,6 +216,7 @@ static inline struct skiff_sge whole(const struct skiff_grant *memory)
 extern const struct settings default_settings;
 struct qp *pair_create(const struct settings *settings);
 void pair_reconnect(struct qp *qp);
+void qp_restart_sender(struct qp *qp, u32 psn);
 void qp_reset(struct qp *qp);
 void qp_kick(struct qp *qp);
 void qp_set_state(struct qp *qp, enum ib_qp_state state);
@@ -272,6 +276,6 @@ struct test {
 /* Each ends with an empty entry. */
 extern const struct test workload_tests[], error_tests[], recovery_tests[], hostile_tests[];
 extern const struct test repair_tests[], congestion_tests[], flush_tests[];
-extern const struct test typed_tests[], counter_tests[];
+extern const struct test typed_tests[], counter_tests[], ordering_tests[];
 
 #endif

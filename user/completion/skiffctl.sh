@@ -51,9 +51,11 @@ _skiffctl_job() {
 		mapfile -t keys < <(skiffctl job show 2>/dev/null | sed -n 's/^job \([0-9]*\).*/\1/p')
 		_skiffctl_offer "${keys[@]}"
 	elif [[ $1 == add ]] && (($# % 2 == 0)); then
-		_skiffctl_offer cgroup qps cqs mrs pinned cpus
+		_skiffctl_offer cgroup isolate contexts objects qps cqs mrs pinned cpus
 	elif [[ ${!#} == cgroup ]]; then
 		_skiffctl_cgroups
+	elif [[ ${!#} == isolate ]]; then
+		_skiffctl_offer on off
 	fi
 }
 

@@ -10,6 +10,7 @@
 
 #include "doorbell.h"
 
+#define SKIFF_QPN_BITS 0xffffff
 #define SKIFF_SEND_FLAGS (IBV_SEND_FENCE | IBV_SEND_SIGNALED | IBV_SEND_SOLICITED)
 
 /* Returns the bytes that they name. */
@@ -47,9 +48,23 @@ static inline void skiff_batch_begin(struct skiff_qp *qp, struct skiff_batch *ba
 		batch->error = EINVAL;
 }
 
+/* A program reads a window's new rkey from the window as soon as its bind is posted. */
+static inline void skiff_batch_release_windows(struct skiff_batch *batch, bool posted)
+{
+	while (unlikely(batch->bound)) {
+		struct skiff_mw *mw = batch->bound;
+
+		batch->bound = mw->next_bound;
+		if (posted)
+			mw->mw.rkey = mw->next_rkey;
+		store_release(&mw->in_batch, false);
+	}
+}
+
 /* Publishes the requests before @index, and drops the rest. */
 static inline int skiff_batch_end(struct skiff_qp *qp, struct skiff_batch *batch, uint32_t index)
 {
+	skiff_batch_release_windows(batch, index != qp->send_ring.index);
 	if (index == qp->send_ring.index) {
 		skiff_unlock(&qp->send_lock);
 		return 0;
@@ -127,12 +142,12 @@ static inline void skiff_build_datagram(struct skiff_qp *qp, struct skiff_batch 
 	}
 	batch->wqe->datagram = (struct skiff_wqe_datagram){
 		.ah = to_ah(ah)->number,
-		.qpn = qpn,
+		.qpn = qpn & SKIFF_QPN_BITS,
 		.qkey = qkey,
 	};
 }
 
-static inline void skiff_build_bind(struct skiff_batch *batch, const struct ibv_mw *mw,
+static inline void skiff_build_bind(struct skiff_batch *batch, struct ibv_mw *mw,
 				    enum ibv_mw_type type, uint32_t new_rkey,
 				    const struct ibv_mw_bind_info *info)
 {
@@ -148,6 +163,13 @@ static inline void skiff_build_bind(struct skiff_batch *batch, const struct ibv_
 		.new_rkey = new_rkey,
 		.access = info->mw_access_flags,
 	};
+
+	/* Only a key's low byte is the program's to choose. */
+	to_mw(mw)->next_rkey = (mw->rkey & ~0xffU) | (new_rkey & 0xff);
+	if (!__atomic_exchange_n(&to_mw(mw)->in_batch, true, __ATOMIC_ACQUIRE)) {
+		to_mw(mw)->next_bound = batch->bound;
+		batch->bound = to_mw(mw);
+	}
 }
 
 static inline void skiff_build_sges(struct skiff_qp *qp, struct skiff_batch *batch,

@@ -1,17 +1,12 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 /* Completion counters, through skiffdv and through the verbs of rdma-core 65. */
 
-#include <sys/mman.h>
-
 #include "cntr.h"
 #include "doorbell.h"
 
 int skiff_check_toolkit(struct ibv_context *context)
 {
-	if (!skiffdv_is_supported(context->device) ||
-	    !(to_context(context)->features & SKIFF_FEATURE_TOOLKIT))
-		return EOPNOTSUPP;
-	return 0;
+	return skiffdv_is_supported(context->device) ? 0 : EOPNOTSUPP;
 }
 
 static int destroy_in_device(const struct skiffdv_cntr *cntr)
@@ -34,12 +29,11 @@ static int create_in_device(struct skiff_cntr *cntr, uint32_t flags)
 	if (err)
 		return err;
 	cntr->dv.handle = attrs[0].data;
-	cntr->map_size = response.mmap_size;
-	cntr->dv.values = skiff_map(cntr->dv.context, response.mmap_offset, cntr->map_size);
-	if (cntr->dv.values)
-		return 0;
-	err = errno;
-	destroy_in_device(&cntr->dv);
+	err = skiff_map(to_context(cntr->dv.context), &cntr->mapping, response.mmap_offset,
+			response.mmap_size);
+	cntr->dv.values = cntr->mapping.addr;
+	if (err)
+		destroy_in_device(&cntr->dv);
 	return err;
 }
 
@@ -65,7 +59,7 @@ int skiffdv_destroy_cntr(struct skiffdv_cntr *cntr)
 	/* A device that was removed has destroyed it. */
 	if (err && err != EIO)
 		return err;
-	munmap((void *)cntr->values, to_cntr(cntr)->map_size);
+	skiff_unmap(to_context(cntr->context), &to_cntr(cntr)->mapping);
 	free(cntr);
 	return 0;
 }

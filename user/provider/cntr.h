@@ -13,7 +13,7 @@
 /* It starts as a struct ibv_comp_cntr does. */
 struct skiff_cntr {
 	struct skiffdv_cntr dv;
-	size_t map_size;
+	struct skiff_mapping mapping;
 	uint32_t users; /* atomic: sets and sleeping threads */
 };
 

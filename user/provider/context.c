@@ -8,6 +8,10 @@
 #include "log.h"
 #include "method.h"
 
+#define NEEDED_FEATURES                                                           \
+	(SKIFF_FEATURE_TOOLKIT | SKIFF_FEATURE_QUEUE_IDS | SKIFF_FEATURE_ARENAS | \
+	 SKIFF_FEATURE_ATTACHMENTS)
+
 static int query_device(struct ibv_context *context, const struct ibv_query_device_ex_input *input,
 			struct ibv_device_attr_ex *attr, size_t attr_size)
 {
@@ -46,6 +50,8 @@ static void free_context(struct ibv_context *ibv)
 {
 	struct skiff_context *context = to_context(ibv);
 
+	skiff_arenas_free(&context->arenas);
+	skiff_queue_table_free(&context->queues);
 	if (context->kick_fd >= 0)
 		close(context->kick_fd);
 	if (context->page)
@@ -67,11 +73,21 @@ static int open_kick_fd(struct skiff_context *context)
 
 static int attach(struct skiff_context *context, const struct skiff_alloc_context_resp *offer)
 {
-	context->features = offer->features;
+	void *page;
+
+	if ((offer->features & NEEDED_FEATURES) != NEEDED_FEATURES) {
+		fprintf(stderr, "skiff: the module is older than provider %s; reload rdma_skiff\n",
+			SKIFF_VERSION);
+		return EPROTONOSUPPORT;
+	}
+	page = mmap(NULL, offer->doorbell_mmap_size, PROT_READ | PROT_WRITE, MAP_SHARED,
+		    context->verbs.context.cmd_fd, offer->doorbell_mmap_offset);
+	if (page == MAP_FAILED)
+		return errno;
+	context->page = page;
 	context->page_size = offer->doorbell_mmap_size;
-	context->page =
-		skiff_map(&context->verbs.context, offer->doorbell_mmap_offset, context->page_size);
-	return context->page ? open_kick_fd(context) : errno;
+	pthread_mutex_init(&context->arenas.lock, NULL);
+	return skiff_queue_table_init(&context->queues) ?: open_kick_fd(context);
 }
 
 static int connect_to_device(struct skiff_context *context)

@@ -1,8 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 /* Completion queues: their life, and arming them. */
 
-#include <sys/mman.h>
-
 #include "doorbell.h"
 
 #define TIMESTAMPS \
@@ -24,14 +22,14 @@ static struct skiff_cq *new_cq(struct ibv_context *context, const struct ibv_cq_
 	err = verbs_create_cq(context, attr, &cq->ex, &response, sizeof(response));
 	if (err)
 		return skiff_fail(cq, err);
-	err = skiff_ring_map(&cq->ring, context, &response.skiff.ring);
+	err = skiff_ring_map(to_context(context), &cq->ring, &cq->mapping, &response.skiff.ring);
 	if (err) {
 		ibv_cmd_destroy_cq(&cq->cq);
 		return skiff_fail(cq, err);
 	}
 
 	cq->context = to_context(context);
-	cq->map_size = response.skiff.ring.mmap_size;
+	TAILQ_INIT(&cq->backlog);
 	skiff_lock_init(&cq->lock, needs_lock);
 	pthread_mutex_init(&cq->arm_lock, NULL);
 	return cq;
@@ -79,44 +77,48 @@ static int destroy_cq(struct ibv_cq *ibv)
 	if (cq->armed)
 		skiff_doorbell_cq_disarmed(cq->context);
 	skiff_domain_put(cq->domain);
-	munmap(cq->ring.header, cq->map_size);
+	while (cq->backlog_length)
+		skiff_backlog_remove(cq, TAILQ_FIRST(&cq->backlog));
+	skiff_unmap(cq->context, &cq->mapping);
 	free(cq);
 	return 0;
 }
 
 /* The device has left room in the new ring for what it had put in the old. */
-static int follow_resize(struct skiff_cq *cq)
+static int follow_resize(struct skiff_cq *cq, struct skiff_mapping *successor)
 {
 	const struct skiff_ring old = cq->ring;
-	int err = skiff_ring_follow(&cq->ring, cq->cq.context);
-	size_t old_size = cq->map_size;
+	int err = skiff_ring_follow(cq->context, &cq->ring, successor);
 
 	if (err)
 		return err;
 	for (uint32_t index = old.index; index != old.header->device_index; index++)
 		*(struct skiff_cqe *)skiff_ring_entry(&cq->ring, index) =
 			*(const struct skiff_cqe *)skiff_ring_entry(&old, index);
-	cq->map_size = old.header->successor.mmap_size;
-	munmap(old.header, old_size);
+	skiff_mapping_swap(&cq->mapping, successor);
 	return 0;
 }
 
 static int resize_cq(struct ibv_cq *ibv, int entries)
 {
 	struct ib_uverbs_resize_cq_resp response;
+	struct skiff_mapping mapping = {};
 	struct skiff_cq *cq = to_cq(ibv);
-	int err;
+	int err = EINVAL;
 
 	skiff_lock(&cq->lock);
 	pthread_mutex_lock(&cq->arm_lock);
-	err = skiff_ring_check_room(&cq->ring, entries);
+	/* The device checks that there is room for what is in the ring. */
+	if (cq->backlog_length <= (uint32_t)entries)
+		err = skiff_ring_reserve(cq->context, &cq->ring, &mapping, entries);
 	if (!err)
 		err = ibv_cmd_resize_cq(ibv, entries, COMMAND, SIZE_OF(resize_cq), &response,
 					sizeof(response));
 	if (!err)
-		err = follow_resize(cq);
+		err = follow_resize(cq, &mapping);
 	pthread_mutex_unlock(&cq->arm_lock);
 	skiff_unlock(&cq->lock);
+	skiff_unmap(cq->context, &mapping);
 	return err;
 }
 

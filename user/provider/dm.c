@@ -2,7 +2,6 @@
 /* Device memory. Each process that uses it maps it, so a copy needs no system call. */
 
 #include <string.h>
-#include <sys/mman.h>
 
 #include "method.h"
 
@@ -12,9 +11,8 @@
 /* Fixed. */
 struct skiff_dm {
 	struct verbs_dm verbs;
-	char *bytes;
+	struct skiff_mapping mapping;
 	size_t length;
-	size_t map_size;
 };
 
 #define to_dm(dm) ((struct skiff_dm *)(dm))
@@ -35,7 +33,7 @@ static int copy_to(struct ibv_dm *dm, uint64_t offset, const void *from, size_t 
 	int err = check_copy(dm, offset, length);
 
 	if (!err)
-		memcpy(to_dm(dm)->bytes + offset, from, length);
+		memcpy((char *)to_dm(dm)->mapping.addr + offset, from, length);
 	return err;
 }
 
@@ -44,7 +42,7 @@ static int copy_from(void *to, struct ibv_dm *dm, uint64_t offset, size_t length
 	int err = check_copy(dm, offset, length);
 
 	if (!err)
-		memcpy(to, to_dm(dm)->bytes + offset, length);
+		memcpy(to, (char *)to_dm(dm)->mapping.addr + offset, length);
 	return err;
 }
 
@@ -57,13 +55,12 @@ static int map_dm(struct skiff_dm *dm, struct ibv_context *context, uint32_t han
 	};
 	int err = SKIFF_CALL(context, SKIFF_OBJECT_CONTEXT, SKIFF_METHOD_CONTEXT_MAP_DM, attrs);
 
+	if (!err)
+		err = skiff_map(to_context(context), &dm->mapping, response.mmap_offset,
+				response.mmap_size);
 	if (err)
 		return err;
-	dm->bytes = skiff_map(context, response.mmap_offset, response.mmap_size);
-	if (!dm->bytes)
-		return errno;
 	dm->length = response.length;
-	dm->map_size = response.mmap_size;
 	dm->verbs.handle = handle;
 	dm->verbs.dm = (struct ibv_dm){
 		.context = context,
@@ -85,7 +82,7 @@ static struct ibv_dm *import_dm(struct ibv_context *context, uint32_t handle)
 
 static void unimport_dm(struct ibv_dm *dm)
 {
-	munmap(to_dm(dm)->bytes, to_dm(dm)->map_size);
+	skiff_unmap(to_context(dm->context), &to_dm(dm)->mapping);
 	free(dm);
 }
 

@@ -18,21 +18,29 @@ int skiffdv_query_job(struct ibv_context *context, struct skiffdv_job *job, size
 	struct ib_uverbs_attr attrs[] = {
 		skiff_attr_out(SKIFF_ATTR_JOB_QUERY_RESP, &response, sizeof(response)),
 	};
+	struct skiffdv_job whole;
 	int err;
 
 	if (!skiffdv_is_supported(context->device))
 		return EOPNOTSUPP;
-	if (size < sizeof(*job))
+	/* The struct first ended there. */
+	if (size < offsetof(struct skiffdv_job, contexts))
 		return EINVAL;
 	err = SKIFF_CALL(context, SKIFF_OBJECT_JOB, SKIFF_METHOD_JOB_QUERY, attrs);
 	if (err)
 		return err;
+	whole = (struct skiffdv_job){
+		.key = response.key,
+		.flags = response.flags & SKIFF_JOB_NOT_ISOLATED ? SKIFFDV_JOB_NOT_ISOLATED : 0,
+		.refusals = response.refusals,
+		.qps = share(response.qps),
+		.cqs = share(response.cqs),
+		.mrs = share(response.mrs),
+		.pinned_bytes = share(response.pinned_bytes),
+		.contexts = share(response.contexts),
+		.objects = share(response.objects),
+	};
 	memset(job, 0, size);
-	job->key = response.key;
-	job->refusals = response.refusals;
-	job->qps = share(response.qps);
-	job->cqs = share(response.cqs);
-	job->mrs = share(response.mrs);
-	job->pinned_bytes = share(response.pinned_bytes);
+	memcpy(job, &whole, size < sizeof(whole) ? size : sizeof(whole));
 	return 0;
 }

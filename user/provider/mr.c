@@ -44,7 +44,7 @@ static int dereg_mr(struct verbs_mr *mr)
 
 static struct ibv_mw *alloc_mw(struct ibv_pd *pd, enum ibv_mw_type type)
 {
-	struct ibv_mw *mw = calloc(1, sizeof(*mw));
+	struct ibv_mw *mw = calloc(1, sizeof(struct skiff_mw));
 	struct ib_uverbs_alloc_mw_resp response;
 	int err;
 

@@ -5,23 +5,32 @@
 
 #include "doorbell.h"
 
-static struct skiff_cqe *entry_at(const struct skiff_cq *cq, uint32_t index)
+/* The next completion to be polled, or NULL. */
+static inline const struct skiff_cqe *peek(const struct skiff_cq *cq)
 {
-	return (struct skiff_cqe *)(cq->ring.header + 1) + (index & cq->ring.mask);
+	if (unlikely(cq->backlog_length))
+		return &TAILQ_FIRST(&cq->backlog)->cqe;
+	return skiff_cq_peek(cq, cq->ring.index);
 }
 
-static const struct skiff_completion *peek(const struct skiff_cq *cq, uint32_t index)
+/* @entry is what peek() gave. */
+static inline void consume(struct skiff_cq *cq, const struct skiff_cqe *entry)
 {
-	const struct skiff_cqe *entry = entry_at(cq, index);
+	uint32_t id = entry->completion.queue_id;
 
-	return load_acquire(&entry->stamp) == SKIFF_CQE_STAMP(index) ? &entry->completion : NULL;
+	if (unlikely(cq->backlog_length)) {
+		skiff_backlog_remove(cq, TAILQ_FIRST(&cq->backlog));
+		return;
+	}
+	skiff_ring_advance(&cq->ring, cq->ring.index + 1);
+	skiff_count_polled(cq->context, id);
 }
 
 static inline bool lock_if_filled(struct skiff_cq *cq)
 {
 	skiff_lock(&cq->lock);
 	store_relaxed(&cq->polls, cq->polls + 1);
-	if (peek(cq, cq->ring.index))
+	if (peek(cq))
 		return true;
 	skiff_unlock(&cq->lock);
 	return false;
@@ -52,14 +61,16 @@ static unsigned int wc_flags(const struct skiff_completion *completion)
 
 int skiff_poll_cq(struct ibv_cq *ibv, int wanted, struct ibv_wc *wc)
 {
-	const struct skiff_completion *completion;
 	struct skiff_cq *cq = to_cq(ibv);
+	const struct skiff_cqe *entry;
 	int count = 0, err = lock_if_ready(cq);
 
 	if (err)
 		return err == ENOENT ? 0 : -err;
 
-	while (count < wanted && (completion = peek(cq, cq->ring.index + count))) {
+	while (count < wanted && (entry = peek(cq))) {
+		const struct skiff_completion *completion = &entry->completion;
+
 		wc[count++] = (struct ibv_wc){
 			.wr_id = completion->wr_id,
 			.status = completion->status,
@@ -71,8 +82,8 @@ int skiff_poll_cq(struct ibv_cq *ibv, int wanted, struct ibv_wc *wc)
 			.wc_flags = wc_flags(completion),
 			.sl = completion->sl,
 		};
+		consume(cq, entry);
 	}
-	skiff_ring_advance(&cq->ring, cq->ring.index + count);
 	skiff_unlock(&cq->lock);
 	return count;
 }
@@ -90,52 +101,27 @@ bool skiff_cq_is_ready(struct skiff_cq *cq, bool watch)
 		/* As in arming: either we see the entry, or the device sees the word. */
 		__atomic_thread_fence(__ATOMIC_SEQ_CST);
 	}
-	ready = peek(cq, cq->ring.index);
+	ready = peek(cq);
 	skiff_unlock(&cq->lock);
 	return ready;
-}
-
-/* They are the SRQ's: the program must learn of each tag that is used, and count the unexpected. */
-static bool is_of_tag_matching(const struct skiff_completion *completion)
-{
-	return completion->opcode >= SKIFF_WC_TAG_ADD && completion->opcode <= SKIFF_WC_NO_TAG;
-}
-
-/* Takes a QP's completions out, and frees their places. The others keep their order. */
-void skiff_cq_purge(struct ibv_cq *ibv, uint32_t qpn)
-{
-	struct skiff_cq *cq = to_cq(ibv);
-	uint32_t end, kept;
-
-	skiff_lock(&cq->lock);
-	for (end = cq->ring.index; peek(cq, end); end++)
-		;
-	for (kept = end; end != cq->ring.index;) {
-		const struct skiff_cqe *entry = entry_at(cq, --end);
-
-		if (entry->completion.qpn != qpn || is_of_tag_matching(&entry->completion))
-			memmove(entry_at(cq, --kept), entry, offsetof(struct skiff_cqe, stamp));
-	}
-	skiff_ring_advance(&cq->ring, kept);
-	skiff_unlock(&cq->lock);
 }
 
 /* The entry is copied out, so that its place is free while the program looks at it. */
 static int next_poll(struct ibv_cq_ex *ex)
 {
 	struct skiff_cq *cq = to_cq(ex);
-	const struct skiff_completion *completion = peek(cq, cq->ring.index);
+	const struct skiff_cqe *entry = peek(cq);
 
-	if (!completion)
+	if (!entry)
 		return ENOENT;
-	cq->current = *completion;
-	if (unlikely(completion->flags & SKIFF_WC_TAG_MATCH)) {
-		cq->current_tag.tag = entry_at(cq, cq->ring.index)->tag;
-		cq->current_tag.priv = entry_at(cq, cq->ring.index)->tag_context;
+	cq->current = entry->completion;
+	if (unlikely(cq->current.flags & SKIFF_WC_TAG_MATCH)) {
+		cq->current_tag.tag = entry->tag;
+		cq->current_tag.priv = entry->tag_context;
 	}
 	ex->wr_id = cq->current.wr_id;
 	ex->status = cq->current.status;
-	skiff_ring_advance(&cq->ring, cq->ring.index + 1);
+	consume(cq, entry);
 	return 0;
 }
 
@@ -143,9 +129,9 @@ static int next_poll(struct ibv_cq_ex *ex)
 static int next_timed_poll(struct ibv_cq_ex *ex)
 {
 	struct skiff_cq *cq = to_cq(ex);
-	const struct skiff_cqe *entry = entry_at(cq, cq->ring.index);
+	const struct skiff_cqe *entry = peek(cq);
 
-	if (!peek(cq, cq->ring.index))
+	if (!entry)
 		return ENOENT;
 	cq->current_device_clock = entry->device_clock;
 	cq->current_wall_clock = (uint64_t)entry->wall_seconds * NS_PER_SECOND +

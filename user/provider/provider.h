@@ -7,6 +7,7 @@
 #include <pthread.h>
 #include <stddef.h>
 #include <stdlib.h>
+#include <sys/queue.h>
 #include <infiniband/skiffdv.h>
 #include <rdma/skiff_context.h>
 
@@ -29,13 +30,63 @@ struct skiff_lock {
 	bool needed;
 };
 
+/* A part of an arena, or all zero for none. */
+struct skiff_mapping {
+	void *addr;
+	struct skiff_arena *arena;
+};
+
+#define SKIFF_ARENA_SIZES 32
+
+struct skiff_arenas {
+	pthread_mutex_t lock; /* guards the lists, and the arenas in them */
+	LIST_HEAD(skiff_arena_list, skiff_arena) with_room[SKIFF_ARENA_SIZES], full;
+};
+
+/*
+ * What the poller of a CQ needs of a send, receive or shared queue. A completion names it by @id.
+ * The CQ's lock guards it, but for what is noted.
+ */
+struct skiff_queue {
+	_Alignas(CACHE_LINE) uint32_t polled; /* posters read it; an SRQ's is changed atomically */
+	uint32_t id; /* fixed */
+	struct skiff_cq *cq; /* this and the next are fixed while it is in use */
+	struct skiff_queue *srq; /* where a QP's receives are counted instead, or NULL */
+	struct skiff_queue *next_free; /* under the table's lock */
+
+	LIST_HEAD(, skiff_backlog_entry) backlog;
+};
+
+#define SKIFF_CHUNK_SHIFT 27
+
+/* Each chunk is twice the size of the one before, and stays until the context is closed. */
+struct skiff_queue_table {
+	struct skiff_queue_chunk {
+		struct skiff_queue *queues;
+		uint32_t mask;
+	} chunks[1 << (32 - SKIFF_CHUNK_SHIFT)]; /* read with no lock; missing ones are @nobody's */
+	struct skiff_queue *nobody;
+
+	pthread_mutex_t lock; /* guards the rest */
+	uint32_t last_id;
+	struct skiff_queue *first_free;
+};
+
+/* A completion that has been taken out of its ring, and not yet polled. */
+struct skiff_backlog_entry {
+	struct skiff_cqe cqe;
+	TAILQ_ENTRY(skiff_backlog_entry) in_cq;
+	LIST_ENTRY(skiff_backlog_entry) in_queue; /* unless its ID has been cleared */
+};
+
 /* The client's end of a ring. Its object's lock guards it. */
 struct skiff_ring {
 	struct skiff_ring_header *header;
 	uint32_t mask;
 	uint32_t stride;
 	uint32_t index; /* the next to post or poll */
-	uint32_t limit; /* posts below it need no look at the device's index */
+	uint32_t limit; /* posts below it need no look at what has left the queue */
+	struct skiff_queue *queue; /* fixed; a CQ has none */
 };
 
 struct skiff_context {
@@ -43,7 +94,9 @@ struct skiff_context {
 	struct skiff_doorbell_page *page;
 	size_t page_size;
 	int kick_fd;
-	uint64_t features;
+
+	struct skiff_arenas arenas;
+	struct skiff_queue_table queues;
 
 	/* Atomic. An importer has its own, as it has QPs and CQs of its own. */
 	uint32_t armed_cqs;
@@ -74,6 +127,14 @@ struct skiff_ah {
 	uint32_t number;
 };
 
+/* The batch that has set @in_batch, atomically, owns the rest until it clears that. */
+struct skiff_mw {
+	struct ibv_mw mw;
+	bool in_batch;
+	struct skiff_mw *next_bound;
+	uint32_t next_rkey;
+};
+
 struct skiff_cq {
 	union {
 		struct ibv_cq cq;
@@ -84,7 +145,10 @@ struct skiff_cq {
 
 	struct skiff_lock lock; /* guards up to @polls */
 	struct skiff_ring ring; /* a resize holds both locks */
-	size_t map_size;
+	struct skiff_mapping mapping;
+
+	TAILQ_HEAD(, skiff_backlog_entry) backlog; /* these come before the ring's entries */
+	uint32_t backlog_length;
 	struct skiff_completion current; /* these four are of the extended interface */
 	struct ibv_wc_tm_info current_tag;
 	uint64_t current_device_clock;
@@ -110,7 +174,7 @@ struct skiff_srq {
 	struct verbs_srq verbs;
 	struct skiff_context *context;
 	struct skiff_recv_queue queue;
-	size_t map_size; /* under the queue's lock */
+	struct skiff_mapping mapping; /* under the queue's lock */
 };
 
 #define SKIFF_POST_WEIGHT 512
@@ -121,6 +185,7 @@ struct skiff_batch {
 	uint32_t index; /* the one after it */
 	int error;
 	uint64_t weight; /* the bytes, and SKIFF_POST_WEIGHT for each request */
+	struct skiff_mw *bound; /* the windows that get a new rkey if it is published */
 };
 
 /* The posts since the QP's CQs were last polled. */
@@ -136,7 +201,7 @@ struct skiff_qp {
 
 	/* Fixed. */
 	struct skiff_context *context;
-	size_t map_size;
+	struct skiff_mapping mapping;
 	struct skiff_cq *other_cq; /* for receives, or else the same as for sends */
 	uint32_t *bell_word;
 	uint32_t bell_bit;
@@ -144,6 +209,8 @@ struct skiff_qp {
 	uint32_t opcodes; /* a bit for each that it can post */
 	uint32_t max_sge;
 	uint32_t max_inline;
+
+	LIST_HEAD(, skiff_attachment) attachments; /* under verbs.qp.mutex */
 
 	_Alignas(CACHE_LINE) struct skiff_lock send_lock; /* guards up to @run */
 	struct skiff_ring send_ring;
@@ -161,6 +228,7 @@ static inline struct skiff_context *to_context(struct ibv_context *context)
 #define to_td(td) ((struct skiff_td *)(td))
 #define to_pd(pd) ((struct skiff_pd *)(pd))
 #define to_ah(ah) ((struct skiff_ah *)(ah))
+#define to_mw(mw) ((struct skiff_mw *)(mw))
 #define to_cq(cq) ((struct skiff_cq *)(cq))
 #define to_srq(srq) ((struct skiff_srq *)(srq))
 #define to_qp(qp) ((struct skiff_qp *)(qp))
@@ -194,12 +262,51 @@ static inline void *skiff_ring_entry(const struct skiff_ring *ring, uint32_t ind
 	return (char *)(ring->header + 1) + (size_t)(index & ring->mask) * ring->stride;
 }
 
-/* Whether the entry at @index, the next to be filled, is free. */
+/*
+ * Whether a request may be posted at @index, the next to be filled. Those whose completions wait to
+ * be polled still count, so a CQ that is as deep as its queues cannot overrun.
+ */
 static inline bool skiff_ring_has_room(struct skiff_ring *ring, uint32_t index)
 {
-	if (index == ring->limit)
-		ring->limit = load_acquire(&ring->header->device_index) + ring->mask + 1;
-	return index != ring->limit;
+	uint32_t gone;
+
+	if (index != ring->limit)
+		return true;
+	gone = load_acquire(&ring->header->unreported) + load_acquire(&ring->queue->polled);
+	if (index - gone > ring->mask)
+		return false;
+	ring->limit = gone + ring->mask + 1;
+	return true;
+}
+
+/* Any ID leads somewhere, as the program may have written over its CQ. */
+static inline struct skiff_queue *skiff_queue_find(const struct skiff_queue_table *table,
+						   uint32_t id)
+{
+	const struct skiff_queue_chunk *chunk = &table->chunks[id >> SKIFF_CHUNK_SHIFT];
+	uint32_t mask = load_acquire(&chunk->mask);
+
+	return &load_relaxed(&chunk->queues)[id & mask];
+}
+
+/* A completion has left its CQ, whose entry is free again, so another request may be posted. */
+static inline void skiff_count_polled(const struct skiff_context *context, uint32_t id)
+{
+	struct skiff_queue *queue = skiff_queue_find(&context->queues, id);
+
+	if (unlikely(queue->srq))
+		__atomic_add_fetch(&queue->srq->polled, 1, __ATOMIC_RELEASE);
+	else
+		store_release(&queue->polled, load_relaxed(&queue->polled) + 1);
+}
+
+/* The CQ's entry at @index, if the device has written it. */
+static inline struct skiff_cqe *skiff_cq_peek(const struct skiff_cq *cq, uint32_t index)
+{
+	struct skiff_cqe *entry = (struct skiff_cqe *)(cq->ring.header + 1) +
+				  (index & cq->ring.mask);
+
+	return load_acquire(&entry->stamp) == SKIFF_CQE_STAMP(index) ? entry : NULL;
 }
 
 /* Publishes the entries before @index or, in a CQ, gives them back. */
@@ -234,15 +341,49 @@ static inline int skiff_free_unless(int err, void *object)
 struct verbs_context *skiff_alloc_context(struct ibv_device *device, int fd, void *data);
 struct verbs_context *skiff_import_context(struct ibv_device *device, int fd);
 
+/* arena.c */
+int skiff_mapping_reserve(struct skiff_context *context, struct skiff_mapping *mapping,
+			  size_t size);
+int skiff_mapping_fill(struct skiff_context *context, const struct skiff_mapping *mapping,
+		       uint64_t offset, size_t size);
+int skiff_map(struct skiff_context *context, struct skiff_mapping *mapping, uint64_t offset,
+	      size_t size);
+void skiff_unmap(struct skiff_context *context, struct skiff_mapping *mapping);
+void skiff_arenas_free(struct skiff_arenas *arenas);
+
+static inline void skiff_mapping_swap(struct skiff_mapping *a, struct skiff_mapping *b)
+{
+	struct skiff_mapping old = *a;
+
+	*a = *b;
+	*b = old;
+}
+
 /* memory.c */
 void *skiff_alloc(size_t size);
-void *skiff_map(struct ibv_context *context, uint64_t offset, size_t size);
-void skiff_ring_attach(struct skiff_ring *ring, void *mapping,
+void skiff_ring_attach(struct skiff_ring *ring, const struct skiff_mapping *mapping,
 		       const struct skiff_ring_layout *layout);
-int skiff_ring_map(struct skiff_ring *ring, struct ibv_context *context,
-		   const struct skiff_ring_layout *layout);
-int skiff_ring_check_room(const struct skiff_ring *ring, uint32_t entries);
-int skiff_ring_follow(struct skiff_ring *ring, struct ibv_context *context);
+int skiff_ring_map(struct skiff_context *context, struct skiff_ring *ring,
+		   struct skiff_mapping *mapping, const struct skiff_ring_layout *layout);
+int skiff_ring_reserve(struct skiff_context *context, const struct skiff_ring *ring,
+		       struct skiff_mapping *successor, uint32_t entries);
+int skiff_ring_follow(struct skiff_context *context, struct skiff_ring *ring,
+		      const struct skiff_mapping *successor);
+
+/* queue.c */
+int skiff_queue_table_init(struct skiff_queue_table *table);
+void skiff_queue_table_free(struct skiff_queue_table *table);
+struct skiff_queue *skiff_queue_new(struct skiff_context *context, struct ibv_cq *cq);
+void skiff_queue_free(struct skiff_context *context, struct skiff_queue *queue);
+
+/* backlog.c */
+void skiff_backlog_remove(struct skiff_cq *cq, struct skiff_backlog_entry *entry);
+void skiff_queue_drop_completions(struct skiff_queue *queue);
+void skiff_queue_disown_completions(struct skiff_queue *queue);
+
+/* multicast.c */
+void skiff_set_multicast_ops(struct verbs_context_ops *ops);
+void skiff_attachments_free(struct skiff_qp *qp);
 
 /* domain.c */
 void skiff_set_domain_ops(struct verbs_context_ops *ops);
@@ -272,7 +413,6 @@ void skiff_set_cq_ops(struct verbs_context_ops *ops);
 int skiff_poll_cq(struct ibv_cq *cq, int wanted, struct ibv_wc *wc);
 void skiff_set_poll_ops(struct ibv_cq_ex *cq, bool timestamps);
 bool skiff_cq_is_ready(struct skiff_cq *cq, bool watch);
-void skiff_cq_purge(struct ibv_cq *cq, uint32_t qpn);
 
 /* srq.c */
 void skiff_set_srq_ops(struct verbs_context_ops *ops);

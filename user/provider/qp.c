@@ -2,7 +2,6 @@
 /* Queue pairs: their life and their attributes. */
 
 #include <string.h>
-#include <sys/mman.h>
 
 #include "provider.h"
 
@@ -40,6 +39,9 @@ static uint64_t send_ops_of(enum ibv_qp_type type)
 	if (type == IBV_QPT_RC || type == IBV_QPT_XRC_SEND)
 		ops |= (HAVE_WR_FLUSH ? EX_WITH_FLUSH : 0) |
 		       (HAVE_WR_ATOMIC_WRITE ? EX_WITH_ATOMIC_WRITE : 0);
+	/* The manual allows it, so programs ask. RoCE has no such packet, so a post is refused. */
+	if (type == IBV_QPT_UC)
+		ops |= OPCODE(SEND_WITH_INV);
 	return ops;
 }
 
@@ -69,26 +71,41 @@ static int create_in_device(struct ibv_context *context, struct skiff_qp *qp,
 		struct ib_uverbs_create_qp_resp core;
 		struct skiff_create_qp_resp skiff;
 	} response = {};
-	void *mapping;
+	struct skiff_create_qp command = { qp->send_ring.queue->id, qp->recv_queue.ring.queue->id };
 	int err;
 
-	err = ibv_cmd_create_qp_ex(context, &qp->verbs, attr, COMMAND, SIZE_OF(create_qp),
-				   &response, sizeof(response));
+	err = ibv_cmd_create_qp_ex(context, &qp->verbs, attr, COMMAND_WITH(create_qp, command),
+				   SIZE_OF(create_qp) + sizeof(command), &response,
+				   sizeof(response));
 	if (err)
 		return err;
-	qp->map_size = response.skiff.send.mmap_size;
-	mapping = skiff_map(context, response.skiff.send.mmap_offset, qp->map_size);
-	if (!mapping) {
-		err = errno;
+	err = skiff_ring_map(qp->context, &qp->send_ring, &qp->mapping, &response.skiff.send);
+	if (err) {
 		ibv_cmd_destroy_qp(&qp->verbs.qp);
 		return err;
 	}
 
-	skiff_ring_attach(&qp->send_ring, mapping, &response.skiff.send);
 	if (response.skiff.recv.depth)
-		skiff_ring_attach(&qp->recv_queue.ring, mapping, &response.skiff.recv);
+		skiff_ring_attach(&qp->recv_queue.ring, &qp->mapping, &response.skiff.recv);
 	qp->doorbell = response.skiff.doorbell;
 	return 0;
+}
+
+static int make_queues(struct skiff_qp *qp, const struct ibv_qp_init_attr_ex *attr)
+{
+	qp->send_ring.queue = skiff_queue_new(qp->context, attr->send_cq);
+	qp->recv_queue.ring.queue = skiff_queue_new(qp->context, attr->recv_cq);
+	if (!qp->send_ring.queue || !qp->recv_queue.ring.queue)
+		return ENOMEM;
+	if (attr->srq)
+		qp->recv_queue.ring.queue->srq = to_srq(attr->srq)->queue.ring.queue;
+	return 0;
+}
+
+static void free_queues(struct skiff_qp *qp)
+{
+	skiff_queue_free(qp->context, qp->send_ring.queue);
+	skiff_queue_free(qp->context, qp->recv_queue.ring.queue);
 }
 
 static struct ibv_qp *create_qp_ex(struct ibv_context *context, struct ibv_qp_init_attr_ex *attr)
@@ -113,12 +130,14 @@ static struct ibv_qp *create_qp_ex(struct ibv_context *context, struct ibv_qp_in
 		plain.recv_cq = NULL;
 		plain.srq = NULL;
 	}
-	err = create_in_device(context, qp, &plain);
-	if (err)
+	qp->context = to_context(context);
+	err = make_queues(qp, &plain) ?: create_in_device(context, qp, &plain);
+	if (err) {
+		free_queues(qp);
 		return skiff_fail(qp, err);
+	}
 
 	attr->cap = plain.cap;
-	qp->context = to_context(context);
 	qp->other_cq = to_cq(plain.recv_cq ?: plain.send_cq);
 	qp->bell_word = &qp->context->page->bells[qp->doorbell / 32];
 	qp->bell_bit = 1U << qp->doorbell % 32;
@@ -147,12 +166,20 @@ static struct ibv_qp *create_qp(struct ibv_pd *pd, struct ibv_qp_init_attr *attr
 	return qp;
 }
 
+/* The device has emptied the queue, and counts all that was ever posted as unreported. */
+static void drop_completions(struct skiff_queue *queue)
+{
+	/* An XRC QP lacks one or both. */
+	if (!queue || !queue->cq)
+		return;
+	skiff_queue_drop_completions(queue);
+	store_relaxed(&queue->polled, 0);
+}
+
 static void purge_completions(struct ibv_qp *qp)
 {
-	if (qp->send_cq)
-		skiff_cq_purge(qp->send_cq, qp->qp_num);
-	if (qp->recv_cq && qp->recv_cq != qp->send_cq)
-		skiff_cq_purge(qp->recv_cq, qp->qp_num);
+	drop_completions(to_qp(qp)->send_ring.queue);
+	drop_completions(to_qp(qp)->recv_queue.ring.queue);
 }
 
 static int modify_qp(struct ibv_qp *qp, struct ibv_qp_attr *attr, int mask)
@@ -179,22 +206,22 @@ static int destroy_qp(struct ibv_qp *ibv)
 		return err;
 	purge_completions(ibv);
 	skiff_domain_put(ibv->pd);
-	if (qp->map_size)
-		munmap(qp->send_ring.header, qp->map_size);
+	skiff_attachments_free(qp);
+	free_queues(qp);
+	skiff_unmap(qp->context, &qp->mapping);
 	free(qp);
 	return 0;
 }
 
 void skiff_set_qp_ops(struct verbs_context_ops *ops)
 {
-	ops->attach_mcast = ibv_cmd_attach_mcast;
 	ops->create_qp = create_qp;
 	ops->create_qp_ex = create_qp_ex;
 	ops->destroy_qp = destroy_qp;
-	ops->detach_mcast = ibv_cmd_detach_mcast;
 	ops->modify_qp = modify_qp;
 	ops->post_recv = skiff_post_recv;
 	ops->post_send = skiff_post_send;
 	ops->query_qp = query_qp;
+	skiff_set_multicast_ops(ops);
 	skiff_set_xrc_ops(ops);
 }

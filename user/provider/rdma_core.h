@@ -11,6 +11,7 @@
 #include <infiniband/verbs.h>
 #include <rdma/ib_user_verbs.h>
 #include <stdbool.h>
+#include <string.h>
 
 /* The releases that have the same ABI as the one being built for. */
 #if RDMA_CORE < 39 || RDMA_CORE > 65
@@ -299,6 +300,16 @@ struct verbs_command {
 #define SIZE_OF(name) (sizeof(struct ib_uverbs_cmd_hdr) + sizeof(struct ib_uverbs_##name))
 #define SIZE_OF_EXTENDED(name) (sizeof(struct ib_uverbs_ex_cmd_hdr) + SIZE_OF(ex_##name))
 
+/* A command of @size bytes, with driver data after it. */
+static inline void *verbs_command_with(struct verbs_command *command, size_t size, const void *data,
+				       size_t data_size)
+{
+	memcpy((char *)command + size, data, data_size);
+	return command;
+}
+
+#define COMMAND_WITH(name, data) verbs_command_with(COMMAND, SIZE_OF(name), &(data), sizeof(data))
+
 #if RDMA_CORE >= 57
 int ibv_cmd_get_context(struct verbs_context *context, void *command, size_t command_size,
 			void *fds, void *response, size_t response_size);
@@ -393,7 +404,5 @@ int ibv_cmd_close_xrcd(struct verbs_xrcd *xrcd);
 int ibv_cmd_advise_mr(struct ibv_pd *pd, enum ibv_advise_mr_advice advice, uint32_t flags,
 		      struct ibv_sge *list, uint32_t count);
 int ibv_cmd_destroy_qp(struct ibv_qp *qp);
-int ibv_cmd_attach_mcast(struct ibv_qp *qp, const union ibv_gid *gid, uint16_t lid);
-int ibv_cmd_detach_mcast(struct ibv_qp *qp, const union ibv_gid *gid, uint16_t lid);
 
 #endif

@@ -91,16 +91,11 @@ int skiff_post_send(struct ibv_qp *ibv, struct ibv_send_wr *first, struct ibv_se
 
 int skiff_bind_mw(struct ibv_qp *ibv, struct ibv_mw *mw, struct ibv_mw_bind *bind)
 {
-	uint32_t rkey = ibv_inc_rkey(mw->rkey);
 	struct skiff_qp *qp = to_qp(ibv);
 	struct skiff_batch batch;
-	int err;
 
 	skiff_batch_begin(qp, &batch);
 	skiff_build(qp, &batch, bind->wr_id, SKIFF_WR_BIND_MW, bind->send_flags);
-	skiff_build_bind(&batch, mw, IBV_MW_TYPE_1, rkey, &bind->bind_info);
-	err = skiff_batch_commit(qp, &batch);
-	if (!err)
-		mw->rkey = rkey;
-	return err;
+	skiff_build_bind(&batch, mw, IBV_MW_TYPE_1, ibv_inc_rkey(mw->rkey), &bind->bind_info);
+	return skiff_batch_commit(qp, &batch);
 }

@@ -1,8 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 /* Shared receive queues. */
 
-#include <sys/mman.h>
-
 #include "provider.h"
 
 static int check_init_attr(const struct ibv_srq_init_attr_ex *attr)
@@ -32,13 +30,15 @@ static int create_in_device(struct ibv_context *context, struct skiff_srq *srq,
 		struct ib_uverbs_create_srq_resp core;
 		struct skiff_create_srq_resp skiff;
 	} response = {};
-	int err = ibv_cmd_create_srq_ex(context, &srq->verbs, attr, COMMAND, SIZE_OF(create_xsrq),
-					&response, sizeof(response));
+	struct skiff_create_srq command = { .queue_id = srq->queue.ring.queue->id };
+	int err = ibv_cmd_create_srq_ex(context, &srq->verbs, attr,
+					COMMAND_WITH(create_xsrq, command),
+					SIZE_OF(create_xsrq) + sizeof(command), &response,
+					sizeof(response));
 
 	if (err)
 		return err;
-	srq->map_size = response.skiff.ring.mmap_size;
-	err = skiff_ring_map(&srq->queue.ring, context, &response.skiff.ring);
+	err = skiff_ring_map(srq->context, &srq->queue.ring, &srq->mapping, &response.skiff.ring);
 	if (err)
 		ibv_cmd_destroy_srq(&srq->verbs.srq);
 	return err;
@@ -54,12 +54,17 @@ static struct ibv_srq *create_srq_ex(struct ibv_context *context, struct ibv_srq
 	srq = skiff_alloc(sizeof(*srq));
 	if (!srq)
 		return NULL;
-	err = create_in_device(context, srq, attr);
-	if (err)
+	srq->context = to_context(context);
+	srq->queue.ring.queue =
+		skiff_queue_new(srq->context,
+				attr->comp_mask & IBV_SRQ_INIT_ATTR_CQ ? attr->cq : NULL);
+	err = srq->queue.ring.queue ? create_in_device(context, srq, attr) : ENOMEM;
+	if (err) {
+		skiff_queue_free(srq->context, srq->queue.ring.queue);
 		return skiff_fail(srq, err);
+	}
 	srq->verbs.srq.pd = attr->pd;
 	srq->verbs.srq.srq_context = attr->srq_context;
-	srq->context = to_context(context);
 	srq->queue.max_sge = attr->attr.max_sge;
 	skiff_lock_init(&srq->queue.lock, skiff_domain_needs_locks(attr->pd));
 	skiff_domain_get(attr->pd);
@@ -81,35 +86,35 @@ static struct ibv_srq *create_srq(struct ibv_pd *pd, struct ibv_srq_init_attr *a
 }
 
 /* The device has moved the entries over. */
-static int follow_resize(struct skiff_srq *srq, struct ibv_srq_attr *attr)
+static int follow_resize(struct skiff_srq *srq, struct skiff_mapping *successor,
+			 struct ibv_srq_attr *attr)
 {
-	struct skiff_ring_header *old = srq->queue.ring.header;
-	int err = skiff_ring_follow(&srq->queue.ring, srq->verbs.srq.context);
-	size_t old_size = srq->map_size;
+	int err = skiff_ring_follow(srq->context, &srq->queue.ring, successor);
 
 	if (err)
 		return err;
-	attr->max_wr = old->successor.depth;
-	srq->map_size = old->successor.mmap_size;
-	munmap(old, old_size);
+	attr->max_wr = srq->queue.ring.mask + 1;
+	skiff_mapping_swap(&srq->mapping, successor);
 	return 0;
 }
 
 static int modify_srq(struct ibv_srq *ibv, struct ibv_srq_attr *attr, int mask)
 {
 	struct skiff_srq *srq = to_srq(ibv);
+	struct skiff_mapping mapping = {};
 	int err;
 
 	if (!(mask & IBV_SRQ_MAX_WR))
 		return ibv_cmd_modify_srq(ibv, attr, mask, COMMAND, SIZE_OF(modify_srq));
 
 	skiff_lock(&srq->queue.lock);
-	err = skiff_ring_check_room(&srq->queue.ring, attr->max_wr);
+	err = skiff_ring_reserve(srq->context, &srq->queue.ring, &mapping, attr->max_wr);
 	if (!err)
 		err = ibv_cmd_modify_srq(ibv, attr, mask, COMMAND, SIZE_OF(modify_srq));
 	if (!err)
-		err = follow_resize(srq, attr);
+		err = follow_resize(srq, &mapping, attr);
 	skiff_unlock(&srq->queue.lock);
+	skiff_unmap(srq->context, &mapping);
 	return err;
 }
 
@@ -126,7 +131,10 @@ static int destroy_srq(struct ibv_srq *ibv)
 	if (err)
 		return err;
 	skiff_domain_put(ibv->pd);
-	munmap(srq->queue.ring.header, srq->map_size);
+	if (srq->queue.ring.queue->cq)
+		skiff_queue_disown_completions(srq->queue.ring.queue);
+	skiff_queue_free(srq->context, srq->queue.ring.queue);
+	skiff_unmap(srq->context, &srq->mapping);
 	free(srq);
 	return 0;
 }

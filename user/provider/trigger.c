@@ -45,7 +45,9 @@ int skiffdv_post_triggered(struct ibv_qp *qp, const struct ibv_send_wr *wr,
 	if (wr->next)
 		return EINVAL;
 	skiff_build_loose(to_qp(qp), &batch, &entry.wqe, wr);
-	return batch.error ?: skiff_post_trigger(to_qp(qp), &entry.wqe, trigger);
+	err = batch.error ?: skiff_post_trigger(to_qp(qp), &entry.wqe, trigger);
+	skiff_batch_release_windows(&batch, !err);
+	return err;
 }
 
 int skiffdv_post_triggered_update(struct skiffdv_cntr *target, enum skiffdv_cntr_update kind,

@@ -35,7 +35,7 @@ static int wr_complete(struct ibv_qp_ex *ex)
 
 static void wr_abort(struct ibv_qp_ex *ex)
 {
-	skiff_unlock(&to_qp(ex)->send_lock);
+	skiff_batch_end(to_qp(ex), batch_of(ex), to_qp(ex)->send_ring.index);
 }
 
 static void wr_send(struct ibv_qp_ex *ex)

@@ -218,7 +218,7 @@ void check_opening(const struct device *device)
 		found(VERDICT_ERROR, "open-limited",
 		      text("ibv_open_device: %s; this cgroup has all the contexts that it may",
 			   said),
-		      "close some, or raise hca_handle in the cgroup's rdma.max");
+		      "close some, or raise the job's contexts or hca_handle in rdma.max");
 	else
 		found(VERDICT_ERROR, "open-fails", text("ibv_open_device: %s", said),
 		      "run ibv_devinfo with VERBS_LOG_LEVEL=1 to see which step fails");

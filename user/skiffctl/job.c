@@ -122,10 +122,13 @@ static void print_size(const struct nlattr *value, bool json)
 static const struct setting terms[] = {
 	{ "cgroup", "cgroup", SKIFF_ATTR_JOB_CGROUP_ID, parse_cgroup, NULL },
 	{ "cpus", "cpus", SKIFF_ATTR_CPUS, parse_cpus, print_cpus },
+	{ "isolate", "isolate", SKIFF_ATTR_JOB_ISOLATE, parse_switch, print_switch },
 	{},
 };
 
 static const struct setting limits[] = {
+	{ "contexts", "contexts", SKIFF_RESOURCE_CONTEXTS, parse_count, print_number },
+	{ "objects", "objects", SKIFF_RESOURCE_OBJECTS, parse_count, print_number },
 	{ "qps", "qps", SKIFF_RESOURCE_QPS, parse_count, print_number },
 	{ "cqs", "cqs", SKIFF_RESOURCE_CQS, parse_count, print_number },
 	{ "mrs", "mrs", SKIFF_RESOURCE_MRS, parse_count, print_number },
@@ -163,8 +166,7 @@ static void add_job(const struct arguments *arguments)
 	for (int i = 1; i < arguments->count; i += 2)
 		if (!add_pair(request, terms, arguments, i) &&
 		    !add_pair(nest, limits, arguments, i))
-			fail(EXIT_USAGE,
-			     "unknown word '%s'; use cgroup, qps, cqs, mrs, pinned or cpus",
+			fail(EXIT_USAGE, "unknown word '%s'; see skiffctl --help",
 			     arguments->words[i]);
 	if (!has_attribute(request, SKIFF_ATTR_JOB_CGROUP_ID))
 		fail(EXIT_USAGE, "a cgroup is needed: skiffctl job add %u cgroup PATH", key);
@@ -191,19 +193,38 @@ static const struct nlattr *find_amount(const struct nlattr *nest, const struct 
 	return nla_find(nla_data(nest), nla_len(nest), resource->attribute);
 }
 
+static void print_json_limit(const struct nlattr *limit, const struct setting *resource)
+{
+	if (limit)
+		resource->print(limit, true);
+	else
+		fputs("null", stdout);
+}
+
 static void print_share(struct nlattr *const *attrs, const struct setting *resource, bool json)
 {
 	const struct nlattr *limit = find_amount(attrs[SKIFF_ATTR_JOB_LIMITS], resource);
+	const struct nlattr *used = find_amount(attrs[SKIFF_ATTR_JOB_USE], resource);
 
-	printf(json ? ",\"%s\":{\"used\":" : "  %-10s", json ? resource->json_key : resource->key);
-	resource->print(find_amount(attrs[SKIFF_ATTR_JOB_USE], resource), json);
-	if (limit) {
-		fputs(json ? ",\"limit\":" : " of ", stdout);
-		resource->print(limit, json);
-	} else if (json) {
-		fputs(",\"limit\":null", stdout);
+	if (!json) {
+		printf("  %-10s", resource->key);
+		resource->print(used, false);
+		if (limit) {
+			fputs(" of ", stdout);
+			resource->print(limit, false);
+		}
+		putchar('\n');
+	} else if (resource->attribute == SKIFF_RESOURCE_CONTEXTS) {
+		/* Scripts read this key as a number. */
+		printf(",\"contexts\":%" PRIu64 ",\"contexts_limit\":", nla_get_u64(used));
+		print_json_limit(limit, resource);
+	} else {
+		printf(",\"%s\":{\"used\":", resource->json_key);
+		resource->print(used, true);
+		fputs(",\"limit\":", stdout);
+		print_json_limit(limit, resource);
+		putchar('}');
 	}
-	putchar(json ? '}' : '\n');
 }
 
 static void show_text(struct nlattr *const *attrs)
@@ -215,7 +236,9 @@ static void show_text(struct nlattr *const *attrs)
 	print_text(stdout, path ? nla_get_string(path) : "(gone, or not in this namespace)");
 	fputs("\n  cpus      ", stdout);
 	print_cpus(attrs[SKIFF_ATTR_CPUS], false);
-	printf("\n  contexts  %u\n", nla_get_u32(attrs[SKIFF_ATTR_JOB_CONTEXTS]));
+	fputs("\n  isolate   ", stdout);
+	print_switch(attrs[SKIFF_ATTR_JOB_ISOLATE], false);
+	putchar('\n');
 	for (const struct setting *resource = limits; resource->key; resource++)
 		print_share(attrs, resource, false);
 	printf("  refusals  %" PRIu64 "\n", nla_get_u64(attrs[SKIFF_ATTR_JOB_REFUSALS]));
@@ -232,7 +255,8 @@ static void show_json(struct nlattr *const *attrs)
 	       nla_get_u64(attrs[SKIFF_ATTR_JOB_CGROUP_ID]),
 	       attrs[SKIFF_ATTR_JOB_DELETED] ? "true" : "false");
 	print_cpus(attrs[SKIFF_ATTR_CPUS], true);
-	printf(",\"contexts\":%u", nla_get_u32(attrs[SKIFF_ATTR_JOB_CONTEXTS]));
+	fputs(",\"isolate\":", stdout);
+	print_switch(attrs[SKIFF_ATTR_JOB_ISOLATE], true);
 	for (const struct setting *resource = limits; resource->key; resource++)
 		print_share(attrs, resource, true);
 	printf(",\"refusals\":%" PRIu64 "}", nla_get_u64(attrs[SKIFF_ATTR_JOB_REFUSALS]));
@@ -250,6 +274,8 @@ static void show_jobs(const struct arguments *arguments)
 	for (size_t i = 0; i < replies.count; i++) {
 		struct nlattr **attrs = replies.devices[i].attrs;
 
+		if (!attrs[SKIFF_ATTR_JOB_ISOLATE])
+			fail(EXIT_FAILURE, "the loaded module is older than skiffctl; reload it");
 		if (key && key != nla_get_u32(attrs[SKIFF_ATTR_JOB_KEY]))
 			continue;
 		if (arguments->json)

@@ -7,7 +7,7 @@
 
 _Static_assert(SKIFF_FAULT_DELAY_MAX_US == SKIFF_IDLE_MAX_US, "one parser serves both");
 
-static const char *parse_switch(struct nl_msg *request, int attribute, const char *text)
+const char *parse_switch(struct nl_msg *request, int attribute, const char *text)
 {
 	uint8_t on = is_on(text);
 
@@ -17,7 +17,7 @@ static const char *parse_switch(struct nl_msg *request, int attribute, const cha
 	return NULL;
 }
 
-static void print_switch(const struct nlattr *value, bool json)
+void print_switch(const struct nlattr *value, bool json)
 {
 	if (json)
 		fputs(nla_get_u8(value) ? "true" : "false", stdout);

@@ -101,6 +101,8 @@ struct setting {
 /* Ends with a null key. */
 extern const struct setting settings[];
 
+const char *parse_switch(struct nl_msg *request, int attribute, const char *text);
+void print_switch(const struct nlattr *value, bool json);
 const char *parse_cpus(struct nl_msg *request, int attribute, const char *text);
 void print_cpus(const struct nlattr *value, bool json);
 const char *parse_duration(struct nl_msg *request, int attribute, const char *text);

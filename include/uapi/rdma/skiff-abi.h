@@ -42,19 +42,25 @@ enum skiff_arm_flags {
 /*
  * A ring is this header and then its entries. Indices run freely and wrap at 2^32. The client
  * produces in send and receive rings, and consumes in completion rings.
+ *
+ * So that a CQ as deep as its queues cannot overrun, a client keeps no more requests in a queue
+ * than its depth. A request leaves when its completion is polled, or when the device counts it in
+ * @unreported because it has ended without one.
  */
 struct skiff_ring_header {
 	/* Written by the client. */
 	__u32 client_index;
 	__u32 arm; /* completion ring: set by the client, cleared by the device, both atomically */
 	__u32 watch; /* completion ring: likewise, to have its eventfd signalled */
-	__u32 client_reserved[13];
+	__u32 polled; /* where a kernel client counts the completions that it has polled */
+	__u32 client_reserved[12];
 
 	/* Written by the device. In a completion ring the index moves only at a resize. */
 	__u32 device_index;
 	__u32 flags;
 	struct skiff_ring_layout successor; /* after a resize */
-	__u32 device_reserved[8];
+	__u32 unreported; /* a QP's reset sets it to @client_index */
+	__u32 device_reserved[7];
 };
 
 /* These have the values of the verbs opcodes. */
@@ -183,6 +189,9 @@ enum skiff_wc_tag_values {
 	SKIFF_WC_NO_TAG = 134,
 };
 
+/* Added to a queue's ID in the completion of what was not posted there: a trigger, or a tag. */
+#define SKIFF_QUEUE_NOT_POSTED 0x80000000U
+
 /* The status and the opcode have the values of the verbs. */
 struct skiff_completion {
 	__aligned_u64 wr_id;
@@ -197,10 +206,15 @@ struct skiff_completion {
 	__u8 opcode;
 	__u8 flags;
 	__u8 sl;
-	/* For kernel clients; zero otherwise. */
-	__u16 vlan_id;
-	__u8 network_type;
-	__u8 reserved;
+	union {
+		__u32 queue_id; /* what a process called the queue when it made it, or 0 */
+		/* For kernel clients. */
+		struct {
+			__u16 vlan_id;
+			__u8 network_type;
+			__u8 reserved;
+		};
+	};
 };
 
 /* An entry is complete once its stamp, which is written last, matches the index being polled. */
@@ -274,19 +288,31 @@ struct skiff_job_share {
 	__aligned_u64 used;
 };
 
+enum skiff_job_flags {
+	SKIFF_JOB_NOT_ISOLATED = 1 << 0,
+};
+
 struct skiff_query_job_resp {
 	__u32 key;
-	__u32 reserved;
+	__u32 flags;
 	__aligned_u64 refusals;
 	struct skiff_job_share qps;
 	struct skiff_job_share cqs;
 	struct skiff_job_share mrs;
 	struct skiff_job_share pinned_bytes;
+	struct skiff_job_share contexts;
+	struct skiff_job_share objects;
 };
 
 enum skiff_features {
 	/* All that is in skiff_toolkit.h, and typed atomics. */
 	SKIFF_FEATURE_TOOLKIT = 1 << 0,
+	/* Queue IDs, and a ring's count of unreported requests. */
+	SKIFF_FEATURE_QUEUE_IDS = 1 << 1,
+	/* SKIFF_METHOD_CONTEXT_INSERT. */
+	SKIFF_FEATURE_ARENAS = 1 << 2,
+	/* SKIFF_OBJECT_ATTACHMENT, in place of the core's multicast commands. */
+	SKIFF_FEATURE_ATTACHMENTS = 1 << 3,
 };
 
 struct skiff_alloc_context_resp {
@@ -305,8 +331,19 @@ struct skiff_create_cq_resp {
 	struct skiff_ring_layout ring;
 };
 
+/* Only an XRC or tag-matching SRQ has completions of its own. The others' go by the QP's ID. */
+struct skiff_create_srq {
+	__u32 queue_id;
+	__u32 reserved;
+};
+
 struct skiff_create_srq_resp {
 	struct skiff_ring_layout ring;
+};
+
+struct skiff_create_qp {
+	__u32 send_queue_id;
+	__u32 recv_queue_id;
 };
 
 /* Both rings lie in one mapping. */

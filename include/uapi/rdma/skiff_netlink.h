@@ -31,7 +31,7 @@ enum skiff_command {
 	 * Jobs are the host's, so these three name no device. The first two need CAP_NET_ADMIN in
 	 * the initial user namespace.
 	 *
-	 * Do. Takes JOB_KEY and JOB_CGROUP_ID, and perhaps JOB_LIMITS and CPUS.
+	 * Do. Takes JOB_KEY and JOB_CGROUP_ID, and perhaps JOB_LIMITS, JOB_ISOLATE and CPUS.
 	 */
 	SKIFF_CMD_JOB_ADD,
 	/* Do. Takes JOB_KEY. */
@@ -98,6 +98,7 @@ enum skiff_attribute {
 	SKIFF_ATTR_FAULT_PORT_DOWN, /* flag */
 
 	SKIFF_ATTR_QP, /* nest of enum skiff_qp_attribute */
+	SKIFF_ATTR_JOB_ISOLATE, /* u8: 0 if the job's QPs have the default partition key; else 1 */
 
 	__SKIFF_ATTR_COUNT,
 	SKIFF_ATTR_MAX = __SKIFF_ATTR_COUNT - 1
@@ -179,6 +180,8 @@ enum skiff_resource {
 	SKIFF_RESOURCE_CQS,
 	SKIFF_RESOURCE_MRS,
 	SKIFF_RESOURCE_PINNED_BYTES,
+	SKIFF_RESOURCE_CONTEXTS,
+	SKIFF_RESOURCE_OBJECTS, /* of every kind together */
 
 	__SKIFF_RESOURCE_COUNT,
 	SKIFF_RESOURCE_MAX = __SKIFF_RESOURCE_COUNT - 1

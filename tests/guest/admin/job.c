@@ -309,7 +309,7 @@ static void limits_span_devices(void)
 	job = job_of(other);
 	CHECK(job.qps.used == 2 && job.cqs.used == 2 && job.mrs.used == 2 && job.refusals == 3);
 	CHECK(job.qps.limit == 2 && job.pinned_bytes.limit == SKIFFDV_JOB_UNLIMITED);
-	skiffctl_says("contexts  2\n  qps       2 of 2\n", "job show 30");
+	skiffctl_says("contexts  2\n  objects   8\n  qps       2 of 2\n", "job show 30");
 
 	step("in another job");
 	exchange(bystander, IBV_WR_SEND, 8);
@@ -317,6 +317,50 @@ static void limits_span_devices(void)
 	step("after making room");
 	release(other_qp);
 	MUST(try_qp(one, cq));
+}
+
+/* A side's PD is one object. */
+static void contexts_and_objects(void)
+{
+	char *cgroup = new_job(32, "contexts 2 objects 4");
+	struct side *one = open_in(cgroup, &near), *other = open_in(cgroup, &far);
+	struct ibv_srq_init_attr srq = { .attr = { 1, 1, 0 } };
+	struct ibv_ah_attr path = path_to(one, &far.gid);
+	struct ibv_cq *cq = new_cq(one, 4, NULL);
+	struct ibv_pd *last = new_pd(other);
+	struct skiffdv_job job;
+
+	move_into(cgroup);
+	CHECK_REFUSED(ibv_open_device(near.device), EDQUOT);
+	move_into(CGROUPS);
+	CHECK_REFUSED(ibv_alloc_pd(one->context), EDQUOT);
+	CHECK_REFUSED(ibv_create_ah(one->pd, &path), EDQUOT);
+	CHECK_REFUSED(ibv_create_srq(one->pd, &srq), EDQUOT);
+	CHECK_REFUSED(ibv_alloc_mw(one->pd, IBV_MW_TYPE_1), EDQUOT);
+	CHECK_REFUSED(ibv_alloc_dm(one->context, &(struct ibv_alloc_dm_attr){ .length = 8 }),
+		      EDQUOT);
+	CHECK_REFUSED(skiffdv_create_cntr(one->context, 0), EDQUOT);
+	CHECK_REFUSED(ibv_reg_mr(one->pd, &job, sizeof(job), 0), EDQUOT);
+	CHECK_REFUSED(try_qp(one, cq), EDQUOT);
+	job = job_of(one);
+	CHECK(job.contexts.used == 2 && job.contexts.limit == 2);
+	CHECK(job.objects.used == 4 && job.objects.limit == 4);
+	CHECK(!job.qps.used && !job.mrs.used && !job.pinned_bytes.used);
+	release(last);
+	MUST(try_qp(one, cq));
+
+	step("for a program that knows only the first members");
+	job.contexts.used = 77;
+	CHECK_OK(skiffdv_query_job(one->context, &job, offsetof(struct skiffdv_job, contexts)));
+	CHECK(job.qps.used == 1 && job.contexts.used == 77);
+}
+
+static void need_not_isolate(void)
+{
+	struct side *inside = open_in(new_job(33, "isolate off"), &near);
+
+	CHECK_EQUAL(job_of(inside).flags, SKIFFDV_JOB_NOT_ISOLATED);
+	exchange(connect_sides(inside, &far, defaults(IBV_QPT_RC)), IBV_WR_SEND, 8);
 }
 
 static void pinned_pages(void)
@@ -453,18 +497,16 @@ static void own_engine_threads(void)
 }
 
 static const struct test_case keys[] = {
-	CASE(members_talk, CLASSIC),
-	CASE(others_cannot, CLASSIC),
-	CASE(multicast_stays_inside, CLASSIC),
-	CASE(wire_carries_key, CLASSIC),
-	CASE(wire_marks_slow_no_other_job, CLASSIC),
+	CASE(members_talk, CLASSIC),	 CASE(others_cannot, CLASSIC),
+	CASE(need_not_isolate, CLASSIC), CASE(multicast_stays_inside, CLASSIC),
+	CASE(wire_carries_key, CLASSIC), CASE(wire_marks_slow_no_other_job, CLASSIC),
 };
 
 static const struct test_case jobs[] = {
 	CASE(nearest_job_counts, CLASSIC),	 CASE(deleted_job_holds, CLASSIC),
 	CASE(limits_span_devices, CLASSIC),	 CASE(pinned_pages, CLASSIC),
 	CASE(killed_process_pays_back, CLASSIC), CASE(own_engine_threads, CLASSIC),
-	CASE(pinned_device_memory, CLASSIC),
+	CASE(pinned_device_memory, CLASSIC),	 CASE(contexts_and_objects, CLASSIC),
 };
 
 TOPIC(key, keys)

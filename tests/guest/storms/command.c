@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 /* Sends a command by write() or by ioctl(), whole or spoilt, with driver data of any length. */
 #include <sys/ioctl.h>
+#include <sys/param.h>
 #include <sys/mman.h>
 
 #include <rdma/ib_user_ioctl_cmds.h>
@@ -149,7 +150,8 @@ int send_method(int file, uint16_t object, uint16_t method, struct argument *arg
 		if (next->output)
 			next->value = (uintptr_t)any_output();
 		else if (one_in(16))
-			mutate(&next->value, next->size ?: sizeof(uint32_t));
+			mutate(&next->value,
+			       MIN(next->size, sizeof(next->value)) ?: sizeof(uint32_t));
 		add_attribute(&call, next->id, next->value, next->size);
 	}
 	memset(output_area(), 0, RESPONSE_BYTES);

@@ -24,7 +24,7 @@ struct method {
 	size_t request_size, operation_size, response_size;
 };
 
-/* A handle has no size. An input has at most 8 bytes, and an output no value. */
+/* A handle has no size. An input of over 8 bytes has its address, and an output no value. */
 struct argument {
 	uint16_t id;
 	uint64_t value;

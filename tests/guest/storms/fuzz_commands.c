@@ -32,6 +32,7 @@ enum kind {
 	CNTR,
 	XRCD,
 	DM,
+	ATTACHMENT,
 	KINDS
 };
 
@@ -46,7 +47,6 @@ static struct {
 	struct skiff_trigger_name trigger;
 	struct skiff_ring_layout unmapped;
 	unsigned int accepted;
-	bool opened_qp;
 } session;
 
 static union {
@@ -308,13 +308,17 @@ static void change_membership(void)
 	struct ib_uverbs_attach_mcast request = { { 0xff, 0x0e, [15] = dice(2) }, any(QP) };
 	static const uint8_t ipv4_group[] = { [10] = 0xff, 0xff, 239, 1, 2, 3 };
 
-	/* The core would take a mutex that it never initialised: see docs/reliability.md. */
-	if (session.opened_qp)
-		return;
 	if (one_in(2))
 		memcpy(request.gid, ipv4_group, sizeof(ipv4_group));
-	issue(one_in(2) ? IB_USER_VERBS_CMD_ATTACH_MCAST : IB_USER_VERBS_CMD_DETACH_MCAST, &request,
-	      sizeof(request), 0);
+	if (one_in(2))
+		issue(one_in(2) ? IB_USER_VERBS_CMD_ATTACH_MCAST : IB_USER_VERBS_CMD_DETACH_MCAST,
+		      &request, sizeof(request), 0);
+	else
+		remember(ATTACHMENT,
+			 CALL(SKIFF_OBJECT_ATTACHMENT, SKIFF_METHOD_ATTACHMENT_CREATE,
+			      { SKIFF_ATTR_ATTACHMENT }, { SKIFF_ATTR_ATTACHMENT_QP, any(QP) },
+			      { SKIFF_ATTR_ATTACHMENT_GID, (uintptr_t)request.gid,
+				sizeof(request.gid) }));
 }
 
 static void change_xrc_domain(void)
@@ -325,9 +329,9 @@ static void change_xrc_domain(void)
 
 	if (one_in(2))
 		remember(XRCD, ASK(OPEN_XRCD, open_xrcd, .fd = -1, .oflags = O_CREAT));
-	else if (remember(QP, issue(IB_USER_VERBS_CMD_OPEN_QP, &request, sizeof(request),
-				    SIZE(create_qp_resp))))
-		session.opened_qp = true;
+	else
+		remember(QP, issue(IB_USER_VERBS_CMD_OPEN_QP, &request, sizeof(request),
+				   SIZE(create_qp_resp)));
 }
 
 static void make_srq_with_cq(void)
@@ -501,8 +505,24 @@ static void destroy_any(void)
 	else if (kind == DM)
 		CALL(UVERBS_OBJECT_DM, UVERBS_METHOD_DM_FREE,
 		     { UVERBS_ATTR_FREE_DM_HANDLE, handle });
+	else if (kind == ATTACHMENT)
+		CALL(SKIFF_OBJECT_ATTACHMENT, SKIFF_METHOD_ATTACHMENT_DESTROY,
+		     { SKIFF_ATTR_ATTACHMENT, handle });
 	else
 		TELL(DESTROY_AH, destroy_ah, handle);
+}
+
+/* Returns whether the start of the arena now has pages. */
+static bool fill_arena(void *arena, const struct skiff_ring_layout *ring)
+{
+	struct skiff_insert request = { ring->mmap_offset, ring->mmap_size, (uintptr_t)arena };
+	unsigned char resident;
+
+	if (one_in(4))
+		mutate(&request, sizeof(request));
+	CALL(SKIFF_OBJECT_CONTEXT, SKIFF_METHOD_CONTEXT_INSERT,
+	     { SKIFF_ATTR_CONTEXT_REQUEST, (uintptr_t)&request, sizeof(request) });
+	return !mincore(arena, 1, &resident) && resident;
 }
 
 /* A ring that it gets to map is left with entries, or an index, that make no sense. */
@@ -511,17 +531,18 @@ static void map_ring(void)
 	struct skiff_ring_layout ring = session.unmapped;
 	struct skiff_ring_header *header;
 	int protection = one_in(8) ? dice(8) : PROT_READ | PROT_WRITE;
+	bool arena = one_in(2);
 	size_t size;
 
 	if (one_in(2))
 		mutate(&ring, offsetof(struct skiff_ring_layout, offset));
 	size = ring.mmap_size % LARGEST_MAPPING;
 	header = mmap(NULL, size, protection, one_in(8) ? MAP_PRIVATE : MAP_SHARED,
-		      one_in(16) ? session.kick_file : session.file, ring.mmap_offset);
+		      arena ? session.kick_file : session.file, ring.mmap_offset);
 	if (header == MAP_FAILED)
 		return;
 	session.accepted++;
-	if (protection & PROT_WRITE) {
+	if ((!arena || fill_arena(header, &ring)) && (protection & PROT_WRITE)) {
 		header->client_index = dice(4);
 		mutate(header, 512);
 	}

@@ -283,7 +283,17 @@ static void to_itself(void)
 	exchange(join(end, end), IBV_WR_SEND_WITH_IMM, 100);
 }
 
+static void qpn_has_24_bits(void)
+{
+	struct end *end = pair(IBV_QPT_UD);
+	struct request send = sized(end, IBV_WR_SEND, 24);
+
+	send.wr.wr.ud.remote_qpn |= 0xa5000000;
+	run(end, &send, 1);
+}
+
 static const struct test_case cases[] = {
+	CASE(qpn_has_24_bits, 0),
 	EACH(sizes, SENDS, DATA),
 	CASE(burst, DATA),
 	CASE(scattered, DATA),

@@ -32,6 +32,16 @@ static void unknown_rkey(enum ibv_wr_opcode opcode)
 	expect_access_fault(&scene, bad);
 }
 
+static void unknown_rkey_with_imm(void)
+{
+	struct scene scene = scene_with(defaults(IBV_QPT_RC));
+	struct request bad = sized(scene.end, IBV_WR_RDMA_WRITE_WITH_IMM, 24);
+
+	set_rkey(&bad, bad.remote.buffer->mr->rkey ^ 0x5a5a0000);
+	prepare(scene.end, &bad, 1);
+	expect_receive_fault(&scene, bad, IBV_WC_REM_ACCESS_ERR, IBV_WC_LOC_ACCESS_ERR);
+}
+
 static void wrong_key_byte(void)
 {
 	struct scene scene;
@@ -188,6 +198,7 @@ static void receive_read_only(void)
 
 static const struct test_case cases[] = {
 	EACH(unknown_rkey, ONE_SIDED | ATOMICS, 0),
+	CASE(unknown_rkey_with_imm, 0),
 	CASE(wrong_key_byte, CLASSIC),
 	CASE(zero_rkey, CLASSIC),
 	EACH(before_start, ONE_SIDED, CLASSIC),

@@ -304,7 +304,31 @@ static void reads_after_reset(void)
 		run(end, many(end, IBV_WR_RDMA_READ, 8, 16), 16);
 }
 
+static void restart_at(struct end *end, uint32_t psn)
+{
+	move_to(end, IBV_QPS_RESET);
+	end->setup.psn = psn;
+	raise_to(end, IBV_QPS_RTS);
+}
+
+/* Starting one PSN too late makes the peer see what it would if the first packet were lost. */
+static void nothing_lands_after_a_reset(void)
+{
+	struct end *end = pair(IBV_QPT_RC);
+	struct request *old = many(end, IBV_WR_RDMA_WRITE, 8, 3);
+	uint32_t next = end->setup.psn + 1;
+
+	exchange(end, IBV_WR_RDMA_WRITE, 8);
+	restart_at(end, next + 1);
+	post(end, old, 3);
+	restart_at(end, next);
+	exchange(end, IBV_WR_RDMA_WRITE, 8);
+	check_guarded(old->remote);
+	exchange(end, IBV_WR_SEND, 5000);
+}
+
 static const struct test_case cases[] = {
+	CASE(nothing_lands_after_a_reset, CLASSIC),
 	CASE(early_posts_rc, 0),
 	CASE(early_posts_ud, 0),
 	CASE(established_in_rtr, CLASSIC),

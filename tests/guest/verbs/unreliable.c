@@ -165,7 +165,22 @@ static void established_in_rtr(void)
 	exchange(end, IBV_WR_SEND, 8);
 }
 
+/* The verbs let a UC QP ask for it, though RoCE has no packet for it. */
+static void may_ask_to_invalidate(void)
+{
+	struct setup setup = defaults(IBV_QPT_UC);
+	struct request send;
+	struct end *end;
+
+	setup.send_ops = IBV_QP_EX_WITH_SEND_WITH_INV;
+	end = pair_with(setup);
+	send = sized(end, IBV_WR_SEND_WITH_INV, 8);
+	CHECK_EQUAL(try_post(end, &send, 1, NULL), EINVAL);
+	exchange(end, IBV_WR_SEND, 8);
+}
+
 static const struct test_case cases[] = {
+	CASE(may_ask_to_invalidate, EXTENDED),
 	EACH(sizes, SENDS | WRITES, DATA),
 	EACH(psn_wrap, BIT(IBV_WR_SEND) | BIT(IBV_WR_RDMA_WRITE), DATA | CLASSIC),
 	CASE(no_receive, DATA | CLASSIC),

@@ -81,7 +81,7 @@ static struct window *bind_window(struct window *window, int access)
 	struct request bind = post_bind(window, access);
 
 	expect_sent(window->owner, &bind);
-	/* libibverbs leaves it to the user to follow the key of a type 2 window. */
+	/* rxe leaves it to the user to follow the key of a type 2 window. */
 	window->mw->rkey = window->rkey;
 	return window;
 }
@@ -376,7 +376,26 @@ static void local_invalidate_refused(void)
 	use(second, IBV_WR_RDMA_WRITE);
 }
 
+static void posting_a_bind_sets_the_rkey(void)
+{
+	struct window *window = new_window(IBV_MW_TYPE_2);
+	struct request bind = post_bind(window, REMOTE_ACCESS);
+
+	CHECK_EQUAL(window->mw->rkey, window->rkey);
+	expect_sent(window->owner, &bind);
+	if (!extended)
+		return;
+	step("but not one that is aborted");
+	bind.wr.bind_mw.rkey = ibv_inc_rkey(window->rkey);
+	ibv_wr_start(ibv_qp_to_qp_ex(window->owner->qp));
+	build(window->owner, &bind);
+	build(window->owner, &bind);
+	ibv_wr_abort(ibv_qp_to_qp_ex(window->owner->qp));
+	CHECK_EQUAL(window->mw->rkey, window->rkey);
+}
+
 static const struct test_case cases[] = {
+	CASE(posting_a_bind_sets_the_rkey, 0),
 	CASE(advertised, CLASSIC),
 	EACH(type_1, ONE_SIDED, DATA | CLASSIC),
 	EACH(type_2, ONE_SIDED, DATA),

@@ -194,20 +194,49 @@ static void outlives_its_maker(void)
 	exchange(end, IBV_WR_SEND, 5000);
 }
 
-static void opens_unless_forbidden(void)
+/* The core's multicast commands would take a lock that it does not set up for such a handle. */
+static void opened_qp_joins_no_group(void)
 {
-	FILE *parameter = MUST(fopen("/sys/module/rdma_skiff/parameters/open_qp", "r"));
-	bool allowed = fgetc(parameter) == 'Y';
+	const union ibv_gid group = { .raw = { 0xff, 0x0e, [15] = 1 } };
 	struct end *end = xrc_pair();
-	struct end *receiver = end->peer;
+	struct ibv_qp *qp = MUST(try_open_qp(&far, end->peer->setup.xrcd, end->peer->qp->qp_num));
+	struct {
+		struct ib_uverbs_cmd_hdr header;
+		struct ib_uverbs_attach_mcast request;
+	} command = { .header.in_words = sizeof(command) / 4, .request.qp_handle = qp->handle };
 
-	fclose(parameter);
-	if (allowed)
-		MUST(try_open_qp(&far, receiver->setup.xrcd, receiver->qp->qp_num));
-	else
-		CHECK_REFUSED(try_open_qp(&far, receiver->setup.xrcd, receiver->qp->qp_num),
-			      EOPNOTSUPP);
+	CHECK_EQUAL(ibv_attach_mcast(qp, &group, 0), EINVAL);
+	CHECK_EQUAL(ibv_detach_mcast(qp, &group, 0), EINVAL);
+	for (int detach = 0; detach < 2; detach++) {
+		command.header.command = detach ? IB_USER_VERBS_CMD_DETACH_MCAST :
+						  IB_USER_VERBS_CMD_ATTACH_MCAST;
+		CHECK_EQUAL(write(far.context->cmd_fd, &command, sizeof(command)), -1);
+		CHECK_EQUAL(errno, EOPNOTSUPP);
+	}
 	exchange(end, IBV_WR_SEND, 5000);
+}
+
+/* As in unpolled.c. The completions stay in the CQ when their SRQ goes. */
+static void receives_count_until_polled(void)
+{
+	struct end *end = xrc_pair();
+	struct request *sends = many(end, IBV_WR_SEND, 8, 2);
+	struct ibv_srq_attr attr;
+
+	CHECK_OK(ibv_query_srq(end->peer->setup.srq, &attr));
+	prepare(end, sends, 2);
+	for (uint32_t i = 2; i < attr.max_wr; i++)
+		CHECK_OK(try_receive(end->peer, new_id(), NULL, 0));
+	post(end, sends, 2);
+	for (int i = 0; i < 2; i++) {
+		expect_sent(end, &sends[i]);
+		model_effect(&sends[i]);
+	}
+	CHECK_EQUAL(try_receive(end->peer, new_id(), NULL, 0), ENOMEM);
+	expect_arrived(end->peer, &sends[0]);
+	CHECK_OK(try_receive(end->peer, new_id(), NULL, 0));
+	release(end->peer->setup.srq);
+	expect_arrived(end->peer, &sends[1]);
 }
 
 static const struct test_case cases[] = {
@@ -221,7 +250,8 @@ static const struct test_case cases[] = {
 	CASE(ends_have_one_queue, CLASSIC),
 	CASE(senders_ignore_each_other, CLASSIC),
 	CASE(outlives_its_maker, CLASSIC),
-	CASE(opens_unless_forbidden, CLASSIC),
+	CASE(opened_qp_joins_no_group, CLASSIC),
+	CASE(receives_count_until_polled, CLASSIC),
 };
 
 TOPIC(xrc, cases)

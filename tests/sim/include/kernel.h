@@ -38,7 +38,7 @@ typedef __s32 s32;
 
 #define barrier() __atomic_signal_fence(__ATOMIC_SEQ_CST)
 #define smp_mb barrier
-#define smp_wmb barrier
+#define smp_wmb order_stores
 #define smp_mb__after_atomic barrier
 #define READ_ONCE(place) (place)
 #define WRITE_ONCE(place, value) ((place) = (value))
@@ -91,6 +91,7 @@ typedef __s32 s32;
 	}
 
 /* memory.c keeps the record. */
+void order_stores(void);
 void arch_wb_cache_pmem(void *addr, size_t size);
 void pmem_wmb(void);
 
@@ -100,9 +101,10 @@ struct mutex {
 struct ida {
 };
 
+/* The cast drops the const, and unlike arithmetic does not widen a short. */
 #define get_unaligned(pointer)                                            \
 	({                                                                \
-		typeof(*(pointer) + 0) loaded;                            \
+		typeof((typeof(*(pointer)))0) loaded;                     \
 		memcpy(&loaded, (const void *)(pointer), sizeof(loaded)); \
 		loaded;                                                   \
 	})

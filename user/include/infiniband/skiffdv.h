@@ -30,14 +30,20 @@ struct skiffdv_job_share {
 	uint64_t used;
 };
 
+enum skiffdv_job_flags {
+	SKIFFDV_JOB_NOT_ISOLATED = 1 << 0,
+};
+
 struct skiffdv_job {
 	uint32_t key;
-	uint32_t reserved;
+	uint32_t flags;
 	uint64_t refusals; /* calls that have failed with EDQUOT */
 	struct skiffdv_job_share qps;
 	struct skiffdv_job_share cqs;
 	struct skiffdv_job_share mrs;
 	struct skiffdv_job_share pinned_bytes;
+	struct skiffdv_job_share contexts;
+	struct skiffdv_job_share objects;
 };
 
 /* @size is sizeof(*job). ENOENT means that the context is in no job. */

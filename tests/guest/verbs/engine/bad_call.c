@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 /* Bells, kicks and mappings that name nothing, or what is not the caller's. */
 #include <sys/ioctl.h>
+#include <rdma/rdma_user_ioctl_cmds.h>
+#include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -34,7 +36,7 @@ static void kick_requests(void)
 		CHECK_EQUAL(try_kick(&near, unknown[i], to_qp(end->qp)->doorbell), ENOTTY);
 	CHECK(read(file, &byte, 1) < 0 && errno == EINVAL);
 	CHECK(write(file, &byte, 1) < 0 && errno == EINVAL);
-	CHECK(mmap(NULL, getpagesize(), PROT_READ, MAP_SHARED, file, 0) == MAP_FAILED);
+	CHECK(mmap(NULL, getpagesize(), PROT_READ, MAP_PRIVATE, file, 0) == MAP_FAILED);
 	exchange(end, IBV_WR_SEND, 8);
 }
 
@@ -112,6 +114,49 @@ static void wrong_mapping(void)
 	CHECK_REFUSED(try_map(&near, ring.mmap_offset, size, MAP_SHARED), EINVAL);
 }
 
+static int try_insert(struct ibv_context *context, const struct skiff_ring_layout *ring, void *at)
+{
+	struct skiff_insert insert = { ring->mmap_offset, ring->mmap_size, (uintptr_t)at };
+	struct {
+		struct ib_uverbs_ioctl_hdr header;
+		struct ib_uverbs_attr attr;
+	} call = {
+		.header = { .length = sizeof(call),
+			    .object_id = SKIFF_OBJECT_CONTEXT,
+			    .method_id = SKIFF_METHOD_CONTEXT_INSERT,
+			    .num_attrs = 1,
+			    .driver_id = SKIFF_DRIVER_ID },
+		.attr = { .attr_id = SKIFF_ATTR_CONTEXT_REQUEST,
+			  .len = sizeof(insert),
+			  .data = (uintptr_t)&insert },
+	};
+
+	return ioctl(context->cmd_fd, RDMA_VERBS_IOCTL, &call) ? errno : 0;
+}
+
+static void wrong_insertion(void)
+{
+	struct ibv_cq cq, other_cq;
+	struct skiff_ring_layout ring = unmapped_cq(&cq), other = unmapped_cq(&other_cq);
+	size_t page = getpagesize(), size = ring.mmap_size;
+	uint8_t *arena =
+		mmap(NULL, 2 * size, PROT_READ, MAP_SHARED, to_context(near.context)->kick_fd, 0);
+	uint8_t *plain = mmap(NULL, size, PROT_READ, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+
+	CHECK(arena != MAP_FAILED && plain != MAP_FAILED);
+	CHECK_EQUAL(try_insert(near.context, &ring, NULL), EINVAL);
+	CHECK_EQUAL(try_insert(near.context, &ring, plain), EINVAL);
+	CHECK_EQUAL(try_insert(near.context, &ring, arena + 8), EINVAL);
+	CHECK_EQUAL(try_insert(near.context, &ring, arena + size + page), EINVAL);
+	CHECK_EQUAL(try_insert(new_side()->context, &ring, arena), EINVAL);
+	CHECK_OK(try_insert(near.context, &ring, arena + size));
+	CHECK_EQUAL(arena[2 * size - 1], 0);
+	CHECK_EQUAL(try_insert(near.context, &ring, arena), EINVAL);
+	CHECK_EQUAL(try_insert(near.context, &other, arena + size), EBUSY);
+	CHECK_OK(munmap(arena, 2 * size) || munmap(plain, size));
+	CHECK_OK(ibv_cmd_destroy_cq(&cq) || ibv_cmd_destroy_cq(&other_cq));
+}
+
 static void second_mapping(void)
 {
 	struct ibv_cq cq;
@@ -139,6 +184,7 @@ static const struct test_case cases[] = {
 	CASE(kick_arguments, CLASSIC),
 	CASE(kick_after_the_context, CLASSIC),
 	CASE(wrong_mapping, CLASSIC),
+	CASE(wrong_insertion, CLASSIC),
 	CASE(second_mapping, CLASSIC),
 };
 

@@ -139,7 +139,43 @@ static void linear(void)
 	}
 }
 
+/* They go in no particular order, each with flushes in the one CQ that nobody has polled. */
+static int64_t cost_of_teardown(int count)
+{
+	struct ibv_qp **qps = allocate(count * sizeof(*qps));
+	struct ibv_qp_init_attr init = { .cap = { 1, 8, 1, 1, 0 }, .qp_type = IBV_QPT_RC };
+	struct ibv_qp_attr attr = { .port_num = PORT };
+	struct ibv_recv_wr wr = {}, *bad;
+	int64_t start;
+
+	init.send_cq = new_cq(&near, 8 * count, NULL);
+	init.recv_cq = init.send_cq;
+	for (int i = 0; i < count; i++) {
+		qps[i] = MUST(ibv_create_qp(near.pd, &init));
+		attr.qp_state = IBV_QPS_INIT;
+		CHECK_OK(ibv_modify_qp(qps[i], &attr,
+				       IBV_QP_STATE | IBV_QP_PKEY_INDEX | IBV_QP_PORT |
+					       IBV_QP_ACCESS_FLAGS));
+		for (int j = 0; j < 8; j++)
+			CHECK_OK(ibv_post_recv(qps[i], &wr, &bad));
+		attr.qp_state = IBV_QPS_ERR;
+		CHECK_OK(ibv_modify_qp(qps[i], &attr, IBV_QP_STATE));
+	}
+	start = nanoseconds();
+	for (int i = 0; i < count; i++)
+		CHECK_OK(ibv_destroy_qp(qps[i * 77 % count]));
+	return (nanoseconds() - start) / count;
+}
+
+static void teardown_with_flushes(void)
+{
+	int64_t few = cost_of_teardown(256);
+
+	CHECK_RANGE(cost_of_teardown(2048), 1, few * (100 + SPARE_PERCENT) / 100);
+}
+
 static const struct test_case cases[] = {
+	CASE(teardown_with_flushes, CLASSIC),
 	CASE(linear, CLASSIC),
 };
 

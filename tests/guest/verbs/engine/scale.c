@@ -92,7 +92,24 @@ static void completion_queues(void)
 	WAIT_UNTIL(kernel_bytes() - before < MOST_BYTES_KEPT);
 }
 
+static void one_process_has_every_qp(void)
+{
+	struct ibv_qp_init_attr init = { .qp_type = IBV_QPT_RC };
+	struct ibv_qp **qps = allocate(near.limits.max_qp * sizeof(*qps));
+	int count = 0;
+
+	init.send_cq = new_cq(&near, 1, NULL);
+	init.recv_cq = init.send_cq;
+	while (count < near.limits.max_qp && (qps[count] = ibv_create_qp(near.pd, &init)))
+		count++;
+	/* The core has QP 1. */
+	CHECK_EQUAL(count, near.limits.max_qp - 1);
+	while (count)
+		CHECK_OK(ibv_destroy_qp(qps[--count]));
+}
+
 static const struct test_case cases[] = {
+	CASE(one_process_has_every_qp, CLASSIC),
 	CASE(queue_pairs, CLASSIC),
 	CASE(completion_queues, CLASSIC),
 };

@@ -440,7 +440,37 @@ static void injected_rnr(void)
 	CHECK_EQUAL(counter(&far, "fault_rnr_naks") - refusals, 2);
 }
 
+static int fill_with_receives(struct matcher *matcher, struct ibv_sge sge)
+{
+	struct ibv_recv_wr wr = { .wr_id = 7, .sg_list = &sge, .num_sge = 1 }, *bad;
+	int count = 0;
+
+	while (!ibv_post_srq_recv(matcher->srq, &wr, &bad))
+		count++;
+	return count;
+}
+
+/* A message that matches a tag frees no receive, and another does once it has been polled. */
+static void receives_count_until_polled(void)
+{
+	struct matcher *matcher = new_matcher(&far, 4);
+	struct end *end = new_sender(matcher);
+	struct slice buffer = memory(&far, 64), tagged = memory(&far, 8);
+	uint64_t id = add_tag(matcher, 1, EXACT, tagged).tm.add.recv_wr_id;
+
+	CHECK(fill_with_receives(matcher, sge_of(buffer)) > 0);
+	send_message(end, eager_message(&near, 1, 8));
+	send_message(end, eager_message(&near, 2, 8));
+	expect_tagged(matcher, id, IBV_WC_TM_RECV, MATCHED);
+	CHECK_EQUAL(fill_with_receives(matcher, sge_of(buffer)), 0);
+	expect_tagged(matcher, 7, IBV_WC_TM_RECV, 0);
+	CHECK_EQUAL(fill_with_receives(matcher, sge_of(buffer)), 1);
+	model_accept(buffer);
+	model_accept(tagged);
+}
+
 static const struct test_case cases[] = {
+	CASE(receives_count_until_polled, EXTENDED),
 	CASE(eager, CLASSIC),
 	CASE(lossy_eager, CLASSIC),
 	CASE(scattered_with_immediate, CLASSIC),

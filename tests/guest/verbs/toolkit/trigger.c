@@ -373,7 +373,29 @@ static void direct_full_table(void)
 	update_at(cntr, SKIFFDV_CNTR_ADD, 1, cntr, UINT64_MAX);
 }
 
+/* Signalled or not, they neither take a place in the send queue nor free one. */
+static void leaves_the_depth_alone(void)
+{
+	struct skiffdv_cntr *cntr = new_cntr(&near);
+	struct end *end = pair(IBV_QPT_RC);
+	int depth = end->setup.cap.max_send_wr;
+	struct request *fired = many(end, IBV_WR_RDMA_WRITE, 8, 4);
+	struct request *posted = many(end, IBV_WR_RDMA_WRITE, 8, depth + 1);
+
+	for (int i = 0; i < 4; i++) {
+		fired[i].wr.send_flags = i % 2 ? IBV_SEND_SIGNALED : 0;
+		post_at(end, &fired[i], cntr, 0);
+	}
+	finish(end, fired, 4);
+	post(end, posted, depth);
+	model_effect(&posted[depth - 1]);
+	WAIT_UNTIL(matches_model(posted[depth - 1].remote));
+	CHECK_EQUAL(try_post(end, &posted[depth], 1, NULL), ENOMEM);
+	finish(end, posted, depth);
+}
+
 static const struct test_case cases[] = {
+	CASE(leaves_the_depth_alone, CLASSIC),
 	EACH(fires, COPIES | ATOMICS, CLASSIC),
 	CASE(unreliable, CLASSIC),
 	CASE(inline_data_is_read_at_once, CLASSIC),
