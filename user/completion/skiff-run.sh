@@ -14,7 +14,8 @@ _skiff_run_kernels() {
 _skiff_run() {
 	# shellcheck disable=SC2034 # _init_completion sets them all.
 	local cur prev words cword split index
-	local valued=(--cpus --env --kernel --kernel-argument --memory --module --timeout --writable)
+	local valued=(--cpus --driver --env --kernel --kernel-argument --memory --module --mtu --nic
+		--nodes --timeout --writable)
 	local plain=(--count-instructions --help --kvm --no-build --no-device --verbose --version)
 
 	_init_completion -s || return
@@ -33,10 +34,12 @@ _skiff_run() {
 
 	case $prev in
 	--kernel) mapfile -t COMPREPLY < <(compgen -W "$(_skiff_run_kernels)" -- "$cur") ;;
+	--driver) mapfile -t COMPREPLY < <(compgen -W "skiff rxe" -- "$cur") ;;
+	--nic) mapfile -t COMPREPLY < <(compgen -W "virtio-net e1000e vmxnet3" -- "$cur") ;;
 	--env) mapfile -t COMPREPLY < <(compgen -e -- "$cur") ;;
 	--module) _filedir ko ;;
 	--writable) _filedir -d ;;
-	--cpus | --kernel-argument | --memory | --timeout) ;;
+	--cpus | --kernel-argument | --memory | --mtu | --nodes | --timeout) ;;
 	*) mapfile -t COMPREPLY < <(compgen -W "-- ${valued[*]} ${plain[*]}" -- "$cur") ;;
 	esac
 }

@@ -15,11 +15,14 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from .failure import Failure
+from .lifetime import signal_at_our_death
 
 SOURCE = Path(__file__).resolve().parents[3]
 BUILD_INPUTS = ("Makefile", "Kbuild", "dkms.conf", "include", "kernel", "scripts", "user")
 # What a calling make leaves in the environment is meant for the user's project, not for skiff.
 MAKE_VARIABLES = ("MAKEFLAGS", "MFLAGS", "MAKELEVEL", "CC", "CFLAGS", "CPPFLAGS", "LDFLAGS")
+# A parent's death signals only its child, so this shell passes that on to the whole group.
+GROUP_LEADER = ("/bin/sh", "-c", 'trap "trap - TERM; kill 0" TERM; "$@" & wait $!', "sh")
 
 
 @dataclass
@@ -35,14 +38,13 @@ def source_version() -> str:
 
 
 def run(command: list[str], problem: str) -> str:
-    """Returns a command's stdout. A signal to skiff-run ends all that the command started."""
+    """Returns a command's stdout. The end of skiff-run ends all that the command started."""
     environment = {k: v for k, v in os.environ.items() if k not in MAKE_VARIABLES}
-    try:
-        process = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE,
-                                   env=environment, start_new_session=True)
-    except FileNotFoundError:
-        raise Failure(f"{command[0]} is not installed") from None
-    with process:
+    if not shutil.which(command[0]):
+        raise Failure(f"{command[0]} is not installed")
+    with subprocess.Popen([*GROUP_LEADER, *command], stdin=subprocess.DEVNULL,
+                          stdout=subprocess.PIPE, env=environment, start_new_session=True,
+                          preexec_fn=signal_at_our_death(signal.SIGTERM)) as process:
         try:
             output = os.fsdecode(process.communicate()[0])
         except BaseException:

@@ -14,6 +14,7 @@ WARNINGS = (r"-+\[ cut here \]", r"WARNING: ", r"BUG: ", r"kernel BUG at", r"Oop
             r"Kernel panic")
 # The kernel's taint flags for a bad page, an oops, a warning and a soft lockup.
 BUG_TAINTS = 1 << 5 | 1 << 7 | 1 << 9 | 1 << 14
+NEWS = r" (?:started|ready|ended (\d+) (\d+) (\d+) (\d+))$"
 CONTEXT_LINES = 3
 REPORT_LINES = 400
 TAIL_LINES = 150
@@ -39,11 +40,13 @@ class Console:
         self.stalled = False
         self.panicked = False
         self.started = False
+        self.ready = False
         self.result: Result | None = None
 
     def add_line(self, line: str) -> None:
-        if match := re.search(self.token + r" (?:started|ended (\d+) (\d+) (\d+) (\d+))$", line):
+        if match := re.search(self.token + NEWS, line):
             self.started = True
+            self.ready |= line.endswith(" ready")
             if match[1]:
                 self.result = Result(*map(int, match.groups()))
             return

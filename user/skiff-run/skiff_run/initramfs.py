@@ -9,7 +9,7 @@ from pathlib import Path, PurePosixPath
 from . import modules
 from .build import Kernel, find_busybox
 from .failure import Failure
-from .options import Options
+from .options import NICS, Node, Options
 
 GUEST_SCRIPTS = Path(__file__).resolve().parents[1] / "guest"
 SYSTEM_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
@@ -38,16 +38,19 @@ def word_list(words: Iterable[str]) -> bytes:
 
 def environment(options: Options) -> list[str]:
     path = ["/run/skiff/build/bin", *os.get_exec_path(), *SYSTEM_PATH.split(":")]
+    if options.networked:
+        path.insert(0, "/run/skiff/bin")
     inherited = [f"{name}={os.environ[name]}" for name in INHERITED if name in os.environ]
     return ["PATH=" + ":".join(dict.fromkeys(path)), *inherited, *options.environment]
 
 
-def module_files(options: Options, kernel: Kernel, build: Path) -> dict[str, bytes]:
+def module_files(kernel: Kernel, build: Path, others: list[modules.Module],
+                 needs_skiff: bool) -> dict[str, bytes]:
     skiff = build / "module" / kernel.release / "rdma_skiff.ko"
-    paths = [skiff, *options.modules] if skiff.exists() else options.modules
+    ours = [modules.read_module(skiff, [kernel.release])] if skiff.exists() else []
     # A later module replaces an earlier one of the same name.
-    known = {m.name: m for m in (modules.read_module(path, kernel) for path in paths)}
-    if options.device and "rdma_skiff" not in known:
+    known = {m.name: m for m in ours + others if m.release == kernel.release}
+    if needs_skiff and "rdma_skiff" not in known:
         raise Failure(f"{skiff} has not been built")
     files = {f"skiff/modules/{name}.ko": module.image for name, module in known.items()}
     files["skiff/modprobe.conf"] = "".join(m.modprobe_rules() for m in known.values()).encode()
@@ -56,12 +59,24 @@ def module_files(options: Options, kernel: Kernel, build: Path) -> dict[str, byt
     return files
 
 
-def pack(options: Options, kernel: Kernel, build: Path, token: str) -> bytes:
+def ssh_files(build: Path) -> dict[str, bytes]:
+    try:
+        return {"skiff/bin/ssh": (build / "nodes/ssh-client").read_bytes(),
+                "skiff/ssh-server": (build / "nodes/ssh-server").read_bytes()}
+    except FileNotFoundError as error:
+        raise Failure(f"{error.filename} has not been built") from None
+
+
+def pack(options: Options, node: Node, kernel: Kernel, build: Path, others: list[modules.Module],
+         token: str) -> bytes:
+    """others are the modules of --module, of which the node gets those for its kernel."""
     provider = any(build.glob("lib/libskiff-rdmav*.so"))
     job = {
         "settings": [token, os.getcwd(), str(build), str(kernel.modules),
-                     "yes" if provider else "", "yes" if options.device else "",
-                     "yes" if options.count_instructions else ""],
+                     "yes" if provider else "", node.driver if options.device else "",
+                     "yes" if options.count_instructions else "", str(options.mtu),
+                     str(node.number), str(len(options.nodes)),
+                     NICS[node.nic].module if options.networked else ""],
         "command": options.command,
         "environment": environment(options),
         "writable": [str(folder) for folder in sorted(options.writable)],
@@ -71,5 +86,6 @@ def pack(options: Options, kernel: Kernel, build: Path, token: str) -> bytes:
         "skiff/busybox": find_busybox().read_bytes(),
         "skiff/run": (GUEST_SCRIPTS / "run").read_bytes(),
         **{f"skiff/{name}": word_list(words) for name, words in job.items()},
-        **module_files(options, kernel, build),
+        **module_files(kernel, build, others, options.device and node.driver == "skiff"),
+        **(ssh_files(build) if options.networked else {}),
     })

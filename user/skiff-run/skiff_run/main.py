@@ -7,9 +7,10 @@ import signal
 import sys
 from types import FrameType
 
-from . import build, initramfs, options
+from . import build, initramfs, modules, options
+from .cluster import Cluster
 from .failure import Failure, Status
-from .guest import Guest
+from .guest import Boot
 
 
 class Signalled(BaseException):
@@ -28,25 +29,44 @@ def fill_closed_streams() -> None:
     os.close(descriptor)
 
 
+def check_drivers(given: options.Options, node: options.Node, kernel: build.Kernel) -> None:
+    if given.networked and not modules.has_module(kernel, options.NICS[node.nic].module):
+        raise Failure(f"Linux {kernel.release} has no driver for {node.name}'s NIC, {node.nic}")
+    if node.driver == "rxe" and not modules.has_module(kernel, "rdma_rxe"):
+        raise Failure(f"Linux {kernel.release} has no rxe")
+
+
+def prepare(given: options.Options, token: str) -> list[Boot]:
+    names = dict.fromkeys(node.kernel for node in given.nodes)
+    kernels = {name: build.find_kernel(name) for name in names}
+    for node in given.nodes:
+        check_drivers(given, node, kernels[node.kernel])
+    releases = {kernel.release for kernel in kernels.values()}
+    folders = {name: build.build_skiff(kernel, given.build) for name, kernel in kernels.items()}
+    others = [modules.read_module(path, releases) for path in given.modules]
+    return [Boot(node, kernels[node.kernel].image,
+                 initramfs.pack(given, node, kernels[node.kernel], folders[node.kernel], others,
+                                token))
+            for node in given.nodes]
+
+
 def run(arguments: list[str]) -> int:
     given = options.parse(arguments)
     if given.kvm and not os.access("/dev/kvm", os.R_OK | os.W_OK):
         raise Failure("--kvm needs permission to read and write /dev/kvm")
-    kernel = build.find_kernel(given.kernel)
-    folder = build.build_skiff(kernel, given.build)
     # The token tells the guest's messages to us from whatever else is on its console.
     token = f"skiff-run-{secrets.token_hex(4)}"
-    archive = initramfs.pack(given, kernel, folder, token)
-    guest = Guest(given, token)
+    boots = prepare(given, token)
+    cluster = Cluster(given, boots, token)
     try:
-        return guest.run(kernel.image, archive)
+        return cluster.run()
     except Failure:
         # On a busy host a timer interrupt can arrive while Linux is still setting up its IO-APIC.
-        if not guest.console.crashed_before_any_module():
+        if not cluster.may_boot_again():
             raise
     print("skiff-run: the kernel crashed before it had loaded any module; booting again",
           file=sys.stderr)
-    return Guest(given, token).run(kernel.image, archive)
+    return Cluster(given, boots, token).run()
 
 
 def main(arguments: list[str]) -> int:

@@ -6,6 +6,7 @@ import lzma
 import re
 import struct
 import subprocess
+from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -20,6 +21,7 @@ GUEST_FOLDER = "/run/skiff/modules"
 @dataclass
 class Module:
     name: str
+    release: str
     depends: list[str]
     aliases: list[str]
     image: bytes
@@ -55,7 +57,8 @@ def read_modinfo(image: bytes) -> list[bytes]:
     return []
 
 
-def read_module(path: Path, kernel: Kernel) -> Module:
+def read_module(path: Path, releases: Collection[str]) -> Module:
+    """releases are those of the kernels in the run."""
     image = read_image(path)
     modinfo = [entry.partition(b"=") for entry in read_modinfo(image)]
 
@@ -66,10 +69,22 @@ def read_module(path: Path, kernel: Kernel) -> Module:
     if not names or not field(b"vermagic"):
         raise Failure(f"{path} is not a kernel module")
     release = field(b"vermagic")[0].split(" ")[0]
-    if release != kernel.release:
-        raise Failure(f"{path} was built for Linux {release}, but the guest runs {kernel.release}")
+    if release not in releases:
+        raise Failure(f"{path} was built for Linux {release}, "
+                      f"but the guest runs {' or '.join(sorted(releases))}")
     depends = re.findall(r"[\w-]+", ",".join(field(b"depends")))
-    return Module(names[0], depends, field(b"alias"), image)
+    return Module(names[0], release, depends, field(b"alias"), image)
+
+
+def name_of(path: str) -> str:
+    return path.rpartition("/")[2].partition(".")[0].replace("-", "_")
+
+
+def has_module(kernel: Kernel, name: str) -> bool:
+    """Whether modprobe would succeed, which it does for what is built in too."""
+    return any(name_of(line.partition(":")[0]) == name
+               for index in ("modules.dep", "modules.builtin")
+               for line in (kernel.modules / index).read_text().splitlines())
 
 
 def boot_images(kernel: Kernel) -> list[bytes]:
@@ -77,6 +92,6 @@ def boot_images(kernel: Kernel) -> list[bytes]:
     order: list[str] = []
     for line in (kernel.modules / "modules.dep").read_text().splitlines():
         path, _, depends = line.partition(":")
-        if path.rpartition("/")[2].partition(".")[0].replace("-", "_") in BOOT_MODULES:
+        if name_of(path) in BOOT_MODULES:
             order += [*reversed(depends.split()), path]
     return [read_image(kernel.modules / path) for path in dict.fromkeys(order)]

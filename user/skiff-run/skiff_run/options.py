@@ -4,6 +4,7 @@
 import argparse
 import os
 import re
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NoReturn
@@ -24,6 +25,10 @@ SECONDS_PER_UNIT = {
 NUMBER = r"([0-9]+\.?[0-9]*|\.[0-9]+)"
 MIN_MEMORY = 256
 MAX_CPUS = 255
+MAX_NODES = 8
+# IPv6 needs the least, and vmxnet3 takes no more than the most.
+MIN_MTU, MAX_MTU = 1280, 9000
+DRIVERS = ("skiff", "rxe")
 
 EPILOG = """The exit status is the command's, or: 122 the guest crashed, 123 the kernel reported a
 bug, 124 the time ran out, 125 the guest could not be set up, 126 the command cannot be run,
@@ -31,9 +36,33 @@ bug, 124 the time ran out, 125 the guest could not be set up, 126 the command ca
 
 
 @dataclass
+class Nic:
+    device: str  # QEMU's name
+    module: str  # Linux's driver
+
+
+NICS = {"virtio-net": Nic("virtio-net-pci", "virtio_net"), "e1000e": Nic("e1000e", "e1000e"),
+        "vmxnet3": Nic("vmxnet3", "vmxnet3")}
+
+
+@dataclass
+class Node:
+    number: int  # from 1
+    kernel: str
+    driver: str
+    nic: str
+
+    @property
+    def name(self) -> str:
+        return f"node{self.number}"
+
+
+@dataclass
 class Options:
     command: list[str]
-    kernel: str
+    nodes: list[Node]  # without --nodes there is one, and its NIC is left out
+    networked: bool  # --nodes was given
+    mtu: int
     cpus: int
     memory: int  # MiB
     timeout: float  # seconds, or 0 for no limit
@@ -67,13 +96,35 @@ def duration(text: str) -> float:
             or any(unit not in SECONDS_PER_UNIT for _, unit in parts)
             or (len(parts) > 1 and not all(unit for _, unit in parts))):
         raise argparse.ArgumentTypeError(f"{text!r} is not a duration such as 90s, 5m or 1h30m")
-    return sum(float(number) * SECONDS_PER_UNIT[unit] for number, unit in parts)
+    return sum(float(amount) * SECONDS_PER_UNIT[unit] for amount, unit in parts)
 
 
-def cpu_count(text: str) -> int:
-    if not text.strip().isdecimal() or not 1 <= int(text) <= MAX_CPUS:
-        raise argparse.ArgumentTypeError(f"{text!r} is not a number of CPUs from 1 to {MAX_CPUS}")
-    return int(text)
+def number(what: str, least: int, most: int) -> Callable[[str], int]:
+    def convert(text: str) -> int:
+        if not re.fullmatch(r"\d{1,9}", text.strip()) or not least <= int(text) <= most:
+            raise argparse.ArgumentTypeError(f"{text!r} is not {what} from {least} to {most}")
+        return int(text)
+
+    return convert
+
+
+def name_list(text: str) -> list[str]:
+    names = [name.strip() for name in text.split(",")]
+    if not all(names):
+        raise argparse.ArgumentTypeError(f"{text!r} has an empty name")
+    return names
+
+
+def choice_list(what: str, choices: Collection[str]) -> Callable[[str], list[str]]:
+    def convert(text: str) -> list[str]:
+        names = name_list(text.lower())
+        for name in names:
+            if name not in choices:
+                raise argparse.ArgumentTypeError(
+                    f"{name!r} is not {what}; choose from {', '.join(choices)}")
+        return names
+
+    return convert
 
 
 def writable_folder(text: str) -> Path:
@@ -115,11 +166,22 @@ def make_parser() -> Parser:
         description="Run a command as root in a throw-away QEMU guest that sees your files and "
         "has the RDMA device skiff0.", allow_abbrev=False)
     add = parser.add_argument
-    add("--kernel", default="default", type=str.strip, metavar="NAME",
+    add("--nodes", type=number("a number of nodes", 1, MAX_NODES), metavar="N",
+        help=f"boot up to {MAX_NODES} guests, node1 to nodeN, joined by Ethernet and ssh; the "
+        "command runs on node1. --kernel, --driver and --nic then take one value, or a list with "
+        "one for each node, such as skiff,rxe")
+    add("--kernel", type=name_list, metavar="NAME",
         help="6.1, 6.12 (the default), 7.3, debug, or a kernel release")
+    add("--driver", type=choice_list("an RDMA driver", DRIVERS), metavar="NAME",
+        help="skiff (the default), or rxe for the device rxe0")
+    add("--nic", type=choice_list("a NIC model", NICS), metavar="MODEL",
+        help="the nodes' NIC: virtio-net (the default), e1000e or vmxnet3")
+    add("--mtu", type=number("an MTU", MIN_MTU, MAX_MTU), metavar="BYTES",
+        help=f"{MIN_MTU} to {MAX_MTU} (default: 1500 with --nodes, or else 9000)")
     add("--kernel-argument", dest="kernel_arguments", type=kernel_argument, action="append",
         default=[], metavar="TEXT", help="add to the kernel's command line")
-    add("--cpus", type=cpu_count, metavar="N", help="number of CPUs (default: 2)")
+    add("--cpus", type=number("a number of CPUs", 1, MAX_CPUS), metavar="N",
+        help="number of CPUs (default: 2)")
     add("--memory", type=memory_size, default="3G", metavar="SIZE", help="default: 3G")
     add("--timeout", type=duration, default="10m", metavar="DURATION",
         help="limit on boot and command together (default: 10m; 0 for none)")
@@ -143,6 +205,33 @@ def make_parser() -> Parser:
     return parser
 
 
+def for_each_node(parser: Parser, option: str, values: list[str], count: int) -> list[str]:
+    if len(values) not in (1, count):
+        parser.error(f"{option} has {len(values)} values, but --nodes is {count}; "
+                     "give one value, or one for each node")
+    return values if len(values) == count else values * count
+
+
+def settle_nodes(parser: Parser, given: argparse.Namespace) -> None:
+    """Replaces the options that differ between nodes with a list of nodes."""
+    given.networked = given.nodes is not None
+    if given.nic and not given.networked:
+        parser.error("--nic needs --nodes, because a lone guest has no NIC")
+    if given.driver and not given.device:
+        parser.error("--driver chooses the device, so it excludes --no-device")
+    if given.mtu and not given.device and not given.networked:
+        parser.error("--mtu needs a netdev, and with --no-device only --nodes makes one")
+    if given.count_instructions and given.networked:
+        parser.error("--count-instructions excludes --nodes: a clock that jumps ahead while it "
+                     "waits for another node makes everything time out")
+    columns = [for_each_node(parser, f"--{name}", vars(given).pop(name) or [default],
+                             given.nodes or 1)
+               for name, default in (("kernel", "default"), ("driver", "skiff"),
+                                     ("nic", "virtio-net"))]
+    given.nodes = [Node(index + 1, *row) for index, row in enumerate(zip(*columns))]
+    given.mtu = given.mtu or (1500 if given.networked else 9000)
+
+
 def parse(arguments: list[str]) -> Options:
     parser = make_parser()
     # argparse drops or interprets some of what follows "--", so it must not see that part.
@@ -156,4 +245,5 @@ def parse(arguments: list[str]) -> Options:
     if given.count_instructions and given.cpus not in (None, 1):
         parser.error("--count-instructions works with one CPU only")
     given.cpus = given.cpus or (1 if given.count_instructions else 2)
+    settle_nodes(parser, given)
     return Options(**vars(given))

@@ -3,10 +3,11 @@
 
 from pathlib import Path
 
-from .options import Options
+from . import ethernet
+from .options import NICS, Node, Options
 
 PROGRAM = "qemu-system-x86_64"
-PORTS = ("stdin", "stdout", "stderr")
+PORTS = ("stdin", "stdout", "stderr", "cue")
 SYSRQ = b"\x01b"  # sent to the console, this makes QEMU send a break, and the next key is a SysRq
 
 
@@ -36,6 +37,13 @@ def share(tag: str, folder: Path, access: str) -> list[str]:
     path = str(folder).replace(",", ",,")
     return ["-fsdev", f"local,id={tag},path={path},security_model=none,multidevs=remap{access}",
             "-device", f"virtio-9p-pci,fsdev={tag},mount_tag={tag}"]
+
+
+def nic(node: Node, cable: int) -> list[str]:
+    """cable is a descriptor that QEMU inherits."""
+    address = ethernet.address(node.number).hex(":")
+    return ["-netdev", f"socket,id=cable,fd={cable}",
+            "-device", f"{NICS[node.nic].device},netdev=cable,mac={address},romfile="]
 
 
 def command(options: Options, image: Path, initramfs: int, sockets: dict[str, int]) -> list[str]:
