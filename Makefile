@@ -134,7 +134,7 @@ help:
 	@echo 'make soak            run a million simulator seeds; takes SEEDS and FIRST_SEED'
 	@echo 'make fuzz            run the fuzzers for FUZZ_TIME, by default 20m'
 	@echo 'make coverage        measure how much of the transport the simulator runs'
-	@echo 'make mutants         check that the simulator notices planted bugs'
+	@echo 'make mutants         check that the tests notice planted bugs'
 	@echo 'make storm           run storms and fuzzers on the debug kernel; takes STORM_TIME=20m'
 	@echo 'make bench           measure skiff, rxe and siw side by side'
 	@echo 'make lint            check style and warnings; CHECKS="..." picks checks'

@@ -31,11 +31,11 @@ $(BUILD)/tests/sim: $(SIM_OBJECTS)
 
 TEST_TARGETS += $(BUILD)/tests/sim
 
-.PHONY: soak coverage mutants
+.PHONY: soak coverage
 # Guard bytes still watch the memory when the sanitizers are left out.
 soak:
 	@$(MAKE) $(JOBS) -s BUILD=$(BUILD)/soak SIM_INSTRUMENTS= $(BUILD)/soak/tests/sim
 	@tests/sim/soak $(BUILD)/soak/tests/sim
 
-coverage mutants:
-	@tests/sim/$@.test
+coverage:
+	@tests/sim/coverage.test

@@ -322,7 +322,7 @@ static void limits_span_devices(void)
 /* A side's PD is one object. */
 static void contexts_and_objects(void)
 {
-	char *cgroup = new_job(32, "contexts 2 objects 4");
+	char *cgroup = new_job(35, "contexts 2 objects 4");
 	struct side *one = open_in(cgroup, &near), *other = open_in(cgroup, &far);
 	struct ibv_srq_init_attr srq = { .attr = { 1, 1, 0 } };
 	struct ibv_ah_attr path = path_to(one, &far.gid);
@@ -355,9 +355,25 @@ static void contexts_and_objects(void)
 	CHECK(job.qps.used == 1 && job.contexts.used == 77);
 }
 
+/* The PD, the QP and its two CQs leave room for one. */
+static void attachments_are_objects(void)
+{
+	const union ibv_gid one = { .raw = { 0xff, 0x0e, [15] = 1 } };
+	const union ibv_gid other = { .raw = { 0xff, 0x0e, [15] = 2 } };
+	struct side *side = open_in(new_job(34, "objects 5"), &near);
+	struct ibv_qp *qp = new_end(side, defaults(IBV_QPT_UD))->qp;
+
+	CHECK_EQUAL(ibv_attach_mcast(qp, &far.gid, 0), EINVAL);
+	CHECK_EQUAL(job_of(side).objects.used, 4);
+	CHECK_OK(ibv_attach_mcast(qp, &one, 0));
+	CHECK_EQUAL(ibv_attach_mcast(qp, &other, 0), EDQUOT);
+	CHECK_OK(ibv_detach_mcast(qp, &one, 0));
+	CHECK_EQUAL(job_of(side).objects.used, 4);
+}
+
 static void need_not_isolate(void)
 {
-	struct side *inside = open_in(new_job(33, "isolate off"), &near);
+	struct side *inside = open_in(new_job(5, "isolate off"), &near);
 
 	CHECK_EQUAL(job_of(inside).flags, SKIFFDV_JOB_NOT_ISOLATED);
 	exchange(connect_sides(inside, &far, defaults(IBV_QPT_RC)), IBV_WR_SEND, 8);
@@ -507,6 +523,7 @@ static const struct test_case jobs[] = {
 	CASE(limits_span_devices, CLASSIC),	 CASE(pinned_pages, CLASSIC),
 	CASE(killed_process_pays_back, CLASSIC), CASE(own_engine_threads, CLASSIC),
 	CASE(pinned_device_memory, CLASSIC),	 CASE(contexts_and_objects, CLASSIC),
+	CASE(attachments_are_objects, CLASSIC),
 };
 
 TOPIC(key, keys)

@@ -176,6 +176,10 @@ static void abandoned_shared_receive(void)
 			move_to(end->peer, IBV_QPS_RESET);
 	}
 	check_receives(sender_to(receiver.srq));
+	step("after a resize");
+	CHECK_OK(ibv_modify_srq(receiver.srq, &(struct ibv_srq_attr){ .max_wr = DEPTH },
+				IBV_SRQ_MAX_WR));
+	check_receives(sender_to(receiver.srq));
 }
 
 /* Four QPs flush into one CQ in turn. It is as deep as their queues, and none is polled. */
