@@ -7,6 +7,8 @@
 #include <net/xfrm.h>
 #include <rdma/ib_verbs.h>
 
+#include "mem/hold.h"
+#include "net/address.h"
 #include "net/receive.h"
 #include "net/socket.h"
 
@@ -28,6 +30,31 @@ static int receive_packet(struct sock *sk, struct sk_buff *skb)
 	return 0;
 }
 
+static bool has_gids(const struct net_device *netdev)
+{
+	u64 net_cookie = dev_net(netdev)->net_cookie;
+	bool found;
+
+	if (skiff_hold_active())
+		return skiff_address_of_link(net_cookie, netdev->ifindex);
+	skiff_hold_begin();
+	found = skiff_address_of_link(net_cookie, netdev->ifindex);
+	skiff_hold_end();
+	return found;
+}
+
+/*
+ * An ipvlan in L3S mode routes a packet into its own namespace, but that passes the hooks of the
+ * lower netdev's. There a hook of ipvlan's, with the same priority as ours, gives the skb its final
+ * netdev. If that is yet to run, or if the port there may be another's, the train is left to UDP.
+ */
+static bool is_ours_to_take(const struct sk_buff *skb, const struct net *hooked)
+{
+	const struct net *net = dev_net(skb_dst(skb)->dev);
+
+	return net_eq(net, dev_net(skb->dev)) && (net_eq(net, hooked) || has_gids(skb->dev));
+}
+
 /*
  * UDP would cut a train up before it gave it to receive_packet(), at more than the cost of all
  * our own work. So trains are taken just before UDP, and after the firewall.
@@ -46,13 +73,13 @@ static unsigned int take_train(void *priv, struct sk_buff *skb, const struct nf_
 	if (!pskb_may_pull(skb, ip_bytes + sizeof(*udp)))
 		return NF_ACCEPT;
 	udp = (const struct udphdr *)(skb->data + ip_bytes);
-	if (udp->dest != htons(ROCE_V2_UDP_DPORT))
+	if (udp->dest != htons(ROCE_V2_UDP_DPORT) || !is_ours_to_take(skb, state->net))
 		return NF_ACCEPT;
 	if (!xfrm_policy_check(NULL, XFRM_POLICY_IN, skb, ipv4 ? AF_INET : AF_INET6))
 		return NF_DROP;
 
 	__skb_pull(skb, ip_bytes);
-	skiff_receive(state->net, skb, ipv4);
+	skiff_receive(dev_net(skb->dev), skb, ipv4);
 	return NF_STOLEN;
 }
 
