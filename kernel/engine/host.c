@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 /* What the transport asks of its host: completions, events, receives, memory and the time. */
 
+#include <net/dst.h>
+
 #include "engine/cq.h"
 #include "engine/engine.h"
 
@@ -81,6 +83,22 @@ void skiff_host_failed(struct skiff_transport *transport)
 u64 skiff_host_time(struct skiff_transport *transport)
 {
 	return ktime_get_ns();
+}
+
+u32 skiff_host_route_mtu(struct skiff_transport *transport, u32 *ip_bytes)
+{
+	struct skiff_qp *qp = skiff_qp_of(transport);
+	/* An unfinished train may depend on the QP's own route, so that must not be refreshed. */
+	struct skiff_route route = { .source_port = qp->request_route.source_port };
+	struct dst_entry *dst;
+	u32 mtu;
+
+	skiff_route_resolve(&route, &skiff_qp_device(qp)->nic, &qp->path);
+	dst = route.local && !route.peer ? skiff_route_dst(&route, &qp->path) : NULL;
+	mtu = dst ? dst_mtu(dst) : 0;
+	skiff_route_forget(&route);
+	*ip_bytes = skiff_path_is_ipv4(&qp->path) ? SKIFF_IPV4_BYTES : SKIFF_IPV6_BYTES;
+	return mtu;
 }
 
 static void start_expiry(struct skiff_qp *qp)

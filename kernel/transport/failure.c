@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 /* Works out why something has failed, after the fact, so that success pays nothing for it. */
 
+#include "transport/icrc.h"
+#include "transport/packet.h"
 #include "transport/transport.h"
 
 static enum skiff_cause explain_key(const struct skiff_scope *scope,
@@ -66,7 +68,52 @@ static u32 remote_access_of(enum skiff_op op)
 	}
 }
 
-static struct skiff_failure explain_request(const struct skiff_transport *transport,
+/* The size, from its UDP header on, of the packet that carries this part of a request's data. */
+static u32 datagram_bytes(const struct skiff_transport *transport,
+			  const struct skiff_request *request, u32 index)
+{
+	struct skiff_span span = { .service = transport->service,
+				   .op = request->op,
+				   .flags = SKIFF_FIRST | request->last_flags,
+				   .packets = request->packets };
+	u32 payload =
+		min(request->length - (index << transport->mtu_shift), 1U << transport->mtu_shift);
+
+	/* The responses to a repeated READ begin again with a first one. */
+	if (request->op == SKIFF_OP_READ) {
+		span.op = SKIFF_OP_READ_RESPONSE;
+		span.flags = SKIFF_ONLY;
+		index = 0;
+	}
+	return SKIFF_UDP_BYTES + skiff_opcodes[skiff_packet_opcode(&span, index)].header_bytes +
+	       ((payload + 3) & ~3U) + SKIFF_ICRC_BYTES;
+}
+
+/*
+ * The peer is not to blame for its silence if what it still lacks could never leave this host. A
+ * READ's responses come by the peer's route, which is taken to be like ours.
+ */
+static bool explain_silence(struct skiff_transport *transport, const struct skiff_request *request,
+			    struct skiff_failure *failure)
+{
+	u32 last = request->packets - 1, ip_bytes, mtu, bytes;
+	u32 next = min(transport->requester.acked_psn - request->first_psn, last);
+
+	if (request->op != SKIFF_OP_SEND && request->op != SKIFF_OP_WRITE &&
+	    request->op != SKIFF_OP_READ)
+		return false;
+	mtu = skiff_host_route_mtu(transport, &ip_bytes);
+	if (!mtu)
+		return false;
+	bytes = ip_bytes + max(datagram_bytes(transport, request, next),
+			       datagram_bytes(transport, request, last));
+	if (bytes <= mtu)
+		return false;
+	*failure = (struct skiff_failure){ mtu, bytes, .cause = SKIFF_CAUSE_ROUTE_MTU };
+	return true;
+}
+
+static struct skiff_failure explain_request(struct skiff_transport *transport,
 					    const struct skiff_request *request,
 					    enum ib_wc_status status)
 {
@@ -79,6 +126,8 @@ static struct skiff_failure explain_request(const struct skiff_transport *transp
 								wqe->invalidate_rkey;
 	/* Nothing else of a local or malformed request has been checked. */
 	if (!request->packets)
+		return failure;
+	if (status == IB_WC_RETRY_EXC_ERR && explain_silence(transport, request, &failure))
 		return failure;
 	if (status == IB_WC_LOC_PROT_ERR && !(wqe->flags & SKIFF_WR_INLINE))
 		return explain_list(&transport->scope, wqe->sge, wqe->count,

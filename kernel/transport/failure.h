@@ -20,8 +20,8 @@ static inline bool skiff_cause_is_key(enum skiff_cause cause)
 
 /* The operands are those that the cause has, and otherwise zero. */
 struct skiff_failure {
-	u64 addr; /* for SKIFF_CAUSE_RECV_TOO_SHORT, the receive's length */
-	u32 length;
+	u64 addr; /* for SKIFF_CAUSE_RECV_TOO_SHORT the receive's length, and for _ROUTE_MTU that */
+	u32 length; /* for SKIFF_CAUSE_ROUTE_MTU, of the IP packet */
 	u32 key;
 	u32 access; /* what was asked of the key or the QP: with no remote right, of an lkey */
 	u8 cause;
@@ -41,6 +41,12 @@ struct skiff_history {
 
 struct skiff_request;
 struct skiff_transport;
+
+/*
+ * The host's: the MTU of the route to the peer, or 0 if no packet goes there. It sets @ip_bytes to
+ * the size of the IP header. It may be slow, as only a failure asks.
+ */
+u32 skiff_host_route_mtu(struct skiff_transport *transport, u32 *ip_bytes);
 
 void skiff_blame_request(struct skiff_transport *transport, const struct skiff_request *request,
 			 enum ib_wc_status status);

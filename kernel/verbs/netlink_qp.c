@@ -117,7 +117,7 @@ static bool take_snapshot(const struct reader *reader, struct skiff_qp *qp, stru
 static int put_operands(struct sk_buff *skb, const struct snapshot *shot,
 			const struct skiff_failure *failure)
 {
-	if (failure->cause == SKIFF_CAUSE_RECV_TOO_SHORT)
+	if (failure->cause == SKIFF_CAUSE_RECV_TOO_SHORT || failure->cause == SKIFF_CAUSE_ROUTE_MTU)
 		return nla_put_u32(skb, SKIFF_FAILURE_ATTR_ROOM, failure->addr);
 	if (!shot->confide || (!failure->key && !failure->addr && !failure->access &&
 			       !skiff_cause_is_key(failure->cause)))

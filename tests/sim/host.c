@@ -98,6 +98,12 @@ u64 skiff_host_time(struct skiff_transport *transport)
 	return world.now;
 }
 
+/* The simulated link carries packets of any size. */
+u32 skiff_host_route_mtu(struct skiff_transport *transport, u32 *ip_bytes)
+{
+	return 0;
+}
+
 void *skiff_host_borrow(struct skiff_transport *transport, size_t bytes)
 {
 	if (chance(world.no_memory))

@@ -9,7 +9,7 @@
 enum skiff_log_level {
 	SKIFF_LOG_NONE,
 	SKIFF_LOG_ERROR, /* a verb failed */
-	SKIFF_LOG_WARNING, /* a post was refused */
+	SKIFF_LOG_WARNING, /* a post was refused, or a path MTU does not fit the port */
 	SKIFF_LOG_INFO, /* an object was made, changed or destroyed */
 	SKIFF_LOG_DEBUG, /* the attributes of a change */
 	SKIFF_LOG_LEVELS,

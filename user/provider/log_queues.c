@@ -193,6 +193,19 @@ static void log_attributes(const struct ibv_qp *qp, const struct ibv_qp_attr *at
 			  attr->ah_attr.is_global ? "" : "; RoCE needs is_global");
 }
 
+/* It is accepted, because the direct carrier and short messages work with any path MTU. */
+static void warn_of_path_mtu(struct ibv_qp *qp, enum ibv_mtu mtu)
+{
+	struct ibv_port_attr port;
+
+	if (skiff_log_wanted(SKIFF_LOG_WARNING, SKIFF_LOG_QP) &&
+	    !UNLOGGED(qp->context).query_port(qp->context, 1, &port) && mtu > port.active_mtu)
+		skiff_log(SKIFF_LOG_WARNING, SKIFF_LOG_QP, qp->context->device, 0,
+			  "modify_qp(QP %u): the path MTU %d is above the port's active_mtu %d;"
+			  " full packets cannot go by wire",
+			  qp->qp_num, 128 << mtu, 128 << port.active_mtu);
+}
+
 /* The state that it comes from is the one that the program last set or asked for. */
 static int modify_qp(struct ibv_qp *qp, struct ibv_qp_attr *attr, int mask)
 {
@@ -202,6 +215,8 @@ static int modify_qp(struct ibv_qp *qp, struct ibv_qp_attr *attr, int mask)
 		 state_name(qp->state),
 		 state_name(mask & IBV_QP_STATE ? attr->qp_state : qp->state), mask);
 	log_attributes(qp, attr, mask, err ? SKIFF_LOG_ERROR : SKIFF_LOG_DEBUG);
+	if (!err && (mask & IBV_QP_PATH_MTU))
+		warn_of_path_mtu(qp, attr->path_mtu);
 	return err;
 }
 

@@ -91,11 +91,12 @@ static const char *const cause_names[] = {
 	[SKIFF_CAUSE_SEND_RING] = "send-ring",
 	[SKIFF_CAUSE_CQ_OVERRUN] = "cq-overrun",
 	[SKIFF_CAUSE_NO_SRQ] = "no-srq",
+	[SKIFF_CAUSE_ROUTE_MTU] = "route-mtu",
 };
 
 /*
  * In these words, %k is the key, %r the right that was asked for, %m the memory, %l the length and
- * %s the receive's size.
+ * %s the receive's size or the MTU.
  */
 static const char *const cause_words[] = {
 	[SKIFF_CAUSE_KEY_UNKNOWN] = "%k names no region; it is wrong, or was deregistered",
@@ -127,6 +128,10 @@ static const char *const cause_words[] = {
 	[SKIFF_CAUSE_SEND_RING] = "the program has overwritten the send ring's index",
 	[SKIFF_CAUSE_CQ_OVERRUN] = "its CQ overran; poll it sooner, or make it larger",
 	[SKIFF_CAUSE_NO_SRQ] = "the peer named an SRQ that is not in this QP's XRC domain",
+	[SKIFF_CAUSE_ROUTE_MTU] =
+		"the path MTU is too large;"
+		" it makes packets of %l, and the link or route to the peer has an MTU of %s;"
+		" lower path_mtu at both ends, or raise that MTU",
 };
 
 /* For SKIFF_CAUSE_STATUS. */

@@ -32,6 +32,8 @@ enum skiff_cause {
 	SKIFF_CAUSE_SEND_RING,
 	SKIFF_CAUSE_CQ_OVERRUN,
 	SKIFF_CAUSE_NO_SRQ, /* an XRC request names none of its domain */
+	/* The network. */
+	SKIFF_CAUSE_ROUTE_MTU, /* a request's packets, or its responses, are too long for it */
 };
 
 #endif

@@ -155,7 +155,7 @@ enum skiff_failure_attribute {
 	SKIFF_FAILURE_ATTR_KEY, /* private */
 	SKIFF_FAILURE_ATTR_ADDRESS, /* u64; private, and never of a kernel client */
 	SKIFF_FAILURE_ATTR_LENGTH,
-	SKIFF_FAILURE_ATTR_ROOM, /* the length of a receive that was too short */
+	SKIFF_FAILURE_ATTR_ROOM, /* the length of a receive, or the MTU, that was too small */
 
 	__SKIFF_FAILURE_ATTR_COUNT,
 	SKIFF_FAILURE_ATTR_MAX = __SKIFF_FAILURE_ATTR_COUNT - 1
