@@ -27,6 +27,13 @@ static int check_netdev(struct net_device *netdev)
 {
 	const char *reason = NULL;
 
+	/* This is the type of WireGuard and tun. The RDMA core gives GIDs only to Ethernet. */
+	if (netdev->type == ARPHRD_NONE) {
+		netdev_err(netdev, "skiff cannot use it: %s: %s dev %s remote PEER\n",
+			   "it is an IP tunnel; put the device on a VXLAN inside it",
+			   "ip link add vx0 up type vxlan id 1 dstport 4789", netdev->name);
+		return -EINVAL;
+	}
 	if (netdev->type != ARPHRD_ETHER && netdev->type != ARPHRD_LOOPBACK)
 		reason = "it is neither Ethernet nor loopback";
 	else if (is_vlan_dev(netdev))

@@ -36,6 +36,17 @@ static bool is_wanted(const struct device *device, const char *wanted)
 	return !wanted || !strcmp(device->name, wanted);
 }
 
+static const char *advice_on_tunnels(void)
+{
+	const char *tunnel = find_tunnel();
+
+	if (!tunnel)
+		return "";
+	return text(". The IP tunnel %s cannot have one, but a VXLAN inside it can;"
+		    " as root: ip link add vx0 up type vxlan id 1 dstport 4789 dev %s remote PEER",
+		    tunnel, quoted(tunnel));
+}
+
 static void check_devices_exist(const struct device *devices, size_t count, const char *wanted)
 {
 	size_t matches = 0;
@@ -47,8 +58,8 @@ static void check_devices_exist(const struct device *devices, size_t count, cons
 		healthy(text("%zu skiff device%s visible", count, count == 1 ? " is" : "s are"));
 	else
 		found(VERDICT_ERROR, "device-missing",
-		      wanted ? text("no skiff device named %s is visible", quoted(wanted)) :
-			       "no skiff device is visible",
+		      text("no skiff device%s is visible%s",
+			   wanted ? text(" named %s", quoted(wanted)) : "", advice_on_tunnels()),
 		      text("as root: rdma link add %s type skiff netdev NETDEV",
 			   quoted(wanted ?: "skiff0")));
 }
@@ -64,6 +75,8 @@ static void check_device(const struct device *device, bool has_provider)
 		skipped(has_node ? "it needs the provider" : "it needs the device's node");
 	check_faults(device);
 	check_link(device);
+	check_container_nat(device);
+	check_icrc(device);
 }
 
 static void examine(const char *wanted)
@@ -87,11 +100,15 @@ static void examine(const char *wanted)
 		check_devices_exist(devices, replies.count, wanted);
 	has_provider = check_provider();
 	check_udp_port(holds_port);
+	check_nat();
 	check_memlock();
 	check_cm_node();
-	for (size_t i = 0; i < replies.count; i++)
-		if (is_wanted(&devices[i], wanted))
-			check_device(&devices[i], has_provider);
+	for (size_t i = 0; i < replies.count; i++) {
+		if (!is_wanted(&devices[i], wanted))
+			continue;
+		check_device(&devices[i], has_provider);
+		check_local_peers(&devices[i], devices, replies.count);
+	}
 	free(devices);
 	free_replies(&faults);
 	free_replies(&replies);

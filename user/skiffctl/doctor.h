@@ -5,6 +5,8 @@
 
 #include "skiffctl.h"
 
+#define ROCE_PORT 4791
+
 struct device {
 	const char *name;
 	const char *netdev; /* NULL if it is in another network namespace */
@@ -59,15 +61,33 @@ bool check_verbs_node(const struct device *device);
 
 /* doctor_link.c */
 
-struct ifreq;
-
-bool ask_netdev(const char *netdev, unsigned long request, struct ifreq *answer);
+int flags_of(const char *netdev);
+bool has_driver(const char *netdev, const char *driver);
+/* The name of an IP tunnel such as WireGuard or tun, or NULL. */
+const char *find_tunnel(void);
 void check_link(const struct device *device);
 bool has_address_here(const struct device *device);
 
 /* doctor_udp.c */
 
 void check_udp_port(bool held_by_skiff);
+bool is_in_vrf(const char *netdev);
 void check_vrf(const struct device *device, const char *netdev);
+
+/* The rest apply to few hosts, and are silent on the others. */
+
+/* doctor_card.c */
+
+void check_card(const struct device *device, const char *netdev);
+
+/* doctor_icrc.c */
+
+void check_nat(void);
+void check_container_nat(const struct device *device);
+void check_icrc(const struct device *device);
+
+/* doctor_local.c */
+
+void check_local_peers(const struct device *device, const struct device *devices, size_t count);
 
 #endif

@@ -3,7 +3,10 @@
 #include <arpa/inet.h>
 #include <errno.h>
 #include <ifaddrs.h>
+#include <linux/ethtool.h>
+#include <linux/sockios.h>
 #include <net/if.h>
+#include <net/if_arp.h>
 #include <sys/ioctl.h>
 #include <unistd.h>
 
@@ -103,7 +106,7 @@ static const char *address_of(const struct gid *gid)
 	return text("%s", address);
 }
 
-bool ask_netdev(const char *netdev, unsigned long request, struct ifreq *answer)
+static bool ask_netdev(const char *netdev, unsigned long request, struct ifreq *answer)
 {
 	int fd = socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0);
 	bool answered;
@@ -114,7 +117,31 @@ bool ask_netdev(const char *netdev, unsigned long request, struct ifreq *answer)
 	return answered;
 }
 
-static int flags_of(const char *netdev)
+bool has_driver(const char *netdev, const char *driver)
+{
+	struct ethtool_drvinfo info = { .cmd = ETHTOOL_GDRVINFO };
+	struct ifreq request = { .ifr_data = (void *)&info };
+
+	return ask_netdev(netdev, SIOCETHTOOL, &request) && !strcmp(info.driver, driver);
+}
+
+const char *find_tunnel(void)
+{
+	struct if_nameindex *netdevs = must_have(if_nameindex());
+	const char *tunnel = NULL;
+
+	for (struct if_nameindex *netdev = netdevs; netdev->if_name && !tunnel; netdev++) {
+		struct ifreq answer = {};
+
+		if (ask_netdev(netdev->if_name, SIOCGIFHWADDR, &answer) &&
+		    answer.ifr_hwaddr.sa_family == ARPHRD_NONE)
+			tunnel = text("%s", netdev->if_name);
+	}
+	if_freenameindex(netdevs);
+	return tunnel;
+}
+
+int flags_of(const char *netdev)
 {
 	struct ifreq answer = {};
 
@@ -272,7 +299,10 @@ void check_link(const struct device *device)
 		skipped("the port is down");
 	begin_check("mtu", device);
 	check_mtu(device, &gids);
-	for (const struct gid *gid = gids.entries; gid < gids.entries + gids.count; gid++)
-		if (leads_netdev(&gids, gid))
-			check_vrf(device, gid->netdev);
+	for (const struct gid *gid = gids.entries; gid < gids.entries + gids.count; gid++) {
+		if (!leads_netdev(&gids, gid))
+			continue;
+		check_vrf(device, gid->netdev);
+		check_card(device, gid->netdev);
+	}
 }

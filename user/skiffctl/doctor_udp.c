@@ -1,14 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 /* Whether RoCE's UDP port is skiff's to have, in this network namespace. */
 #include <glob.h>
-#include <linux/ethtool.h>
-#include <linux/sockios.h>
-#include <net/if.h>
 #include <unistd.h>
 
 #include "doctor.h"
-
-#define ROCE_PORT 4791
 
 /* Whether a socket in this table of /proc has the port, and which. */
 static bool find_socket(const char *table, unsigned long *inode)
@@ -77,14 +72,12 @@ void check_udp_port(bool held_by_skiff)
 		skipped("/proc is not mounted");
 }
 
-static bool is_in_vrf(const char *netdev)
+bool is_in_vrf(const char *netdev)
 {
-	struct ethtool_drvinfo info = { .cmd = ETHTOOL_GDRVINFO };
-	struct ifreq request = { .ifr_data = (void *)&info };
 	char master[256] = {};
 
 	return readlink(text("/sys/class/net/%s/master", netdev), master, sizeof(master) - 1) > 0 &&
-	       ask_netdev(basename(master), SIOCETHTOOL, &request) && !strcmp(info.driver, "vrf");
+	       has_driver(basename(master), "vrf");
 }
 
 /* It reports only a fault, because few netdevs are in a VRF. */

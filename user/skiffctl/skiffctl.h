@@ -77,6 +77,11 @@ const char *send_request(struct nl_msg *request, struct replies *replies);
 struct replies query(enum skiff_command command, const char *device);
 void free_replies(struct replies *replies);
 
+/* stats.c */
+
+/* It is 0 if the module has no such counter. */
+uint64_t read_counter(const char *device, const char *name);
+
 /* words.c: what people type. Case and surrounding spaces never matter. */
 
 const char *skip_spaces(const char *text);

@@ -54,6 +54,19 @@ static bool next_counter(struct counter *counter)
 	return false;
 }
 
+uint64_t read_counter(const char *device, const char *name)
+{
+	struct replies replies = query(SKIFF_CMD_STATS_GET, device);
+	struct counter counter = before_first_counter(replies.devices);
+	uint64_t value = 0;
+
+	while (next_counter(&counter))
+		if (!strcmp(counter.name, name))
+			value = counter.value;
+	free_replies(&replies);
+	return value;
+}
+
 /* A counter that is new, or that went back with a new device, has no rate yet. */
 static bool find_growth(const struct reply *earlier, const struct counter *now, uint64_t *growth)
 {

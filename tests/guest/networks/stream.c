@@ -7,9 +7,10 @@
 #define MESSAGE (66 * KIB)
 #define DEPTH 4
 
-/* ACK timeouts that give up after about 17 and 4 seconds. */
+/* ACK timeouts that give up after about 17, 4 and 2 seconds. */
 #define TIMEOUT_PATIENT 19
 #define TIMEOUT_BRIEF 17
+#define TIMEOUT_HASTY 16
 
 static struct end *pair_with_timeout(uint8_t timeout)
 {
@@ -87,6 +88,23 @@ static void gives_up(void)
 	discard_port_events(&far);
 }
 
-static const struct test_case cases[] = { CASE(survives, CLASSIC), CASE(gives_up, CLASSIC) };
+/* On a path that delivers nothing, it goes on trying until it is told to stop. */
+static void insists(void)
+{
+	do {
+		struct end *end = pair_with_timeout(TIMEOUT_HASTY);
+		struct request write = sized(end, IBV_WR_RDMA_WRITE, 8);
+
+		alarm(2 * patience_seconds);
+		post(end, &write, 1);
+		expect_send(end, write.wr.wr_id, IBV_WC_RETRY_EXC_ERR);
+	} while (access(setting("STOP_FILE"), F_OK));
+}
+
+static const struct test_case cases[] = {
+	CASE(survives, CLASSIC),
+	CASE(gives_up, CLASSIC),
+	CASE(insists, CLASSIC),
+};
 
 TOPIC(stream, cases)
