@@ -26,13 +26,28 @@ void skiff_host_complete_send(struct skiff_transport *transport,
 		skiff_transport_abort(transport, SKIFF_CAUSE_CQ_OVERRUN);
 }
 
+/* A receive that was taken from @srq gets no completion, so polling will not free its place. */
+static void leave_unreported(struct skiff_srq *srq)
+{
+	u32 *unreported;
+
+	spin_lock(&srq->lock);
+	unreported = &srq->queue.ring.header->unreported;
+	WRITE_ONCE(*unreported, READ_ONCE(*unreported) + 1);
+	spin_unlock(&srq->lock);
+}
+
 void skiff_host_complete_recv(struct skiff_transport *transport,
 			      struct skiff_completion *completion, bool solicited)
 {
 	struct skiff_qp *qp = skiff_qp_of(transport);
 
-	if (!push(qp, qp->ib.recv_cq, completion, qp->recv_queue_id, solicited))
-		skiff_responder_overrun(transport);
+	if (push(qp, qp->ib.recv_cq, completion, qp->recv_queue_id, solicited))
+		return;
+	/* The SRQ goes on serving QPs with other CQs. */
+	if (qp->ib.srq)
+		leave_unreported(to_skiff_srq(qp->ib.srq));
+	skiff_responder_overrun(transport, completion);
 }
 
 static void deliver_srq_event(struct ib_srq *srq, enum ib_event_type type)
@@ -179,14 +194,9 @@ static struct skiff_srq *srq_of(const struct skiff_qp *qp)
 void skiff_qp_abandon_recv(struct skiff_qp *qp)
 {
 	struct skiff_srq *srq = skiff_responder_has_posted_recv(&qp->transport) ? srq_of(qp) : NULL;
-	u32 *unreported;
 
-	if (!srq)
-		return;
-	spin_lock(&srq->lock);
-	unreported = &srq->queue.ring.header->unreported;
-	WRITE_ONCE(*unreported, READ_ONCE(*unreported) + 1);
-	spin_unlock(&srq->lock);
+	if (srq)
+		leave_unreported(srq);
 }
 
 static noinline int take_shared_recv(struct skiff_qp *qp, struct skiff_recv_wqe *recv)

@@ -64,7 +64,7 @@ void skiff_host_complete_tagged(struct skiff_transport *transport,
 				const struct skiff_tag_info *info, bool solicited)
 {
 	if (!push(transport, completion, info, solicited))
-		skiff_responder_overrun(transport);
+		skiff_responder_overrun(transport, completion);
 }
 
 static void *reply_of(struct skiff_errand *read)

@@ -33,5 +33,5 @@ void skiff_host_complete_xrc(struct skiff_transport *transport, struct skiff_com
 	}
 	completion->queue_id |= srq->queue_id;
 	if (!skiff_cq_push(to_skiff_cq(srq->ib.ext.cq), completion, NULL, solicited))
-		skiff_responder_overrun(transport);
+		skiff_responder_overrun(transport, completion);
 }

@@ -56,9 +56,10 @@ void skiff_responder_fail(struct skiff_transport *transport, u32 psn, enum skiff
  * The CQ had no room for a receive's completion. The program will never hear of that message, so
  * its sender must not be told that it has arrived. The NAK acknowledges those before it.
  */
-void skiff_responder_overrun(struct skiff_transport *transport)
+void skiff_responder_overrun(struct skiff_transport *transport, const struct skiff_completion *lost)
 {
-	if (skiff_state_receives(skiff_state(transport)))
+	/* The state does not tell: the requester may have met the same full CQ a moment ago. */
+	if (!transport->responder.failed && lost->status != IB_WC_WR_FLUSH_ERR)
 		owe_fatal_nak(transport, transport->responder.psn, SKIFF_NAK_OPERATION);
 	skiff_transport_abort(transport, SKIFF_CAUSE_CQ_OVERRUN);
 }

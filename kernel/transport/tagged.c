@@ -126,6 +126,9 @@ int skiff_tagged_begin(struct skiff_transport *transport, struct skiff_span *spa
 		extras->tagging = SKIFF_TAGGING_TOO_LONG;
 	} else if (matched && (span->packets > 1 || !(span->flags & SKIFF_LAST))) {
 		announce(transport, NULL);
+		/* The announcement has overrun the CQ, and nothing may replace the NAK for that. */
+		if (responder->failed)
+			return -1;
 	}
 	return take_header(transport, span);
 }

@@ -436,7 +436,8 @@ u32 skiff_lockstep(struct skiff_transport *transport, struct skiff_transport *pe
 void skiff_responder_reset(struct skiff_transport *transport);
 void skiff_responder_receive(struct skiff_transport *transport, struct skiff_turn *turn,
 			     struct skiff_span *span);
-void skiff_responder_overrun(struct skiff_transport *transport);
+void skiff_responder_overrun(struct skiff_transport *transport,
+			     const struct skiff_completion *lost);
 bool skiff_responder_flush(struct skiff_transport *transport, struct skiff_turn *turn, bool queue);
 
 /* Whether it is filling a receive that the client has posted, as a tag's buffer is not. */

@@ -49,7 +49,10 @@ void skiff_host_complete_recv(struct skiff_transport *transport,
 
 	check_equal(completion->qpn, transport->scope.qpn);
 	if (qp->cq_room && qp->received.count == qp->cq_room) {
-		skiff_responder_overrun(transport);
+		/* As when the QP's other half has met the same CQ on another CPU. */
+		if (chance(50))
+			skiff_transport_abort(transport, SKIFF_CAUSE_CQ_OVERRUN);
+		skiff_responder_overrun(transport, completion);
 		return;
 	}
 	record(&qp->received, completion);

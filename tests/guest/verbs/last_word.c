@@ -7,7 +7,7 @@
 
 #include "harness/harness.h"
 
-#define ROUNDS 100
+#define ROUNDS 250
 /* Both halves of the word change in each round. */
 #define NUMBER_OF(round) ((round)*0x0101010101010101ULL)
 

@@ -151,6 +151,33 @@ static void shared_receives(void)
 	check_receives(sender_to(srq));
 }
 
+static void shared_receive_lost_to_an_overrun(void)
+{
+	struct setup receiver = defaults(IBV_QPT_RC);
+	struct request *messages;
+	struct end *end;
+	int room;
+
+	receiver.srq = new_srq();
+	receiver.recv_cq = new_cq(&far, DEPTH / 2, NULL);
+	room = receiver.recv_cq->cqe;
+	end = join(new_end(&near, defaults(IBV_QPT_RC)), new_end(&far, receiver));
+	messages = many(end, IBV_WR_SEND, 8, room + 1);
+	prepare(end, messages, room + 1);
+	post(end, messages, room + 1);
+	for (int i = 0; i <= room; i++) {
+		expect_send(end, messages[i].wr.wr_id,
+			    i < room ? IBV_WC_SUCCESS : IBV_WC_REM_OP_ERR);
+		model_effect(&messages[i]);
+	}
+	expect_event(&far, IBV_EVENT_CQ_ERR, receiver.recv_cq);
+	expect_event(&far, IBV_EVENT_QP_FATAL, end->peer->qp);
+	expect_event(&far, IBV_EVENT_QP_LAST_WQE_REACHED, end->peer->qp);
+	release(end->peer->qp);
+	release(receiver.recv_cq);
+	check_receives(sender_to(receiver.srq));
+}
+
 /* A UC QP that refuses a WRITE keeps the receive that it took, for the next message. */
 static void abandoned_shared_receive(void)
 {
@@ -214,6 +241,7 @@ static const struct test_case cases[] = {
 	CASE(reset_makes_room, CLASSIC),
 	CASE(receives, 0),
 	CASE(shared_receives, 0),
+	CASE(shared_receive_lost_to_an_overrun, CLASSIC),
 	CASE(abandoned_shared_receive, CLASSIC),
 	CASE(others_keep_their_order, 0),
 };
