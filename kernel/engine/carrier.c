@@ -22,6 +22,7 @@ static noinline u32 pull_replies(struct skiff_cpu *cpu, struct skiff_qp *qp, str
 
 	/* The requester has paid for what it asked to read. */
 	turn->reply_budget = SKIFF_SPAN_BYTES;
+	turn->reply_burst = SKIFF_SPAN_BYTES;
 	while (skiff_responder_next(&peer->transport, turn, reply)) {
 		packets += reply->packets;
 		skiff_requester_receive(&qp->transport, turn, reply);
@@ -34,6 +35,13 @@ static noinline u32 pull_replies(struct skiff_cpu *cpu, struct skiff_qp *qp, str
 	return packets;
 }
 
+/* No ACK completes an unreliable request. */
+static void confirm(struct skiff_transport *transport)
+{
+	if (!skiff_is_reliable(transport))
+		skiff_requester_confirm(transport, transport->requester.next_psn);
+}
+
 static noinline void send_to_nobody(struct skiff_cpu *cpu, struct skiff_qp *qp,
 				    enum skiff_counter drop)
 {
@@ -43,6 +51,7 @@ static noinline void send_to_nobody(struct skiff_cpu *cpu, struct skiff_qp *qp,
 		skiff_count_direct(route->local, route->peer, cpu->request.packets);
 		skiff_count_drop(route->peer->nic->counters, qp->transport.dest_qpn, drop,
 				 cpu->request.packets);
+		confirm(&qp->transport);
 	}
 }
 
@@ -60,6 +69,7 @@ static void send_to_peer(struct skiff_cpu *cpu, struct skiff_qp *qp, struct skif
 			break;
 		sent += span->packets;
 		skiff_responder_receive(&peer->transport, &cpu->turn, span);
+		confirm(transport);
 	}
 	skiff_count_direct(route->local, route->peer, sent);
 	if (returned)
@@ -70,6 +80,7 @@ static void send_direct(struct skiff_cpu *cpu, struct skiff_qp *qp)
 {
 	struct skiff_qp *peer = skiff_qp_find(qp->request_route.peer->nic, qp->transport.dest_qpn);
 
+	skiff_turn_unhindered(&cpu->turn, &qp->transport);
 	if (unlikely(!peer)) {
 		send_to_nobody(cpu, qp, SKIFF_DROP_NO_QP);
 		return;
@@ -80,20 +91,6 @@ static void send_direct(struct skiff_cpu *cpu, struct skiff_qp *qp)
 	else
 		send_to_nobody(cpu, qp, SKIFF_DROP_WRONG_PEER);
 	spin_unlock(&peer->responder_lock);
-}
-
-static noinline void send_by_wire(struct skiff_cpu *cpu, struct skiff_qp *qp)
-{
-	struct skiff_route *route = &qp->request_route;
-	struct skiff_span *span = &cpu->request;
-
-	while (skiff_requester_next(&qp->transport, &cpu->turn, span)) {
-		if (route->local)
-			skiff_train_add(&cpu->train, route, &qp->path, span);
-		else
-			skiff_drop(&qp->transport, SKIFF_DROP_NO_ROUTE, span->packets);
-	}
-	skiff_train_end(&cpu->train);
 }
 
 void skiff_send_requests(struct skiff_cpu *cpu, struct skiff_qp *qp)
@@ -107,5 +104,5 @@ void skiff_send_requests(struct skiff_cpu *cpu, struct skiff_qp *qp)
 	if (qp->request_route.peer)
 		send_direct(cpu, qp);
 	else
-		send_by_wire(cpu, qp);
+		skiff_send_by_wire(cpu, qp);
 }

@@ -4,6 +4,7 @@
 #include "engine/doorbell.h"
 #include "engine/engine.h"
 #include "engine/paging.h"
+#include "engine/peer.h"
 #include "net/receive.h"
 
 struct skiff_cpu __percpu *skiff_cpus __read_mostly;
@@ -62,6 +63,19 @@ void skiff_qp_init(struct skiff_qp *qp)
 	skiff_timer_init(qp);
 }
 
+static void leave_peer(struct skiff_qp *qp)
+{
+	struct skiff_peer *peer;
+
+	skiff_hold_begin();
+	skiff_qp_lock_both(qp);
+	peer = skiff_qp_swap_peer(qp, NULL);
+	skiff_qp_unlock_both(qp);
+	skiff_revisit(this_cpu_ptr(skiff_cpus));
+	skiff_hold_end();
+	skiff_peer_put(peer);
+}
+
 /* The QP is in no table any more. When this returns nothing uses it. */
 void skiff_qp_stop(struct skiff_qp *qp)
 {
@@ -70,6 +84,8 @@ void skiff_qp_stop(struct skiff_qp *qp)
 	skiff_holds_wait();
 	hrtimer_cancel(&qp->timer);
 	cancel_work_sync(&qp->work);
+	if (qp->transport.recovery)
+		leave_peer(qp);
 	skiff_route_forget(&qp->request_route);
 	skiff_route_forget(&qp->reply_route);
 }
@@ -94,14 +110,21 @@ int skiff_engine_init(void)
 	skiff_handler_queue =
 		alloc_workqueue("skiff_handlers", WQ_PERCPU | WQ_HIGHPRI | WQ_MEM_RECLAIM, 0);
 	if (skiff_cpus && skiff_turn_queue && skiff_handler_queue)
-		err = skiff_paging_init();
-	if (!err) {
-		err = skiff_receive_init();
-		if (err)
-			skiff_paging_exit();
-	}
+		err = skiff_peers_init();
 	if (err)
-		free_engine();
+		goto free;
+	err = skiff_paging_init();
+	if (err)
+		goto exit_peers;
+	err = skiff_receive_init();
+	if (!err)
+		return 0;
+
+	skiff_paging_exit();
+exit_peers:
+	skiff_peers_exit();
+free:
+	free_engine();
 	return err;
 }
 
@@ -111,6 +134,7 @@ void skiff_engine_exit(void)
 
 	skiff_receive_exit();
 	skiff_paging_exit();
+	skiff_peers_exit();
 	for_each_possible_cpu(cpu)
 		skiff_pool_free(&per_cpu_ptr(skiff_cpus, cpu)->train.pool);
 	free_engine();

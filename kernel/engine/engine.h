@@ -24,6 +24,8 @@ struct skiff_cpu {
 	struct skiff_span request;
 	struct skiff_span reply;
 	struct skiff_train train;
+	bool wire_used; /* in this turn of a requester, which is to keep its places in line */
+	int datagram_room; /* the bytes that the host's queue allows the train */
 	/* What timers may still do before @timer_period_end. Any number can be due at once. */
 	int timer_budget;
 	u64 timer_period_end;
@@ -57,7 +59,6 @@ void skiff_qp_kick(struct skiff_qp *qp, bool burst);
 int skiff_run_both(struct skiff_cpu *cpu, struct skiff_qp *qp, bool on_credit);
 void skiff_run_requester(struct skiff_cpu *cpu, struct skiff_qp *qp, int budget);
 void skiff_run_responder(struct skiff_cpu *cpu, struct skiff_qp *qp);
-void skiff_send_replies(struct skiff_cpu *cpu, struct skiff_qp *qp);
 void skiff_publish_send_flags(struct skiff_qp *qp);
 void skiff_publish_recv_flags(struct skiff_qp *qp);
 
@@ -80,6 +81,11 @@ static inline int skiff_revisit_on_credit(struct skiff_cpu *cpu, int budget)
 
 /* carrier.c */
 void skiff_send_requests(struct skiff_cpu *cpu, struct skiff_qp *qp);
+
+/* wire.c */
+void skiff_send_by_wire(struct skiff_cpu *cpu, struct skiff_qp *qp);
+void skiff_leave_wire(struct skiff_qp *qp);
+void skiff_send_replies(struct skiff_cpu *cpu, struct skiff_qp *qp);
 
 /* datagram.c */
 void skiff_send_datagrams(struct skiff_cpu *cpu, struct skiff_qp *qp);

@@ -4,6 +4,7 @@
  *
  * Locks nest as requester, responder, SRQ, feed, CQ. All are taken with softirqs off, and a CPU
  * holds at most one of each kind: on the direct carrier, its requester and its peer's responder.
+ * The locks of a shared window and of a host queue nest inside a QP's, and nothing inside them.
  */
 #ifndef SKIFF_ENGINE_QP_H
 #define SKIFF_ENGINE_QP_H
@@ -12,6 +13,7 @@
 
 #include "engine/device.h"
 #include "net/path.h"
+#include "net/txq.h"
 #include "transport/transport.h"
 
 /* Fixed, but for @route. It is freed by RCU, because an AH may be destroyed where none can wait. */
@@ -46,9 +48,15 @@ struct skiff_burst {
 	bool paid_off; /* a kick has served several posts since the watch began */
 };
 
-/* The part of a QP that a connection on a good network seldom touches. */
+/* The part of a QP that only the wire needs. */
 struct skiff_qp_recovery {
 	struct skiff_recovery shared; /* the transport's */
+	struct skiff_peer *peer; /* changed under both locks; only QP 1 sends without one */
+	struct skiff_txq_sender requests;
+	struct skiff_txq_sender replies;
+	/* Under the requester's lock: the mark of @requests with probes left out, and its jiffy. */
+	u32 newest_mark;
+	unsigned long marked_at;
 	u64 next_cnp; /* the earliest time for one; under the responder's lock */
 	u64 early_expiry; /* of what is stashed: set under either lock, and cleared under both */
 };
@@ -67,7 +75,7 @@ struct skiff_qp {
 	/* Changed under both locks. A UD QP's path, its last AH's, is the requester's alone. */
 	bool dead; /* nothing may start the timer or the work any more */
 	u8 sgid_index;
-	u8 sl;
+	bool on_wire; /* the requester's alone: it may be in a line, or have a share of a window */
 	bool fed; /* see feed.h */
 	struct skiff_path path;
 

@@ -4,6 +4,7 @@
 #include "engine/doorbell.h"
 #include "engine/engine.h"
 #include "engine/feed.h"
+#include "engine/peer.h"
 
 void skiff_publish_send_flags(struct skiff_qp *qp)
 {
@@ -61,6 +62,7 @@ void skiff_run_requester(struct skiff_cpu *cpu, struct skiff_qp *qp, int budget)
 	    (unlikely(requester->quiet) && skiff_timer_await_quiet(qp)))
 		return;
 
+	cpu->wire_used = false;
 	do {
 		more = unlikely(qp->fed) ? skiff_feed_fetch(qp) : fetch(qp);
 		if (unlikely(skiff_state(transport) >= IB_QPS_SQE)) {
@@ -76,28 +78,13 @@ void skiff_run_requester(struct skiff_cpu *cpu, struct skiff_qp *qp, int budget)
 		}
 	} while (more && !stalled && turn->request_budget > 0);
 
+	if (qp->on_wire && (!cpu->wire_used || unlikely(skiff_state(transport) >= IB_QPS_SQE)))
+		skiff_leave_wire(qp);
 	qp->credit = turn->request_budget;
 	if (turn->request_budget <= 0 && (more || stalled))
 		skiff_qp_defer(qp);
-	if (skiff_requester_waits(transport))
+	if (skiff_requester_has_deadline(transport))
 		skiff_timer_update(qp);
-}
-
-/* Answers by wire. The caller ends the train. */
-void skiff_send_replies(struct skiff_cpu *cpu, struct skiff_qp *qp)
-{
-	struct skiff_route *route = &qp->reply_route;
-	struct skiff_span *span = &cpu->reply;
-
-	lockdep_assert_held(&qp->responder_lock);
-	if (!cpu->train.route)
-		skiff_route_resolve(route, &skiff_qp_device(qp)->nic, &qp->path);
-	while (skiff_responder_next(&qp->transport, &cpu->turn, span)) {
-		if (route->local)
-			skiff_train_add(&cpu->train, route, &qp->path, span);
-		else
-			skiff_drop(&qp->transport, SKIFF_DROP_NO_ROUTE, span->packets);
-	}
 }
 
 static bool flush_receives(struct skiff_cpu *cpu, struct skiff_qp *qp)
@@ -123,7 +110,8 @@ void skiff_run_responder(struct skiff_cpu *cpu, struct skiff_qp *qp)
 	if (skiff_responder_owes(transport))
 		skiff_send_replies(cpu, qp);
 	skiff_train_end(&cpu->train);
-	if (!done || skiff_responder_owes(transport))
+	/* With budget left it is waiting for the host's queue, which will wake it. */
+	if (!done || (skiff_responder_owes(transport) && cpu->turn.reply_budget <= 0))
 		skiff_qp_defer(qp);
 }
 
@@ -134,6 +122,10 @@ static void run_responder_turn(struct skiff_cpu *cpu, struct skiff_qp *qp)
 	if (unlikely(qp->transport.responder.stalled))
 		skiff_responder_resume(&qp->transport, &cpu->turn);
 	skiff_run_responder(cpu, qp);
+	/* What it was waiting to send may have been flushed meanwhile. */
+	if (unlikely(skiff_qp_recovery(qp)->replies.waits) &&
+	    !skiff_responder_owes_reply(&qp->transport))
+		skiff_txq_leave(skiff_qp_txq(qp), &skiff_qp_recovery(qp)->replies, false);
 	spin_unlock(&qp->responder_lock);
 }
 

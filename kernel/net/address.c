@@ -12,7 +12,7 @@ unsigned long skiff_generations[] __read_mostly = { [0 ... SKIFF_GENERATIONS - 1
 /* Guards changes to the tables, to each device's list and group, and to the generations. */
 static DEFINE_MUTEX(address_lock);
 static DEFINE_READ_MOSTLY_HASHTABLE(table, 10);
-/* The same addresses by GID alone, for groups. Containers that reuse one make long chains here. */
+/* The same addresses by GID alone. Containers that reuse one make long chains here. */
 static DEFINE_READ_MOSTLY_HASHTABLE(host_table, 10);
 /* And by link, to find a device for a packet that is for none of them. */
 static DEFINE_READ_MOSTLY_HASHTABLE(link_table, 8);
@@ -282,6 +282,17 @@ struct skiff_address *skiff_address_of_link(u64 net_cookie, int ifindex)
 		if (address->net_cookie == net_cookie && address->ifindex == ifindex)
 			return address;
 	return NULL;
+}
+
+/* Whether any device in any namespace has it. */
+bool skiff_address_is_on_host(const struct in6_addr *gid)
+{
+	const struct skiff_address *address;
+
+	hash_for_each_possible_rcu(host_table, address, in_host, ipv6_addr_hash(gid))
+		if (ipv6_addr_equal(&address->gid, gid))
+			return true;
+	return false;
 }
 
 /* Each VRF is a network of its own, whose addresses may be the same as another's. */

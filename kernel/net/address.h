@@ -81,6 +81,7 @@ struct skiff_address *skiff_address_of_arrival(u64 net_cookie, int ifindex,
 					       const struct in6_addr *gid);
 struct skiff_address *skiff_address_of_peer(const struct skiff_address *local,
 					    const struct in6_addr *gid);
+bool skiff_address_is_on_host(const struct in6_addr *gid);
 
 static inline bool skiff_gid_is_multicast(const struct in6_addr *gid)
 {

@@ -147,32 +147,33 @@ static void flip_bit(struct sk_buff *skb, u32 spot)
 	start[bit / BITS_PER_BYTE] ^= BIT(bit % BITS_PER_BYTE);
 }
 
-void skiff_impair_output(const struct skiff_address *local, const struct skiff_path *path,
-			 struct sk_buff *skb)
+bool skiff_impair_take(const struct skiff_address *local, const struct skiff_path *path,
+		       struct sk_buff *skb)
 {
 	struct skiff_fate fate = skiff_engine_fate(local->nic, path);
 
 	if (fate.lost) {
 		discard(local, skb, SKIFF_FAULT_LOST_PKTS);
-		return;
+		return true;
 	}
 	/* A packet that waits must not keep a whole chunk of the pool. */
 	if ((fate.corrupted || fate.delay_us) && skb_linearize(skb)) {
 		discard(local, skb, SKIFF_SEND_ERR);
-		return;
+		return true;
 	}
 	if (fate.corrupted) {
 		flip_bit(skb, fate.spot);
 		skiff_count(local->nic->counters, SKIFF_FAULT_CORRUPTED_PKTS, 1);
 	}
 	if (!fate.delay_us)
-		skiff_output_skb(local, skb, 1);
-	else if (!skb_dst_force(skb))
+		return false;
+	if (!skb_dst_force(skb))
 		discard(local, skb, SKIFF_DROP_NO_ROUTE);
 	else if (enqueue(local, skb, fate.delay_us))
 		skiff_count(local->nic->counters, SKIFF_FAULT_DELAYED_PKTS, 1);
 	else
 		discard(local, skb, SKIFF_FAULT_OVERFLOW_PKTS);
+	return true;
 }
 
 void skiff_impair_init(void)

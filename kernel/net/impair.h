@@ -36,9 +36,9 @@ struct skiff_fate {
 /* The engine provides it. In a hold. */
 struct skiff_fate skiff_engine_fate(const struct skiff_nic *nic, const struct skiff_path *path);
 
-/* In a hold: takes a packet in the place of skiff_output_skb(). */
-void skiff_impair_output(const struct skiff_address *local, const struct skiff_path *path,
-			 struct sk_buff *skb);
+/* In a hold. Returns false if the packet, which it may have damaged, is to be sent now. */
+bool skiff_impair_take(const struct skiff_address *local, const struct skiff_path *path,
+		       struct sk_buff *skb);
 void skiff_impair_forget(const struct skiff_address *address);
 void skiff_impair_init(void);
 void skiff_impair_exit(void);

@@ -184,6 +184,21 @@ struct dst_entry *skiff_route_borrow(struct skiff_route *route, struct skiff_sha
 	return dst;
 }
 
+/* Whether packets leave at once, and need not wait for an address to be resolved. */
+bool skiff_has_next_hop(const struct dst_entry *dst, const struct skiff_path *path)
+{
+	struct neighbour *neighbour =
+		dst_neigh_lookup(dst,
+				 &path->destination.s6_addr32[skiff_path_is_ipv4(path) ? 3 : 0]);
+	bool valid;
+
+	if (!neighbour)
+		return false;
+	valid = READ_ONCE(neighbour->nud_state) & NUD_VALID;
+	neigh_release(neighbour);
+	return valid;
+}
+
 /* Returns the header's size. The IPv4 checksum is left zero. */
 unsigned int skiff_write_ip_header(void *header, const struct skiff_path *path, u32 udp_length,
 				   u16 id)

@@ -16,6 +16,7 @@ struct skiff_path {
 	u8 traffic_class;
 	u8 ecn; /* joins the traffic class on the wire */
 	u8 hop_limit;
+	u8 sl;
 };
 
 /* What a path led to when it was last used. Guarded by the lock of the QP's half that has it. */
@@ -45,6 +46,7 @@ void skiff_route_refresh(struct skiff_route *route, const struct skiff_nic *nic,
 struct dst_entry *skiff_route_dst(struct skiff_route *route, const struct skiff_path *path);
 struct dst_entry *skiff_route_borrow(struct skiff_route *route, struct skiff_shared_route *shared,
 				     const struct skiff_nic *nic, const struct skiff_path *path);
+bool skiff_has_next_hop(const struct dst_entry *dst, const struct skiff_path *path);
 unsigned int skiff_write_ip_header(void *header, const struct skiff_path *path, u32 udp_length,
 				   u16 id);
 

@@ -183,6 +183,21 @@ static noinline bool matches_other_id(struct receiver *receiver, const struct pa
 	return true;
 }
 
+/* Older kernels join packets whatever their IDs, so a loss leaves a gap in IDs as in PSNs. */
+static noinline bool matches_after_gap(struct receiver *receiver, const struct parts *parts,
+				       const struct skiff_span *span, u32 index)
+{
+	s32 gap;
+
+	if (!receiver->arrival.count || !receiver->id_step)
+		return false;
+	gap = skiff_psn_distance(span->psn, span[-1].psn + span[-1].packets);
+	if (gap <= 0 || !icrc_matches(receiver, parts, receiver->id + index + gap))
+		return false;
+	receiver->id += gap;
+	return true;
+}
+
 /* In a hold: for what is addressed to no device. Only a link that has none leaves it uncounted. */
 void skiff_drop_on_link(u64 net_cookie, int ifindex, enum skiff_counter reason, u32 packets)
 {
@@ -270,7 +285,8 @@ static bool receive_packet(struct receiver *receiver, u32 size, u32 index)
 		skiff_icrc_compute_seed(&receiver->seed, receiver->arrival.ip_header,
 					receiver->arrival.ipv4, size);
 	if (!icrc_matches(receiver, parts, receiver->id + index * receiver->id_step) &&
-	    !matches_other_id(receiver, parts, index)) {
+	    !matches_other_id(receiver, parts, index) &&
+	    !matches_after_gap(receiver, parts, span, index)) {
 		drop(receiver, SKIFF_DROP_BAD_ICRC);
 		return false;
 	}

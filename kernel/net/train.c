@@ -43,7 +43,7 @@ void skiff_train_begin(struct skiff_train *train, struct skiff_route *route,
 }
 
 /* Starts a fragment with room for @size bytes, and a new train if this one cannot take them. */
-static noinline bool make_room(struct skiff_train *train, u32 size)
+static noinline bool make_room(struct skiff_train *train, u32 size, u32 psn)
 {
 	struct skiff_pool *pool = &train->pool;
 	struct skiff_frag *frag;
@@ -52,6 +52,7 @@ static noinline bool make_room(struct skiff_train *train, u32 size)
 		skiff_train_send(train);
 	if (!train->packets) {
 		train->segment = size;
+		train->first_psn = psn;
 		skiff_pool_rewind(pool);
 	}
 	if (pool->used + size > pool->size && !skiff_pool_advance(pool))
@@ -65,13 +66,13 @@ static noinline bool make_room(struct skiff_train *train, u32 size)
 	return true;
 }
 
-static __always_inline u8 *reserve(struct skiff_train *train, u32 size)
+static __always_inline u8 *reserve(struct skiff_train *train, u32 size, u32 psn)
 {
 	struct skiff_pool *pool = &train->pool;
 	struct skiff_frag *frag;
 	u8 *packet;
 
-	if ((size > train->room || pool->used + size > pool->size) && !make_room(train, size))
+	if ((size > train->room || pool->used + size > pool->size) && !make_room(train, size, psn))
 		return NULL;
 
 	frag = &train->frags[train->frag_count - 1];
@@ -156,9 +157,11 @@ void skiff_train_add(struct skiff_train *train, struct skiff_route *route,
 			header_bytes = skiff_opcodes[opcode].header_bytes;
 		}
 		size = header_bytes + ALIGN(length, 4) + SKIFF_ICRC_BYTES;
-		packet = reserve(train, size);
+		packet = reserve(train, size, span->psn + index);
 		if (!packet) {
 			skiff_count_drop(counters, 0, SKIFF_SEND_ERR, span->packets - index);
+			/* A refused packet is found by its place, so a train may have no gap. */
+			train->room = 0;
 			return;
 		}
 		skiff_packet_write(span, index, opcode, length, packet);

@@ -1,145 +1,404 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 /*
- * A connection starts at its full window, as a NIC starts at line rate. The window shrinks by a
- * factor at a loss or a CNP, and grows by two packets in each round trip.
+ * The size of the window that the QPs to one peer share.
+ *
+ * Losses and ECN marks govern it as they govern TCP's, so that the two share a link evenly. That
+ * alone would fill every queue on the way, and standard RoCE is slow to repair many losses at once.
+ * So a rising round trip lowers the window as well, for as long as that shortens the queue.
  */
+
+#include <linux/math64.h>
 
 #include "transport/congestion.h"
 
+#define INITIAL_WINDOW 16
 #define MIN_WINDOW 1
-#define PACKETS_GAINED_PER_TRIP 2
 /* Packets acknowledged for each one gained. A tiny window may be one of many in a queue. */
 #define MIN_STEP 4
+#define LOSSY_PACKETS 8192
+/* The cubic curve rises by one packet for this many cubed milliseconds. */
+#define CUBIC_SCALE 2000000000ULL
+#define CUBIC_MAX_MS 131071
 
-#define MAX_ROUND_TRIP_NS (1U << 29)
-#define FIRST_PATIENCE_NS 4000000
+#define MAX_ROUND_TRIP_NS (1U << 30)
+#define FIRST_PATIENCE_NS (4 * NSEC_PER_MSEC)
 /* A timer that fires more often would cost a connection that loses nothing. */
-#define CALM_PATIENCE_NS 1000000
-#define LOSSY_PATIENCE_NS 100000
+#define CALM_PATIENCE_NS NSEC_PER_MSEC
+#define LOSSY_PATIENCE_NS (100 * NSEC_PER_USEC)
+/* After this long without traffic, the path may be another. */
+#define IDLE_NS NSEC_PER_SEC
 
-void skiff_congestion_start(struct skiff_transport *transport)
+/* On a shorter path the ACKs alone space the packets well enough. */
+#define PACED_ROUND_TRIP_NS (500 * NSEC_PER_USEC)
+#define BURST_NS NSEC_PER_MSEC
+#define MAX_BURST 64
+
+/* Less than this cannot be told from the time that two hosts take to get round to a packet. */
+#define MIN_QUEUE_NS (4 * NSEC_PER_MSEC)
+#define MIN_CEILING 8
+#define FUTILE_CUTS 6
+#define CATCH_UP_WINDOW 384U
+#define OFF_ROUND_TRIPS 32
+#define MIN_OFF_NS NSEC_PER_SEC
+#define MAX_OFF_BACKOFF 3
+
+static bool in_slow_start(const struct skiff_congestion *congestion)
 {
-	struct skiff_recovery *recovery = transport->recovery;
+	return congestion->cubic.window < congestion->cubic.threshold &&
+	       !congestion->delay.exceeded;
+}
 
-	transport->requester.timing = false;
-	transport->requester.window = skiff_full_window(transport);
-	recovery->congestion = (struct skiff_congestion){ .window = skiff_full_window(transport) };
-	recovery->round_trip = (struct skiff_round_trip){
-		.timed_psn = transport->requester.high_psn - SKIFF_TIMING_SPACING,
-		.high_psn = transport->requester.high_psn,
+/* Works out what the senders go by. */
+static void update(struct skiff_congestion *congestion)
+{
+	const struct skiff_round_trip *trip = &congestion->round_trip;
+	u32 window = min(congestion->cubic.window, congestion->delay.ceiling);
+	u32 burst = window / 4, interval = 0;
+
+	if (trip->mean_ns > 4 * BURST_NS)
+		burst = div_u64((u64)window * BURST_NS, trip->mean_ns);
+	/* The pace is above a window in a round trip by as much as the window may grow in one. */
+	if (trip->least_ns >= PACED_ROUND_TRIP_NS)
+		interval = trip->mean_ns /
+			   (in_slow_start(congestion) && window < congestion->delay.ceiling ?
+				    2 * window :
+				    window + window / 4);
+	WRITE_ONCE(congestion->window, window);
+	WRITE_ONCE(congestion->burst, clamp(burst, 1U, congestion->max_burst));
+	WRITE_ONCE(congestion->interval_ns, interval);
+}
+
+void skiff_congestion_init(struct skiff_congestion *congestion, u8 mtu_shift)
+{
+	u32 max_window = SKIFF_WINDOW_BYTES >> mtu_shift;
+
+	*congestion = (struct skiff_congestion){
+		.max_window = max_window,
+		.max_burst = min(SKIFF_SPAN_BYTES >> mtu_shift, MAX_BURST),
+		.cubic = { .window = INITIAL_WINDOW, .threshold = max_window },
+		.delay.ceiling = max_window,
+		.gain = 1,
 	};
+	spin_lock_init(&congestion->lock);
+	INIT_LIST_HEAD(&congestion->waiting);
+	update(congestion);
+}
+
+/* Nothing is in flight, and a QP has something to send. After a long pause it starts slowly. */
+void skiff_congestion_resume(struct skiff_transport *transport)
+{
+	struct skiff_congestion *congestion = skiff_congestion_of(transport);
+	struct skiff_round_trip *trip = &congestion->round_trip;
+
+	if (congestion->cubic.window <= INITIAL_WINDOW || !trip->least_ns ||
+	    skiff_host_time(transport) < trip->sampled_at + IDLE_NS + 4ULL * trip->mean_ns)
+		return;
+	congestion->cubic = (struct skiff_cubic){
+		.window = INITIAL_WINDOW,
+		.threshold = max(congestion->cubic.threshold, congestion->cubic.window),
+	};
+	congestion->before_cut = congestion->cubic;
+	congestion->delay = (struct skiff_delay_limit){ .ceiling = congestion->max_window };
+	WRITE_ONCE(trip->least_ns, 0);
+	update(congestion);
+}
+
+/* @packets have been acknowledged, and still count as in flight. */
+void skiff_congestion_deliver(struct skiff_congestion *congestion, u32 packets)
+{
+	struct skiff_cubic *cubic = &congestion->cubic;
+
+	if (unlikely(congestion->lossy)) {
+		congestion->recovering -= min(congestion->recovering, packets);
+		if (!congestion->recovering)
+			WRITE_ONCE(congestion->lossy,
+				   congestion->lossy - min(congestion->lossy, packets));
+	}
+	/* A window that is far from being used says nothing about the path. */
+	if (congestion->in_flight < cubic->window / 4 || cubic->window == congestion->max_window ||
+	    congestion->recovering)
+		return;
+
+	if (in_slow_start(congestion)) {
+		cubic->window = min(cubic->window + packets, cubic->threshold);
+	} else {
+		u32 step = max_t(u32, cubic->window / congestion->gain, MIN_STEP);
+
+		congestion->growth += min(packets, cubic->window);
+		cubic->window =
+			min(cubic->window + congestion->growth / step, congestion->max_window);
+		congestion->growth %= step;
+	}
+	update(congestion);
+}
+
+static u32 cubic_rise(u64 ms)
+{
+	return div64_u64(ms * ms * ms, CUBIC_SCALE);
+}
+
+/* The inverse of cubic_rise(). */
+static u32 cubic_time(u32 rise)
+{
+	u32 ms = 0;
+
+	for (u32 bit = (CUBIC_MAX_MS + 1) / 2; bit; bit /= 2)
+		if (cubic_rise(ms | bit) < rise)
+			ms |= bit;
+	return ms;
+}
+
+/* What the window must gain by @then to follow the curve, which is flat around the last peak. */
+static u32 cubic_gain(const struct skiff_cubic *cubic, u64 then)
+{
+	u32 ms, target;
+
+	if (!cubic->peak)
+		return 0;
+	ms = min_t(u64, div_u64(then - cubic->cut_at, NSEC_PER_MSEC), CUBIC_MAX_MS);
+	target = ms < cubic->regain_ms ? cubic->peak - cubic_rise(cubic->regain_ms - ms) :
+					 cubic->peak + cubic_rise(ms - cubic->regain_ms);
+	return min(target - min(target, cubic->window), cubic->window / 2);
+}
+
+/* Where little is queued, losses are more likely to be the link's, and are made up for sooner. */
+static u32 least_gain(const struct skiff_round_trip *trip)
+{
+	return trip->mean_ns / 2 > trip->least_ns ? 1 : 2;
+}
+
+static u32 queue_target(const struct skiff_round_trip *trip)
+{
+	return max_t(u32, trip->least_ns / 4, MIN_QUEUE_NS);
+}
+
+/* The queue is another sender's. For a while only losses count, as they do for that one. */
+static void compete(struct skiff_congestion *congestion, u64 now)
+{
+	u64 time = max_t(u64, (u64)congestion->round_trip.mean_ns * OFF_ROUND_TRIPS, MIN_OFF_NS);
+	struct skiff_delay_limit *delay = &congestion->delay;
+	struct skiff_cubic *cubic = &congestion->cubic;
+
+	/* It has taken the room that we left, which a small window would need minutes to regain. */
+	if (!cubic->peak || (!delay->backoff && cubic->window < CATCH_UP_WINDOW / 3)) {
+		cubic->threshold = max(cubic->window, CATCH_UP_WINDOW);
+		cubic->peak = cubic->threshold;
+		cubic->regain_ms = 0;
+		cubic->cut_at = now;
+	}
+	delay->off_until = now + (time << delay->backoff);
+	delay->backoff = min(delay->backoff + 1, MAX_OFF_BACKOFF);
+	delay->ceiling = congestion->max_window;
+	delay->futile_cuts = 0;
+	delay->exceeded = false;
+}
+
+/* Judges the queues by a packet that has seen the effect of the last judgement. */
+static void limit_delay(struct skiff_congestion *congestion, u32 sample, u64 now)
+{
+	const struct skiff_round_trip *trip = &congestion->round_trip;
+	struct skiff_delay_limit *delay = &congestion->delay;
+	u32 target = queue_target(trip);
+	u32 queued = sample - trip->least_ns, used = min(congestion->in_flight, congestion->window);
+
+	if (queued <= target) {
+		/* Equal gains even the senders' shares. They rise while the link idles. */
+		delay->gain = queued < target / 4 ? min(2 * delay->gain + 1, delay->ceiling / 2) :
+						    0;
+		delay->ceiling = min(delay->ceiling + max(delay->gain, least_gain(trip)),
+				     congestion->max_window);
+		delay->futile_cuts = 0;
+		delay->backoff = 0;
+	} else if (queued > delay->queued_ns / 4 * 3 && ++delay->futile_cuts == FUTILE_CUTS) {
+		compete(congestion, now);
+	} else if (used > MIN_CEILING) {
+		/* One late packet may be a hiccup of either host, so at most half goes. */
+		u32 enough = div_u64((u64)used * trip->least_ns, sample);
+
+		if (delay->futile_cuts > 2)
+			enough = 0;
+		delay->gain = 0;
+		delay->ceiling = max_t(u32, max(enough, used / 2), MIN_CEILING);
+	}
+	delay->queued_ns = queued;
+	delay->judged_at = now;
 }
 
 /* The averages are those of RFC 6298. */
-void skiff_congestion_sample(struct skiff_transport *transport, u64 elapsed)
+static void average(struct skiff_congestion *congestion, u32 sample)
 {
-	struct skiff_round_trip *trip = &transport->recovery->round_trip;
-	u32 sample = min_t(u64, elapsed, MAX_ROUND_TRIP_NS) | 1;
+	struct skiff_round_trip *trip = &congestion->round_trip;
 	u32 mean = trip->mean_ns;
 
-	transport->recovery->repair.probes /= 2;
-	if (unlikely(!mean)) {
-		trip->mean_ns = sample;
+	if (!trip->least_ns) {
+		WRITE_ONCE(trip->mean_ns, sample);
 		trip->spread_ns = sample / 2;
-		trip->least_ns = sample;
-		return;
+	} else {
+		trip->spread_ns = (3 * trip->spread_ns + max(sample, mean) - min(sample, mean)) / 4;
+		WRITE_ONCE(trip->mean_ns, mean - mean / 8 + sample / 8);
 	}
-	trip->spread_ns = (3 * trip->spread_ns + max(sample, mean) - min(sample, mean)) / 4;
-	trip->mean_ns = mean - mean / 8 + sample / 8;
-	/* It creeps up, in case the route has changed. */
-	trip->least_ns = min(sample, trip->least_ns + trip->least_ns / 256 + 1);
+	WRITE_ONCE(congestion->patience_ns,
+		   trip->mean_ns + clamp_t(u64, 4ULL * trip->spread_ns, trip->mean_ns / 2,
+					   MAX_ROUND_TRIP_NS));
 }
 
-/* How long an answer may take before something has probably been lost. */
-u64 skiff_congestion_patience(const struct skiff_transport *transport)
+static u32 to_sample(u64 elapsed)
 {
-	const struct skiff_round_trip *trip = &transport->recovery->round_trip;
-
-	if (!trip->mean_ns)
-		return FIRST_PATIENCE_NS;
-	return max_t(u32, trip->mean_ns + max(4 * trip->spread_ns, trip->mean_ns / 2),
-		     skiff_congestion_seen(transport) ? LOSSY_PATIENCE_NS : CALM_PATIENCE_NS);
+	return clamp_t(u64, elapsed, 1, MAX_ROUND_TRIP_NS - 1);
 }
 
-void skiff_congestion_grow(struct skiff_transport *transport, u32 packets)
+/* A packet that left at @sent_at, and only then, has just been answered. */
+void skiff_congestion_sample(struct skiff_transport *transport, u64 sent_at)
 {
-	struct skiff_congestion *congestion = &transport->recovery->congestion;
-	struct skiff_requester *requester = &transport->requester;
-	u32 step = max_t(u32, congestion->window / PACKETS_GAINED_PER_TRIP, MIN_STEP);
+	struct skiff_congestion *congestion = skiff_congestion_of(transport);
+	struct skiff_round_trip *trip = &congestion->round_trip;
+	u64 now;
+	u32 sample;
 
-	if (!skiff_before(requester->acked_psn, congestion->cut_psn))
-		congestion->just_cut = false;
-
-	/* After a wait it doubles in each round trip, until it is back. */
-	if (requester->window < congestion->window) {
-		requester->window =
-			min_t(u32, max_t(u32, requester->window, 1) + packets, congestion->window);
-		return;
-	}
-
-	congestion->growth += min_t(u32, packets, congestion->window);
-	congestion->window = min_t(u32, congestion->window + congestion->growth / step,
-				   skiff_full_window(transport));
-	congestion->growth %= step;
-	requester->window = congestion->window;
+	spin_lock(&congestion->lock);
+	now = skiff_host_time(transport);
+	sample = to_sample(now - sent_at);
+	average(congestion, sample);
+	if (!trip->least_ns || sample < trip->least_ns)
+		WRITE_ONCE(trip->least_ns, sample);
+	trip->sampled_at = now;
+	congestion->delay.exceeded = sample - trip->least_ns > queue_target(trip) &&
+				     now >= congestion->delay.off_until;
+	congestion->gain =
+		max(cubic_gain(&congestion->cubic, now + trip->mean_ns), least_gain(trip));
+	if (sent_at >= congestion->delay.judged_at && now >= congestion->delay.off_until)
+		limit_delay(congestion, sample, now);
+	update(congestion);
+	spin_unlock(&congestion->lock);
 }
 
-static void shrink_to(struct skiff_transport *transport, u32 window)
+/* The answer may be to the original, so this must not pass for the path with no queue on it. */
+void skiff_congestion_sample_repair(struct skiff_transport *transport, u64 elapsed)
 {
-	struct skiff_congestion *congestion = &transport->recovery->congestion;
-	struct skiff_requester *requester = &transport->requester;
+	struct skiff_congestion *congestion = skiff_congestion_of(transport);
 
-	congestion->just_cut = true;
-	congestion->before_cut = congestion->window;
-	congestion->cut_psn = requester->high_psn;
-	congestion->window = max_t(u32, window, MIN_WINDOW);
-	requester->window = min(requester->window, congestion->window);
-	skiff_count(transport->counters, SKIFF_WINDOW_CUTS, 1);
+	spin_lock(&congestion->lock);
+	average(congestion, max(to_sample(elapsed), congestion->round_trip.least_ns));
+	update(congestion);
+	spin_unlock(&congestion->lock);
 }
 
 /*
- * Gives up the share of the window that stands in queues, but at least a fifth and at most half.
- * So a loss that no queue caused costs little. Returns false if this window has been cut already.
+ * An answer took @elapsed, and we had sent again after @waited, perhaps for nothing. While that
+ * keeps happening no packet can be timed. So for a few such round trips, everybody waits longer. It
+ * may as well have been an outage, and so the wait grows by steps.
  */
+void skiff_congestion_late_answer(struct skiff_transport *transport, u64 elapsed, u64 waited)
+{
+	struct skiff_congestion *congestion = skiff_congestion_of(transport);
+	u32 grace = to_sample(2 * elapsed);
+	u64 now = skiff_host_time(transport);
+
+	spin_lock(&congestion->lock);
+	if (congestion->patience_ns)
+		grace = min_t(u64, grace, 4 * waited);
+	if (now >= congestion->grace_until || grace > congestion->grace_ns) {
+		WRITE_ONCE(congestion->grace_ns, grace);
+		WRITE_ONCE(congestion->grace_until, now + 4ULL * to_sample(elapsed));
+	}
+	spin_unlock(&congestion->lock);
+}
+
+/* How long an answer may take before something has probably been lost, if nothing is unusual. */
+u64 skiff_congestion_patience(const struct skiff_transport *transport)
+{
+	u32 patience = READ_ONCE(skiff_congestion_of(transport)->patience_ns);
+
+	if (!patience)
+		return FIRST_PATIENCE_NS;
+	return max_t(u32, patience,
+		     skiff_congestion_seen(transport) ? LOSSY_PATIENCE_NS : CALM_PATIENCE_NS);
+}
+
+/*
+ * A loss costs the share of the window that stands in queues, but at least a fifth and at most
+ * half. So one that no queue caused costs little. A mark comes early, and costs a fifth.
+ */
+static u32 after_cut(const struct skiff_congestion *congestion, u32 used, bool marked)
+{
+	const struct skiff_round_trip *trip = &congestion->round_trip;
+
+	/* The window has doubled since the packet left. */
+	if (congestion->cubic.window < congestion->cubic.threshold)
+		return used / 2;
+	if (marked)
+		return used - used / 5;
+	/* The queue is not only ours, and TCP gives up no more than this. */
+	if (congestion->delay.backoff)
+		return used * 7 / 10;
+	return clamp_t(u32, div_u64((u64)used * trip->least_ns, trip->mean_ns + 1), used / 2,
+		       used * 4 / 5);
+}
+
+/* What was in flight at a cut tells nothing new, so there is one cut for each window. */
+static bool cut(struct skiff_transport *transport, bool marked)
+{
+	struct skiff_congestion *congestion = skiff_congestion_of(transport);
+	struct skiff_share *share = &transport->recovery->share;
+	struct skiff_cubic *cubic = &congestion->cubic;
+	bool due;
+
+	if (share->just_cut)
+		return false;
+	share->just_cut = true;
+	share->cut_psn = transport->requester.high_psn;
+
+	spin_lock(&congestion->lock);
+	due = !congestion->recovering;
+	if (due) {
+		u32 used = congestion->delay.backoff ?
+				   cubic->window :
+				   clamp(congestion->in_flight, cubic->window / 2, cubic->window);
+
+		congestion->before_cut = *cubic;
+		cubic->window = max_t(u32, after_cut(congestion, used, marked), MIN_WINDOW);
+		cubic->threshold = cubic->window;
+		/* A second cut below the last peak means a newcomer, who is left some room. */
+		cubic->peak = max(used < cubic->peak ? used - used / 8 : used, cubic->window);
+		cubic->regain_ms = cubic_time(cubic->peak - cubic->window);
+		cubic->cut_at = skiff_host_time(transport);
+		congestion->gain = least_gain(&congestion->round_trip);
+		congestion->recovering = congestion->in_flight;
+		WRITE_ONCE(congestion->lossy, LOSSY_PACKETS);
+		share->cut = ++congestion->cuts;
+		update(congestion);
+		skiff_count(transport->counters, SKIFF_WINDOW_CUTS, 1);
+	}
+	spin_unlock(&congestion->lock);
+	return due;
+}
+
+/* A packet of this QP seems lost. Returns whether that has cut the window. */
 bool skiff_congestion_cut(struct skiff_transport *transport)
 {
-	const struct skiff_round_trip *trip = &transport->recovery->round_trip;
-	u32 window = transport->recovery->congestion.window;
-	u32 unqueued = window * (trip->least_ns / 64) / (trip->mean_ns / 64 + 1);
-
-	if (transport->recovery->congestion.just_cut)
-		return false;
-	shrink_to(transport, min(max(unqueued, window / 2), window * 4 / 5));
-	return true;
+	return cut(transport, false);
 }
 
-/* Every sender gives up a fifth, but a tiny window would never grow back beside larger ones. */
 void skiff_congestion_marked(struct skiff_transport *transport)
 {
-	const struct skiff_congestion *congestion = &transport->recovery->congestion;
-
-	if (!congestion->just_cut)
-		shrink_to(transport, congestion->window - congestion->window / 5);
+	cut(transport, true);
 }
 
-/* The packet was late, and not lost. */
+/* The packet for which this QP cut the window was late, and not lost. */
 void skiff_congestion_undo_cut(struct skiff_transport *transport)
 {
-	struct skiff_congestion *congestion = &transport->recovery->congestion;
+	struct skiff_congestion *congestion = skiff_congestion_of(transport);
+	struct skiff_share *share = &transport->recovery->share;
 
-	congestion->window = max(congestion->window, congestion->before_cut);
-	congestion->just_cut = false;
-}
+	share->just_cut = false;
+	spin_lock(&congestion->lock);
+	if (share->cut == congestion->cuts) {
+		u32 window = max(congestion->cubic.window, congestion->before_cut.window);
 
-/* The first cut was not enough. */
-void skiff_congestion_repair_lost(struct skiff_transport *transport)
-{
-	shrink_to(transport, transport->recovery->congestion.window / 2);
-}
-
-void skiff_congestion_timed_out(struct skiff_transport *transport)
-{
-	shrink_to(transport, transport->recovery->congestion.window / 2);
-	/* The rest may only be late, and a whole window sent again would make it later. */
-	transport->requester.window = 1;
+		congestion->cubic = congestion->before_cut;
+		congestion->cubic.window = window;
+		congestion->recovering = 0;
+		update(congestion);
+	}
+	spin_unlock(&congestion->lock);
 }

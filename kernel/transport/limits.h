@@ -13,7 +13,9 @@
 #define SKIFF_MAX_FAST_REG_PAGES 512
 #define SKIFF_BLOCK_SIZES 0x7ffff000UL /* each power of two from 4 KiB to 1 GiB */
 
+#define SKIFF_WINDOW_BYTES (16 << 20) /* unacknowledged, to one peer */
 #define SKIFF_MAX_EARLY_BYTES (16 << 20) /* for packets that have overtaken others */
+#define SKIFF_EARLY_REACH_BYTES (4 << 20) /* how far ahead of its turn such a packet may be */
 #define SKIFF_MAX_DM_BYTES (16 << 20) /* all of a device's memory, in whole pages */
 
 #define SKIFF_MAX_PD (1 << 23)

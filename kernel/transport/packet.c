@@ -171,6 +171,8 @@ static noinline void write_extensions(const struct skiff_span *span, u16 parts, 
 			memcpy(at, &span->imm_data, 4);
 	} else if (!parts) {
 		memset(at, 0, CNP_RESERVED_BYTES);
+		/* A card's CNP has MigReq clear. */
+		at[1 - SKIFF_BTH_BYTES] &= ~BTH_MIGRATED;
 	}
 }
 

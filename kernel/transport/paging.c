@@ -61,8 +61,7 @@ bool skiff_await_target(struct skiff_transport *transport, const struct skiff_sg
 
 	if (!await(transport, false, list, offset, length, IB_ACCESS_LOCAL_WRITE))
 		return false;
-	skiff_repair_rewind(transport);
-	requester->window = 0;
+	skiff_repair_pause(transport);
 	requester->awaits_target = true;
 	transport->recovery->rnr_delay_ns = requester->paging ? TARGET_WAIT_NS :
 								TARGET_WAIT_NS / 1000;

@@ -3,25 +3,74 @@
 #ifndef SKIFF_TRANSPORT_RECOVERY_H
 #define SKIFF_TRANSPORT_RECOVERY_H
 
+#include <linux/list.h>
+
 #include "transport/failure.h"
 #include "transport/stash.h"
 
-struct skiff_round_trip {
-	u64 sent_at; /* of the packet that is being timed */
-	u32 timed_psn; /* the one after it */
+struct skiff_congestion;
+
+/* The packet whose round trip is being measured. */
+struct skiff_timing {
+	u64 sent_at;
+	u32 psn; /* the one after it */
 	u32 high_psn; /* the requester's, when the clock was last read */
-	u32 mean_ns; /* 0 until the first measurement */
-	u32 spread_ns;
-	u32 least_ns;
 };
 
-/* In packets. */
-struct skiff_congestion {
+/* A reliable QP's part of the window that it shares with others, in packets. */
+struct skiff_share {
+	struct skiff_congestion *congestion; /* NULL until the QP has a peer */
+	struct skiff_transport *transport;
+
+	/* The lock of @congestion guards these, which other QPs use when they make room. */
+	struct list_head node; /* in its line */
+	u32 wanted;
+	u32 grant;
+
+	u32 in_flight; /* as @congestion last heard */
+	u32 acked; /* since then */
+	u32 answers; /* those of @congestion, when the timer was started */
+	u32 booked; /* how many packets may leave at @send_at */
+	u64 send_at;
+	u32 cut; /* the count of cuts, when this QP last made one */
 	u32 cut_psn;
-	bool just_cut; /* not all before cut_psn has been acknowledged */
-	u16 before_cut;
-	u16 window;
-	u16 growth; /* acknowledged since the window last grew */
+	u32 lapse_psn;
+	bool just_cut; /* not all before @cut_psn has been acknowledged */
+	bool lapsed; /* its packets are taken for lost, and it sends none from @lapse_psn on */
+	bool overdue; /* the peer has been silent for a whole timeout, so it may send one packet */
+};
+
+/*
+ * The size of the pieces in which READs are asked for, as a shift of one packet. A responder takes
+ * a repeated request only if it lies within an earlier one, so the size for a PSN never changes.
+ */
+struct skiff_read_cuts {
+	u32 psn;
+	u8 before;
+	u8 after;
+	/* The newest request that gets a response, and the PSN after those that it takes. */
+	u32 newest_psn;
+	u32 newest_end;
+};
+
+/* A probe or a timeout resends on suspicion. What comes back tells whether that was right. */
+enum skiff_suspicion {
+	SKIFF_SUSPICION_NONE,
+	SKIFF_SUSPICION_PROBED,
+	SKIFF_SUSPICION_TIMED_OUT,
+	SKIFF_SUSPICION_ANSWERED, /* once; a second answer would mean that nothing was lost */
+};
+
+struct skiff_doubt {
+	u64 waited; /* when the wait began, and once it is over, how long it was */
+	u64 patience; /* how much of it had passed at the first resend */
+	u32 psn; /* the oldest that was not acknowledged */
+	u32 end_psn; /* this and the next: high_psn and the count of resends, at the answer */
+	u32 resends;
+	u32 rewound_psn; /* next_psn, before a timeout took it back */
+	u8 suspicion;
+	bool rewound; /* next_psn has not got back there yet */
+	bool may_undo; /* the window was cut on this suspicion */
 };
 
 enum skiff_repair_state {
@@ -34,13 +83,15 @@ enum skiff_repair_state {
 
 /* start_psn <= next_psn <= end_psn <= until_psn. */
 struct skiff_repair {
-	u64 sent_at;
+	u64 sent_at; /* when its first packet left, or 0 */
 	u32 start_psn;
 	u32 next_psn;
 	u32 end_psn;
 	u32 until_psn; /* the trouble is over when all before it is acknowledged */
 	u32 next; /* at or before the request that holds next_psn */
-	u8 probes; /* every second one doubles the wait; a measurement halves the count */
+	u32 flight_psn; /* follows a large flight that has needed @rounds repairs so far */
+	u8 rounds;
+	u8 probes; /* since the last progress; every second one doubles the wait */
 	bool restart_probe;
 	bool timed : 1; /* no probe has followed it, and no answer has come yet */
 	bool may_undo : 1; /* it has cut the window */
@@ -48,10 +99,13 @@ struct skiff_repair {
 };
 
 struct skiff_recovery {
+	u64 started_at; /* when the timer was */
 	u64 timeout_at; /* also ends an RNR wait; 0 for never */
 	u64 probe_at; /* 0, or sooner than that */
-	struct skiff_round_trip round_trip;
-	struct skiff_congestion congestion;
+	struct skiff_timing timing;
+	struct skiff_share share;
+	struct skiff_read_cuts read_cuts;
+	struct skiff_doubt doubt;
 	u32 rnr_delay_ns;
 	struct skiff_repair repair;
 	/* Until then, the QP numbered @quiet_qpn may have early packets of an old connection. */

@@ -16,6 +16,8 @@
 
 #define REPAIR_GROWTH 4
 #define CAUTIOUS_PROBES 6
+#define LARGE_FLIGHT 256
+#define LARGE_FLIGHT_REPAIRS 2
 /* No ACKs pace the first packets after going back, and a queue may have no room for more. */
 #define RESTART_WINDOW 16
 
@@ -33,28 +35,35 @@ static void enter(struct skiff_transport *transport, enum skiff_repair_state sta
 void skiff_repair_reset(struct skiff_transport *transport)
 {
 	enter(transport, SKIFF_REPAIR_NONE);
+	transport->recovery->repair.rounds = 0;
 	skiff_stash_clear(transport, &transport->recovery->responses);
 }
 
 /* All that is in flight will be sent again, as the window allows. */
 void skiff_repair_rewind(struct skiff_transport *transport)
 {
-	struct skiff_requester *requester = &transport->requester;
-
 	skiff_repair_reset(transport);
-	requester->next = requester->head;
-	requester->next_psn = requester->acked_psn;
-	requester->awaited = 0;
-	requester->unsolicited = 0;
-	requester->timing = false;
-	requester->restart_timer = true;
+	skiff_requester_seek(transport, transport->requester.acked_psn);
+	transport->requester.restart_timer = true;
+	transport->recovery->share.lapsed = false;
+}
+
+/* Likewise, after a wait that the network is not to blame for. */
+void skiff_repair_pause(struct skiff_transport *transport)
+{
+	skiff_repair_rewind(transport);
+	transport->requester.window = 0;
+	transport->recovery->repair.probes = 0;
+	transport->recovery->doubt.suspicion = SKIFF_SUSPICION_NONE;
 }
 
 static void go_back(struct skiff_transport *transport)
 {
 	note_resend(transport, SKIFF_COMPLETER_RETRY_ERR);
 	skiff_congestion_cut(transport);
-	transport->requester.window = min_t(u32, transport->requester.window, RESTART_WINDOW);
+	if (!READ_ONCE(skiff_congestion_of(transport)->interval_ns))
+		transport->requester.window =
+			min_t(u32, transport->requester.window, RESTART_WINDOW);
 	skiff_repair_rewind(transport);
 	enter(transport, SKIFF_REPAIR_WATCHING);
 }
@@ -70,6 +79,7 @@ static void resend_oldest(struct skiff_transport *transport, enum skiff_repair_s
 	repair->end_psn = requester->acked_psn + packets;
 	repair->until_psn = requester->high_psn;
 	repair->next = requester->head;
+	repair->sent_at = 0;
 	repair->timed = false;
 	repair->may_undo = false;
 	repair->late = false;
@@ -92,12 +102,29 @@ static const struct skiff_request *find_request(struct skiff_transport *transpor
 	return skiff_request_at(requester, repair->next);
 }
 
+/*
+ * With much in flight on a long link, a round trip for each gap soon takes longer than to send it
+ * all again. Where the round trip is mostly a queue, that would only add to the queue.
+ */
+static bool is_large_flight(const struct skiff_transport *transport)
+{
+	const struct skiff_round_trip *trip = &skiff_congestion_of(transport)->round_trip;
+
+	return transport->requester.next_psn - transport->requester.acked_psn > LARGE_FLIGHT &&
+	       READ_ONCE(trip->mean_ns) / 2 < READ_ONCE(trip->least_ns);
+}
+
 /* Gaps that lie close together would take a round trip each. */
 static u32 guess_gap(const struct skiff_transport *transport)
 {
 	const struct skiff_repair *repair = &transport->recovery->repair;
 	const struct skiff_requester *requester = &transport->requester;
 	u32 last = repair->end_psn - repair->start_psn;
+	u32 in_flight = requester->next_psn - requester->acked_psn;
+
+	/* A queue that overflows drops whole bursts, and a few packets too many cost little. */
+	if (is_large_flight(transport))
+		return in_flight / (repair->rounds > 1 ? 8 : 32);
 
 	if (requester->repair_state == SKIFF_REPAIR_STALLED)
 		return REPAIR_GROWTH * last;
@@ -119,14 +146,25 @@ static void mend(struct skiff_transport *transport)
 			   requester->acked_psn == repair->start_psn))
 		return;
 
+	if (is_large_flight(transport)) {
+		if (!repair->rounds || !skiff_before(requester->acked_psn, repair->flight_psn)) {
+			repair->rounds = 0;
+			repair->flight_psn = requester->next_psn;
+		}
+		if (repair->rounds++ == LARGE_FLIGHT_REPAIRS) {
+			go_back(transport);
+			return;
+		}
+	}
+
 	packets = early ? skiff_psn_distance(early->span.psn, requester->acked_psn) :
 			  guess_gap(transport);
 	note_resend(transport, SKIFF_COMPLETER_RETRY_ERR);
-	if (requester->repair_state == SKIFF_REPAIR_MENDING)
-		skiff_congestion_repair_lost(transport);
 	cut = skiff_congestion_cut(transport);
 	resend_oldest(transport, SKIFF_REPAIR_MENDING,
-		      min3(packets, in_flight, (u32)requester->window));
+		      min(min(packets, in_flight),
+			  min(requester->window,
+			      READ_ONCE(skiff_congestion_of(transport)->window))));
 	repair->may_undo = cut;
 	repair->timed = true;
 }
@@ -134,18 +172,16 @@ static void mend(struct skiff_transport *transport)
 /* An answer that is back in well under a round trip is to the original. */
 static void judge_repair(struct skiff_transport *transport)
 {
-	struct skiff_recovery *recovery = transport->recovery;
-	struct skiff_repair *repair = &recovery->repair;
+	struct skiff_repair *repair = &transport->recovery->repair;
 	u64 elapsed = skiff_host_time(transport) - repair->sent_at;
 
 	repair->timed = false;
 	/* The direct carrier answers within the turn, before the time has been noted. */
 	if (repair->restart_probe)
 		return;
-	repair->late = repair->next_psn == repair->start_psn ||
-		       elapsed < recovery->round_trip.least_ns / 4 * 3;
+	repair->late = !repair->sent_at || skiff_congestion_too_soon(transport, elapsed);
 	if (!repair->late)
-		skiff_congestion_sample(transport, elapsed);
+		skiff_congestion_sample_repair(transport, elapsed);
 	else if (repair->may_undo)
 		skiff_congestion_undo_cut(transport);
 }
@@ -196,18 +232,6 @@ bool skiff_repair_keep(struct skiff_transport *transport, struct skiff_span *res
 	       !skiff_stash_shows_loss(&recovery->responses);
 }
 
-/* A repair has just left. */
-void skiff_repair_sent(struct skiff_transport *transport, u64 now)
-{
-	struct skiff_recovery *recovery = transport->recovery;
-
-	recovery->repair.restart_probe = false;
-	recovery->repair.sent_at = now;
-	/* Its answer may be to the original, but any figure beats the first guess. */
-	if (!recovery->round_trip.mean_ns && transport->requester.repair_state)
-		skiff_congestion_time(transport, recovery->repair.next_psn, now);
-}
-
 /*
  * A READ that is repeated is executed again, and what has followed it may have taken its key away.
  * That fails rxe's QP, as does an empty WRITE in between. Without a sign of loss it is not worth
@@ -220,8 +244,12 @@ static void aim_at_newest(struct skiff_transport *transport)
 	u32 psn = requester->next_psn - 1;
 	const struct skiff_request *request = find_request(transport, psn);
 
-	if (request->op == SKIFF_OP_READ)
-		psn -= (psn - request->first_psn) % (SKIFF_SPAN_BYTES >> transport->mtu_shift);
+	if (request->op == SKIFF_OP_READ) {
+		u32 resized_psn = transport->recovery->read_cuts.psn;
+		u32 into = (psn - request->first_psn) % skiff_read_chunk(transport, psn);
+
+		psn -= skiff_before(psn, resized_psn) ? into : min(into, psn - resized_psn);
+	}
 	if (skiff_before(repair->start_psn, psn)) {
 		repair->start_psn = psn;
 		repair->next_psn = psn;
@@ -238,9 +266,8 @@ void skiff_repair_probe(struct skiff_transport *transport)
 		go_back(transport);
 		return;
 	}
-	if (state == SKIFF_REPAIR_MENDING)
-		skiff_congestion_repair_lost(transport);
-	transport->recovery->repair.probes++;
+	if (transport->recovery->repair.probes < U8_MAX)
+		transport->recovery->repair.probes++;
 	note_resend(transport, SKIFF_SENT_PROBES);
 	resend_oldest(transport, max_t(u8, state, SKIFF_REPAIR_PROBING), 1);
 	if (!skiff_congestion_seen(transport) &&
@@ -250,16 +277,18 @@ void skiff_repair_probe(struct skiff_transport *transport)
 }
 
 /* A READ may be cut short only once the responder is known to have seen it whole. */
-static u32 packets_to_resend(const struct skiff_transport *transport,
+static u32 packets_to_resend(const struct skiff_transport *transport, const struct skiff_turn *turn,
 			     const struct skiff_request *request)
 {
 	const struct skiff_recovery *recovery = transport->recovery;
-	u32 psn = recovery->repair.next_psn, wanted = recovery->repair.end_psn - psn;
-	u32 chunk = skiff_read_chunk_end(transport, request, psn) - psn;
+	u32 psn = recovery->repair.next_psn, wanted = recovery->repair.end_psn - psn, chunk;
 
-	if (skiff_op_awaits_response(request->op) &&
-	    (!recovery->responses.first ||
-	     skiff_psn_distance(recovery->responses.last->span.psn, psn) < 0))
+	if (!skiff_op_awaits_response(request->op))
+		return min(min(wanted, skiff_request_end(request) - psn),
+			   min_t(u32, turn->allowance, turn->burst));
+	chunk = skiff_read_chunk_end(transport, request, psn) - psn;
+	if (!recovery->responses.first ||
+	    skiff_psn_distance(recovery->responses.last->span.psn, psn) < 0)
 		return chunk;
 	return min(wanted, chunk);
 }
@@ -276,7 +305,7 @@ bool skiff_repair_next(struct skiff_transport *transport, struct skiff_turn *tur
 	if (skiff_before(repair->next_psn, requester->acked_psn))
 		repair->next_psn = requester->acked_psn;
 	request = find_request(transport, repair->next_psn);
-	packets = packets_to_resend(transport, request);
+	packets = packets_to_resend(transport, turn, request);
 	repair->restart_probe = true;
 	if (skiff_op_awaits_response(request->op) ?
 		    !skiff_cut_question(transport, turn, request, repair->next_psn, packets, span) :
@@ -290,6 +319,7 @@ bool skiff_repair_next(struct skiff_transport *transport, struct skiff_turn *tur
 	}
 
 	turn->request_budget -= SKIFF_SPAN_COST + (packets << transport->mtu_shift);
+	turn->allowance -= packets;
 	repair->next_psn += packets;
 	if (!skiff_before(repair->next_psn, repair->end_psn)) {
 		repair->end_psn = repair->next_psn;

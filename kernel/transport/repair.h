@@ -14,11 +14,15 @@ enum skiff_sign {
 
 void skiff_repair_reset(struct skiff_transport *transport);
 void skiff_repair_rewind(struct skiff_transport *transport);
+void skiff_repair_pause(struct skiff_transport *transport);
 bool skiff_repair_keep(struct skiff_transport *transport, struct skiff_span *response);
 void skiff_repair_update(struct skiff_transport *transport, enum skiff_sign sign, bool progress);
-void skiff_repair_sent(struct skiff_transport *transport, u64 now);
 void skiff_repair_probe(struct skiff_transport *transport);
 bool skiff_repair_next(struct skiff_transport *transport, struct skiff_turn *turn,
 		       struct skiff_span *span);
+
+/* timeouts.c */
+void skiff_timeouts_answered(struct skiff_transport *transport, bool overtakes);
+void skiff_timeouts_answered_again(struct skiff_transport *transport, u32 psn);
 
 #endif

@@ -162,12 +162,12 @@ static __always_inline void keep(struct skiff_responder *responder, const struct
 	/* The reply that makes way may have been asked for again, by a stale duplicate. */
 	if (responder->reply_tail - responder->reply_next > responder->reply_mask)
 		responder->reply_next++;
-	*reply_at(responder, responder->reply_tail++) = *reply;
+	*reply_at(responder, responder->reply_tail) = *reply;
+	reply_at(responder, responder->reply_tail++)->msn = ++responder->msn;
 	if (responder->replies_kept <= responder->reply_mask)
 		responder->replies_kept++;
 
 	responder->psn += reply->packets;
-	responder->msn++;
 	/* The response acknowledges all before it. */
 	responder->syndrome = 0;
 }
@@ -223,6 +223,23 @@ void skiff_reply_accept(struct skiff_transport *transport, struct skiff_span *sp
 	keep(responder, &reply);
 }
 
+/*
+ * A part of a READ is asked for again before the rest has left. The requester counts on that rest,
+ * so the response goes back to the part and on to the end from there.
+ */
+static void restart_read(const struct skiff_transport *transport, struct skiff_reply *reply,
+			 const struct skiff_span *span)
+{
+	s32 packets = skiff_psn_distance(reply->psn, span->psn);
+
+	if (packets <= 0)
+		return;
+	reply->first = true;
+	reply->psn -= packets;
+	reply->iova -= (u32)packets << transport->mtu_shift;
+	reply->length += (u32)packets << transport->mtu_shift;
+}
+
 /* A READ is done again, from wherever it asks. The others only repeat, or await, their answer. */
 void skiff_reply_repeat(struct skiff_transport *transport, const struct skiff_span *span)
 {
@@ -242,7 +259,10 @@ void skiff_reply_repeat(struct skiff_transport *transport, const struct skiff_sp
 			skiff_drop(transport, SKIFF_DROP_NO_ACCESS, 1);
 			return;
 		}
-		aim(reply, span);
+		if (span->op == SKIFF_OP_READ && reply->due && !reply->answered)
+			restart_read(transport, reply, span);
+		else
+			aim(reply, span);
 		if (age > responder->reply_tail - responder->reply_next)
 			responder->reply_next = index;
 		return;
@@ -274,10 +294,11 @@ static void lose_key(struct skiff_transport *transport, const struct skiff_reply
 }
 
 static bool cut_read_response(struct skiff_transport *transport, struct skiff_reply *reply,
-			      struct skiff_span *span)
+			      struct skiff_span *span, u32 burst)
 {
 	struct skiff_responder *responder = &transport->responder;
-	u32 length = min_t(u32, reply->length, SKIFF_SPAN_BYTES);
+	u32 length = min3(reply->length, skiff_packets(transport, burst) << transport->mtu_shift,
+			  (u32)SKIFF_SPAN_BYTES);
 
 	if (length &&
 	    !skiff_open_remote(&transport->scope, reply->rkey, reply->iova, length, length,
@@ -386,7 +407,7 @@ static noinline bool next_response(struct skiff_transport *transport, struct ski
 			skiff_responder_adopt_pd(transport, reply->srqn);
 		skiff_span_begin(transport, span, SKIFF_OP_READ_RESPONSE, reply->psn);
 		span->syndrome = SKIFF_ACK;
-		span->msn = responder->msn;
+		span->msn = reply->msn;
 		if (skiff_op_is_atomic(reply->op)) {
 			span->op = SKIFF_OP_ATOMIC_ACK;
 			span->original = reply->original;
@@ -398,7 +419,7 @@ static noinline bool next_response(struct skiff_transport *transport, struct ski
 		} else if (reply->op != SKIFF_OP_READ) {
 			if (reply->op == SKIFF_OP_FLUSH && !write_back(transport, turn, reply))
 				break;
-		} else if (!cut_read_response(transport, reply, span)) {
+		} else if (!cut_read_response(transport, reply, span, turn->reply_burst)) {
 			if (!responder->failed || reply->answered)
 				continue;
 			responder->reply_next = responder->reply_tail;
@@ -413,6 +434,15 @@ static noinline bool next_response(struct skiff_transport *transport, struct ski
 		return true;
 	}
 	return false;
+}
+
+/* For a responder that owes a reply: at most how many bytes that one still has to carry. */
+u32 skiff_responder_next_bytes(const struct skiff_transport *transport)
+{
+	const struct skiff_reply *reply =
+		reply_at(&transport->responder, transport->responder.reply_next);
+
+	return reply->op == SKIFF_OP_FLUSH ? 0 : reply->length;
 }
 
 /*

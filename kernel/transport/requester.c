@@ -70,8 +70,9 @@ void skiff_requester_start(struct skiff_transport *transport, u32 psn)
 	requester->high_psn = psn;
 	requester->tail_psn = psn;
 	transport->recovery->repair = (struct skiff_repair){};
+	transport->recovery->doubt = (struct skiff_doubt){};
 	skiff_repair_reset(transport);
-	skiff_congestion_start(transport);
+	skiff_share_start(transport);
 }
 
 static void fail_oldest(struct skiff_transport *transport, enum ib_wc_status status)
@@ -145,18 +146,19 @@ void skiff_requester_flush(struct skiff_transport *transport, struct skiff_turn 
 	skiff_requester_start(transport, requester->next_psn);
 }
 
-/* ACKs are coalesced: one is asked for each quarter of the window, and before every pause. */
+/* ACKs are coalesced: one is asked for each burst, and before every pause. */
 static __always_inline bool wants_ack(const struct skiff_transport *transport,
 				      const struct skiff_turn *turn,
 				      const struct skiff_request *request, u32 limit)
 {
 	const struct skiff_requester *requester = &transport->requester;
 
-	if (requester->unsolicited >= limit / 4 ||
+	if (requester->unsolicited >= turn->burst ||
 	    requester->next_psn - requester->acked_psn >= limit || turn->request_budget <= 0)
 		return true;
 	if (requester->next != requester->tail)
-		return !skiff_request_at(requester, requester->next)->packets;
+		return turn->allowance <= 0 ||
+		       !skiff_request_at(requester, requester->next)->packets;
 	/* It can wait only for a lone request whose completion nobody will see. */
 	return !requester->ack_can_wait || requester->unsolicited > 1 || requester->signal_all ||
 	       (request->wqe.flags & SKIFF_WR_SIGNALED);
@@ -173,6 +175,7 @@ static __always_inline void advance(struct skiff_requester *requester, struct sk
 	if (last)
 		requester->next++;
 	turn->request_budget -= SKIFF_SPAN_COST + bytes;
+	turn->allowance -= packets;
 }
 
 static noinline bool lack_memory(struct skiff_transport *transport, struct skiff_request *request)
@@ -195,11 +198,11 @@ static __always_inline bool cut_message(struct skiff_transport *transport, struc
 	u32 in_flight = requester->next_psn - requester->acked_psn, limit = requester->window;
 	u32 left = plain ? 1 : skiff_request_end(request) - requester->next_psn, packets = left;
 
-	if (in_flight >= limit)
+	if (in_flight >= limit || turn->allowance <= 0)
 		return false;
 	if (left > 1)
-		packets = min3(left, limit - in_flight,
-			       (u32)SKIFF_SPAN_BYTES >> transport->mtu_shift);
+		packets =
+			min(min(left, limit - in_flight), min_t(u32, turn->allowance, turn->burst));
 
 	if (!skiff_cut_message(transport, turn, request, requester->next_psn, packets, span, plain))
 		return lack_memory(transport, request);
@@ -215,16 +218,35 @@ static __always_inline bool cut_message(struct skiff_transport *transport, struc
 	return true;
 }
 
+/* The pieces of READs change their size from next_psn on, once only one size is in flight. */
+static void resize_cuts(struct skiff_transport *transport, u8 shift)
+{
+	const struct skiff_requester *requester = &transport->requester;
+	struct skiff_read_cuts *cuts = &transport->recovery->read_cuts;
+
+	if (!requester->awaited || !skiff_before(requester->acked_psn, cuts->psn))
+		cuts->before = cuts->after;
+	if (cuts->before == cuts->after) {
+		cuts->psn = requester->next_psn;
+		cuts->after = shift;
+	}
+}
+
 /* A request that gets a response of its own. */
 static noinline bool cut_question(struct skiff_transport *transport, struct skiff_turn *turn,
 				  struct skiff_request *request, struct skiff_span *span)
 {
 	struct skiff_requester *requester = &transport->requester;
 	u32 psn = requester->next_psn, in_flight = psn - requester->acked_psn;
-	u32 packets = skiff_read_chunk_end(transport, request, psn) - psn;
+	struct skiff_read_cuts *cuts = &transport->recovery->read_cuts;
+	u32 packets;
 
-	if (requester->awaited >= max_t(u8, requester->max_rd_atomic, 1) ||
-	    (in_flight && in_flight + packets > requester->window))
+	if (requester->awaited >= max_t(u8, requester->max_rd_atomic, 1) || turn->allowance <= 0)
+		return false;
+	if (psn == requester->high_psn)
+		resize_cuts(transport, turn->read_shift);
+	packets = skiff_read_chunk_end(transport, request, psn) - psn;
+	if (in_flight && in_flight + packets > requester->window)
 		return false;
 
 	if (!skiff_cut_question(transport, turn, request, psn, packets, span))
@@ -236,6 +258,8 @@ static noinline bool cut_question(struct skiff_transport *transport, struct skif
 		turn->request_budget -= request->wqe.elements * SKIFF_STEP_COST;
 	requester->awaited++;
 	requester->unsolicited = 0;
+	cuts->newest_psn = psn;
+	cuts->newest_end = psn + packets;
 	return true;
 }
 
@@ -266,7 +290,7 @@ static bool solicit_ack(struct skiff_requester *requester)
 	       skiff_before(requester->next_psn,
 			    skiff_request_at(requester, requester->next)->first_psn))
 		requester->next--;
-	requester->unsolicited = SKIFF_WINDOW_PACKETS;
+	requester->unsolicited = S16_MAX;
 	return true;
 }
 
@@ -311,12 +335,7 @@ static noinline bool find_next(struct skiff_transport *transport, struct skiff_t
 {
 	struct skiff_requester *requester = &transport->requester;
 
-	if (!skiff_is_reliable(transport)) {
-		requester->acked_psn = requester->next_psn;
-		skiff_requester_retire(transport);
-	}
-
-	if (unlikely(requester->repair_due) && turn->request_budget > 0 &&
+	if (unlikely(requester->repair_due) && turn->request_budget > 0 && turn->allowance > 0 &&
 	    skiff_state(transport) < IB_QPS_SQE && skiff_repair_next(transport, turn, span))
 		return true;
 
@@ -337,7 +356,7 @@ static noinline bool find_next(struct skiff_transport *transport, struct skiff_t
 			    step_over(transport, turn, request))
 				continue;
 		}
-		if (!solicit_ack(requester))
+		if (turn->allowance <= 0 || !solicit_ack(requester))
 			break;
 	}
 
@@ -355,7 +374,7 @@ static noinline bool cut_plain(struct skiff_transport *transport, struct skiff_t
 
 /*
  * Hands out the next span to send. The host must be done with it before it calls again, and must
- * go on until the answer is false.
+ * go on until the answer is false. It confirms what an unreliable QP has sent, and then asks again.
  */
 bool skiff_requester_next(struct skiff_transport *transport, struct skiff_turn *turn,
 			  struct skiff_span *span)
@@ -366,10 +385,56 @@ bool skiff_requester_next(struct skiff_transport *transport, struct skiff_turn *
 	if (unlikely(skiff_state(transport) != IB_QPS_RTS || requester->repair_due))
 		return find_next(transport, turn, span);
 	if (requester->next == requester->tail)
-		return !skiff_is_reliable(transport) && find_next(transport, turn, span);
+		return false;
 
 	request = skiff_request_at(requester, requester->next);
 	if (request->plain && turn->request_budget > 0)
 		return cut_plain(transport, turn, span, request);
 	return find_next(transport, turn, span);
+}
+
+/* The host has taken an unreliable QP's packets before @psn, which completes their requests. */
+void skiff_requester_confirm(struct skiff_transport *transport, u32 psn)
+{
+	transport->requester.acked_psn = psn;
+	skiff_requester_retire(transport);
+	if (unlikely(transport->requester.notify_drained))
+		check_drained(transport);
+}
+
+/*
+ * Makes @psn the next to be sent, which lies from acked_psn to high_psn and starts a span that was
+ * sent before. A host that had no room for a span hands it back in this way.
+ */
+void skiff_requester_seek(struct skiff_transport *transport, u32 psn)
+{
+	struct skiff_requester *requester = &transport->requester;
+
+	requester->next = requester->head;
+	requester->next_psn = requester->acked_psn;
+	requester->awaited = 0;
+	requester->unsolicited = 0;
+	while (skiff_before(requester->next_psn, psn)) {
+		const struct skiff_request *request = skiff_request_at(requester, requester->next);
+		u32 end = skiff_request_end(request);
+
+		if (request->packets && skiff_op_awaits_response(request->op)) {
+			requester->next_psn =
+				skiff_read_chunk_end(transport, request, requester->next_psn);
+			requester->awaited++;
+		} else if (request->packets) {
+			requester->next_psn = skiff_before(psn, end) ? psn : end;
+			/* The last of these may not have asked for an ACK. */
+			requester->unsolicited = 1;
+		}
+		if (!request->packets || requester->next_psn == end)
+			requester->next++;
+	}
+	/* What the host handed back has never left, and no answer could tell of it. */
+	if (!skiff_is_reliable(transport)) {
+		requester->high_psn = psn;
+		requester->unsolicited = 0;
+	}
+	requester->timing = false;
+	transport->recovery->doubt.rewound = false;
 }

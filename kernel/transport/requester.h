@@ -37,14 +37,19 @@ static inline bool skiff_before(u32 a, u32 b)
 	return (s32)(a - b) < 0;
 }
 
-/*
- * Responses have no flow control, so a READ is asked for a span at a time. The cuts are fixed,
- * because a responder accepts a repeated request only if it lies within an earlier one.
- */
+/* How many packets make a piece of a READ at @psn, which is in flight or the next to be sent. */
+static inline u32 skiff_read_chunk(const struct skiff_transport *transport, u32 psn)
+{
+	const struct skiff_read_cuts *cuts = &transport->recovery->read_cuts;
+
+	return 1U << (skiff_before(psn, cuts->psn) ? cuts->before : cuts->after);
+}
+
+/* Where the piece of @request that holds @psn ends. */
 static inline u32 skiff_read_chunk_end(const struct skiff_transport *transport,
 				       const struct skiff_request *request, u32 psn)
 {
-	u32 chunk = SKIFF_SPAN_BYTES >> transport->mtu_shift;
+	u32 chunk = skiff_read_chunk(transport, psn);
 
 	return request->first_psn +
 	       min(((psn - request->first_psn) | (chunk - 1)) + 1, request->packets);

@@ -27,16 +27,19 @@ static void make_progress(struct skiff_transport *transport, u32 psn)
 {
 	struct skiff_requester *requester = &transport->requester;
 	u32 packets = psn - requester->acked_psn;
+	bool overtakes = skiff_before(requester->next_psn, psn);
 
 	requester->acked_psn = psn;
 	/* The answer to an earlier attempt may overtake the one under way. */
-	if (skiff_before(requester->next_psn, psn))
+	if (overtakes)
 		requester->next_psn = psn;
 	requester->retries = 0;
 	requester->rnr_retries = 0;
 	requester->restart_timer = true;
 	skiff_congestion_acked(transport, packets);
 	skiff_requester_retire(transport);
+	if (unlikely(transport->recovery->doubt.suspicion))
+		skiff_timeouts_answered(transport, overtakes);
 }
 
 /*
@@ -84,10 +87,9 @@ static void receive_rnr_nak(struct skiff_transport *transport, u8 timer)
 		skiff_requester_fail(transport, IB_WC_RNR_RETRY_EXC_ERR);
 		return;
 	}
-	skiff_repair_rewind(transport);
+	skiff_repair_pause(transport);
 	transport->recovery->rnr_delay_ns = delay;
 	requester->retries = 0;
-	requester->window = 0;
 }
 
 static noinline enum skiff_sign receive_nak(struct skiff_transport *transport, u32 psn, u8 syndrome)
@@ -254,6 +256,7 @@ void skiff_requester_congested(struct skiff_transport *transport)
 	skiff_congestion_marked(transport);
 	/* The queue is real, whatever becomes of a repair. */
 	transport->recovery->repair.may_undo = false;
+	transport->recovery->doubt.may_undo = false;
 }
 
 void skiff_requester_receive(struct skiff_transport *transport, struct skiff_turn *turn,
@@ -273,6 +276,8 @@ void skiff_requester_receive(struct skiff_transport *transport, struct skiff_tur
 	if (!skiff_before(acked_psn, psn + span->packets) ||
 	    !skiff_before(psn, requester->high_psn) || !skiff_requester_waits(transport)) {
 		skiff_drop(transport, SKIFF_DROP_STALE_RESPONSE, span->packets);
+		if (!(span->syndrome & SKIFF_SYNDROME_KIND) && skiff_before(psn, acked_psn))
+			skiff_timeouts_answered_again(transport, psn);
 		return;
 	}
 

@@ -5,33 +5,42 @@
 /* As for TCP: a packet that fewer have overtaken may only be late. */
 #define OVERTAKEN_BY 3
 #define MAX_DATAGRAMS 64
+#define MAX_SEARCH 256
 
 static size_t size_of(u32 payload_bytes)
 {
 	return sizeof(struct skiff_early) + payload_bytes;
 }
 
-/* The link to the first packet that is not before @psn. */
-static struct skiff_early **place_for(struct skiff_stash *stash, u32 psn)
+/*
+ * Finds the last packet that is not after @psn, or NULL. Packets come nearly in order, so the
+ * search starts at the end, and gives up before a peer can make it long.
+ */
+static bool find_place(const struct skiff_stash *stash, u32 psn, struct skiff_early **place)
 {
-	struct skiff_early **link = &stash->first;
-
-	if (stash->first && skiff_psn_distance(psn, stash->last->span.psn) > 0)
-		return &stash->last->next;
-	while (*link && skiff_psn_distance(psn, (*link)->span.psn) > 0)
-		link = &(*link)->next;
-	return link;
+	*place = NULL;
+	if (!stash->first || skiff_psn_distance(psn, stash->first->span.psn) < 0)
+		return true;
+	*place = stash->last;
+	for (u32 steps = 0; skiff_psn_distance(psn, (*place)->span.psn) < 0; steps++) {
+		if (steps == MAX_SEARCH)
+			return false;
+		*place = (*place)->previous;
+	}
+	return true;
 }
 
 static bool add_packet(struct skiff_transport *transport, struct skiff_stash *stash,
 		       struct skiff_span *span, u32 index)
 {
 	u32 mtu = 1U << transport->mtu_shift, length = min(span->length - index * mtu, mtu);
-	struct skiff_early **link = place_for(stash, span->psn + index), *early;
+	struct skiff_early *place, *early, **link;
 
-	if (*link && !skiff_psn_distance(span->psn + index, (*link)->span.psn)) {
+	if (!find_place(stash, span->psn + index, &place))
+		return false;
+	if (place && !skiff_psn_distance(span->psn + index, place->span.psn)) {
 		/* It may have been sent again only to ask for an ACK. */
-		(*link)->span.flags |= skiff_span_packet_flags(span, index) & SKIFF_ACK_REQUEST;
+		place->span.flags |= skiff_span_packet_flags(span, index) & SKIFF_ACK_REQUEST;
 		skiff_cursor_skip(&span->payload, length);
 		return true;
 	}
@@ -48,9 +57,13 @@ static bool add_packet(struct skiff_transport *transport, struct skiff_stash *st
 	skiff_cursor_read(&span->payload, early->payload, length);
 	skiff_cursor_init(&early->span.payload, early->payload, length);
 
+	link = place ? &place->next : &stash->first;
+	early->previous = place;
 	early->next = *link;
 	*link = early;
-	if (!early->next)
+	if (early->next)
+		early->next->previous = early;
+	else
 		stash->last = early;
 	return true;
 }
@@ -60,9 +73,10 @@ bool skiff_stash_add(struct skiff_transport *transport, struct skiff_stash *stas
 		     struct skiff_span *span)
 {
 	u32 distance = skiff_psn_distance(span->psn, awaited_psn), index = 0;
+	u32 reach = SKIFF_EARLY_REACH_BYTES >> transport->mtu_shift;
 
 	if (skiff_span_fits_mtu(transport, span))
-		while (index < span->packets && distance + index < skiff_full_window(transport) &&
+		while (index < span->packets && distance + index < reach &&
 		       add_packet(transport, stash, span, index))
 			index++;
 	if (index < span->packets)

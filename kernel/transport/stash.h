@@ -16,6 +16,7 @@ struct skiff_transport;
 /* One packet, whose cursor is over its own copy of the payload. */
 struct skiff_early {
 	struct skiff_early *next;
+	struct skiff_early *previous; /* means nothing in the first */
 	u64 arrived_at;
 	struct skiff_span span;
 	struct skiff_origin origin; /* of a datagram */

@@ -9,6 +9,7 @@
 #ifndef SKIFF_TRANSPORT_TRANSPORT_H
 #define SKIFF_TRANSPORT_TRANSPORT_H
 
+#include <linux/log2.h>
 #include <rdma/ib_verbs.h>
 #include <rdma/skiff-abi.h>
 
@@ -27,14 +28,15 @@
 #define SKIFF_STEP_COST 32 /* an element of a vector, or a lookup */
 #define SKIFF_FLUSH_COST 64
 
-/* The most that is on the wire unacknowledged. */
-#define SKIFF_WINDOW_BYTES (256 * 1024)
-#define SKIFF_WINDOW_PACKETS 256
-
 /* What one CPU needs while it runs QPs. On a stack, hardened kernels would clear it each time. */
 struct skiff_turn {
 	int request_budget;
 	int reply_budget;
+	u32 reply_burst; /* about how many bytes of a READ's response make a span */
+	/* In packets. skiff_share_admit() or skiff_turn_unhindered() sets the last two. */
+	int allowance; /* how many more the requester may send */
+	u32 burst; /* how many make a span, and may leave before an ACK is asked for */
+	u8 read_shift; /* how many a READ is to ask for at a time */
 	struct skiff_cursor cursor; /* over @target */
 	struct skiff_range source[SKIFF_MAX_SGE];
 	struct skiff_range target[SKIFF_MAX_SGE];
@@ -103,10 +105,11 @@ struct skiff_requester {
 	bool notify_drained;
 	bool quiet; /* after a reset, the host asks skiff_requester_quiet_until() before it sends */
 	bool ack_can_wait; /* set by a host that will call skiff_requester_solicit() soon */
+	bool blocked; /* it waits for room in the shared window, or for the pace */
 	u8 awaited; /* requests on the wire that get a response of their own */
 	u16 paging_for; /* a hash of what the fault is for */
-	u16 window; /* in packets: none in an RNR wait, and from one up to the congestion window */
 	u16 unsolicited; /* packets sent since one last asked for an ACK */
+	u32 window; /* its own, in packets: none in an RNR wait, and small for a while after one */
 
 	u32 head; /* the oldest request that has not completed */
 	u32 next; /* the request that holds next_psn */
@@ -139,6 +142,7 @@ struct skiff_reply {
 		u32 key_version; /* of a FLUSH */
 	};
 	u32 srqn;
+	u32 msn;
 	union {
 		u64 iova;
 		u64 original;
@@ -252,6 +256,10 @@ void skiff_host_failed(struct skiff_transport *transport);
 int skiff_host_take_recv(struct skiff_transport *transport, struct skiff_recv_wqe *recv);
 /* In nanoseconds, by the clock of the deadlines. */
 u64 skiff_host_time(struct skiff_transport *transport);
+/* Gives the requester a turn soon. It is called under the locks of another QP that made room. */
+void skiff_host_wake(struct skiff_transport *transport);
+/* Whether the requester's newest packets are still in a queue of this host. */
+bool skiff_host_still_queued(struct skiff_transport *transport);
 /*
  * Memory for an early packet, or NULL. A packet must not outlive the connection that sent it, so a
  * host that lends calls skiff_transport_drop_early() soon.
@@ -326,7 +334,16 @@ static inline u32 skiff_packets(const struct skiff_transport *transport, u32 len
 
 static inline u32 skiff_full_window(const struct skiff_transport *transport)
 {
-	return min_t(u32, SKIFF_WINDOW_BYTES >> transport->mtu_shift, SKIFF_WINDOW_PACKETS);
+	return SKIFF_WINDOW_BYTES >> transport->mtu_shift;
+}
+
+/* For requests that no congestion control holds back: direct ones, and unreliable ones. */
+static inline void skiff_turn_unhindered(struct skiff_turn *turn,
+					 const struct skiff_transport *transport)
+{
+	turn->allowance = INT_MAX;
+	turn->burst = SKIFF_SPAN_BYTES >> transport->mtu_shift;
+	turn->read_shift = ilog2(SKIFF_SPAN_BYTES) - transport->mtu_shift;
 }
 
 /* Each packet must be a full MTU, but for the last of a message, which must not be empty. */
@@ -400,6 +417,8 @@ void skiff_requester_start(struct skiff_transport *transport, u32 psn);
 u64 skiff_requester_quiet_until(struct skiff_transport *transport);
 bool skiff_requester_next(struct skiff_transport *transport, struct skiff_turn *turn,
 			  struct skiff_span *span);
+void skiff_requester_confirm(struct skiff_transport *transport, u32 psn);
+void skiff_requester_seek(struct skiff_transport *transport, u32 psn);
 void skiff_requester_fail(struct skiff_transport *transport, enum ib_wc_status status);
 void skiff_requester_flush(struct skiff_transport *transport, struct skiff_turn *turn);
 void skiff_requester_solicit(struct skiff_transport *transport);
@@ -413,6 +432,12 @@ static inline bool skiff_requester_pending(const struct skiff_transport *transpo
 	return requester->next != requester->tail || requester->repair_due;
 }
 
+/* share.c */
+u32 skiff_share_admit(struct skiff_transport *transport, struct skiff_turn *turn);
+bool skiff_share_admit_one(struct skiff_transport *transport, struct skiff_turn *turn);
+void skiff_share_settle(struct skiff_transport *transport, u32 sent, bool waits);
+void skiff_share_move(struct skiff_transport *transport, struct skiff_congestion *to);
+
 /* responses.c */
 void skiff_requester_receive(struct skiff_transport *transport, struct skiff_turn *turn,
 			     struct skiff_span *span);
@@ -422,10 +447,15 @@ void skiff_requester_congested(struct skiff_transport *transport);
 u64 skiff_requester_deadline(struct skiff_transport *transport, u64 now);
 bool skiff_requester_tick(struct skiff_transport *transport, u64 now);
 
-/* Whether the requester has a deadline, so that the host can spare itself the clock. */
 static inline bool skiff_requester_waits(const struct skiff_transport *transport)
 {
 	return transport->requester.acked_psn != transport->requester.high_psn;
+}
+
+/* Lets the host spare itself the clock. */
+static inline bool skiff_requester_has_deadline(const struct skiff_transport *transport)
+{
+	return skiff_requester_waits(transport) || transport->requester.blocked;
 }
 
 /* lockstep.c: for a host that has both ends. */
@@ -460,11 +490,17 @@ bool skiff_responder_congested(struct skiff_transport *transport, struct skiff_s
 bool skiff_responder_next(struct skiff_transport *transport, struct skiff_turn *turn,
 			  struct skiff_span *span);
 
+u32 skiff_responder_next_bytes(const struct skiff_transport *transport);
+
+/* Whether it owes more than an ACK or a NAK. */
+static inline bool skiff_responder_owes_reply(const struct skiff_transport *transport)
+{
+	return transport->responder.reply_next != transport->responder.reply_tail;
+}
+
 static inline bool skiff_responder_owes(const struct skiff_transport *transport)
 {
-	const struct skiff_responder *responder = &transport->responder;
-
-	return responder->syndrome || responder->reply_next != responder->reply_tail;
+	return transport->responder.syndrome || skiff_responder_owes_reply(transport);
 }
 
 #endif

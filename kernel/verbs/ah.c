@@ -27,6 +27,7 @@ int skiff_path_from_attr(struct skiff_path *path, const struct rdma_ah_attr *att
 				    grh->sgid_index);
 	path->flow_label = grh->flow_label & IB_GRH_FLOWLABEL_MASK;
 	path->traffic_class = grh->traffic_class;
+	path->sl = rdma_ah_get_sl(attr);
 	path->hop_limit = grh->hop_limit ?: DEFAULT_HOP_LIMIT;
 
 	rcu_read_lock();
@@ -39,15 +40,14 @@ int skiff_path_from_attr(struct skiff_path *path, const struct rdma_ah_attr *att
 	return PTR_ERR_OR_ZERO(netdev);
 }
 
-void skiff_path_to_attr(const struct skiff_path *path, u8 sgid_index, u8 sl,
-			struct rdma_ah_attr *attr)
+void skiff_path_to_attr(const struct skiff_path *path, u8 sgid_index, struct rdma_ah_attr *attr)
 {
 	union ib_gid dgid;
 
 	memcpy(&dgid, &path->destination, sizeof(dgid));
 	attr->type = RDMA_AH_ATTR_TYPE_ROCE;
 	rdma_ah_set_port_num(attr, SKIFF_PORT);
-	rdma_ah_set_sl(attr, sl);
+	rdma_ah_set_sl(attr, path->sl);
 	rdma_ah_set_grh(attr, &dgid, path->flow_label, sgid_index, path->hop_limit,
 			path->traffic_class);
 }
@@ -104,7 +104,6 @@ static int fill_ah(struct skiff_ah *ah, const struct rdma_ah_attr *attr, gfp_t g
 	ah->av->pd = ah->ib.pd;
 	seqlock_init(&ah->av->route.lock);
 	ah->sgid_index = rdma_ah_read_grh(attr)->sgid_index;
-	ah->sl = rdma_ah_get_sl(attr);
 	err = skiff_path_from_attr(&ah->av->path, attr) ?:
 		      publish(to_skiff_device(ah->ib.device), ah, gfp);
 	if (err || !udata)
@@ -135,7 +134,7 @@ static int query_ah(struct ib_ah *ib, struct rdma_ah_attr *attr)
 	struct skiff_ah *ah = to_skiff_ah(ib);
 
 	memset(attr, 0, sizeof(*attr));
-	skiff_path_to_attr(&ah->av->path, ah->sgid_index, ah->sl, attr);
+	skiff_path_to_attr(&ah->av->path, ah->sgid_index, attr);
 	return 0;
 }
 

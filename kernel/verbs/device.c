@@ -216,6 +216,7 @@ static int init_device(struct skiff_device *device, struct net_device *netdev, b
 	dev_hold(netdev);
 	device->nic.netdev = netdev;
 	device->nic.direct = direct;
+	device->nic.trains = SKIFF_TRAINS_AUTO;
 	device->idle_us = DEFAULT_IDLE_US;
 	mutex_init(&device->lock);
 	INIT_LIST_HEAD(&device->contexts);

@@ -330,7 +330,7 @@ static int parse_settings(struct genl_info *info, struct skiff_settings *setting
 		skiff_genl_explain(info, SKIFF_ATTR_ECN, "ecn is neither 0 nor 1", ecn);
 		return -ERANGE;
 	}
-	if (trains > SKIFF_TRAINS_SOFTWARE) {
+	if (trains > SKIFF_TRAINS_AUTO) {
 		skiff_genl_explain(info, SKIFF_ATTR_TRAINS, "trains has no such mode", trains);
 		return -ERANGE;
 	}

@@ -4,6 +4,7 @@
 #include <net/inet_ecn.h>
 
 #include "engine/cntr.h"
+#include "engine/peer.h"
 #include "verbs/verbs.h"
 
 #define MAX_TIMER_CODE 31
@@ -15,9 +16,10 @@ struct change {
 	const struct ib_qp_attr *attr;
 	int mask;
 	struct skiff_path path;
-	struct skiff_reply *replies; /* until the QP takes them */
 	u32 reply_count;
 	bool with_results;
+	struct skiff_reply *replies; /* until the QP takes them */
+	struct skiff_peer *peer; /* likewise, and then the one that the QP had */
 	struct skiff_reply *old_replies; /* this and the next are to be freed */
 	struct list_head dropped;
 };
@@ -53,6 +55,23 @@ static const char *out_of_range(const struct ib_qp_attr *attr, int mask)
 	return NULL;
 }
 
+/* A UD QP gets its peer when it becomes ready to send, and any other with its path. */
+static int prepare_peer(const struct skiff_qp *qp, struct change *change)
+{
+	u8 mtu_shift = change->mask & IB_QP_PATH_MTU ? MTU_SHIFT_BASE + change->attr->path_mtu :
+						       READ_ONCE(qp->transport.mtu_shift);
+	struct skiff_peer *peer = NULL;
+
+	if (qp->transport.service != SKIFF_UD && (change->mask & IB_QP_AV))
+		peer = skiff_peer_get(qp, &change->path, mtu_shift);
+	else if (qp->ib.qp_type == IB_QPT_UD && (change->mask & IB_QP_SQ_PSN))
+		peer = skiff_peer_get(qp, NULL, 0);
+	if (IS_ERR(peer))
+		return PTR_ERR(peer);
+	change->peer = peer;
+	return 0;
+}
+
 static int prepare(const struct skiff_qp *qp, struct change *change)
 {
 	const struct ib_qp_attr *attr = change->attr;
@@ -83,7 +102,7 @@ static int prepare(const struct skiff_qp *qp, struct change *change)
 		if (!change->replies)
 			return -ENOMEM;
 	}
-	return 0;
+	return prepare_peer(qp, change);
 }
 
 static int check_transition(const struct skiff_qp *qp, const struct change *change,
@@ -118,7 +137,6 @@ static void set_path(struct skiff_qp *qp, const struct change *change)
 	    INET_ECN_is_not_ect(qp->path.traffic_class))
 		qp->path.ecn = INET_ECN_ECT_0;
 	qp->sgid_index = rdma_ah_read_grh(attr)->sgid_index;
-	qp->sl = rdma_ah_get_sl(attr);
 	skiff_route_forget(&qp->request_route);
 	skiff_route_forget(&qp->reply_route);
 	qp->request_route.source_port = htons(port);
@@ -215,6 +233,8 @@ static int apply(struct skiff_qp *qp, struct change *change)
 		if (transport->state != from)
 			return -EINVAL;
 	}
+	if (change->peer || to == IB_QPS_RESET)
+		change->peer = skiff_qp_swap_peer(qp, change->peer);
 	if (to == IB_QPS_RESET)
 		reset(qp, change);
 	if (from != to)
@@ -234,8 +254,10 @@ static int modify_qp(struct ib_qp *ib, struct ib_qp_attr *attr, int mask, struct
 	struct skiff_qp *qp = to_skiff_qp(ib);
 	int err = skiff_check_udata(udata, 0) ?: prepare(qp, &change);
 
-	if (err)
+	if (err) {
+		kvfree(change.replies);
 		return err;
+	}
 
 	/* First, so that none fires into the QP once it is empty. */
 	if ((mask & IB_QP_STATE) && attr->qp_state == IB_QPS_RESET &&
@@ -250,6 +272,7 @@ static int modify_qp(struct ib_qp *ib, struct ib_qp_attr *attr, int mask, struct
 	skiff_qp_run(qp);
 	skiff_hold_end();
 
+	skiff_peer_put(change.peer);
 	kvfree(change.replies);
 	kvfree(change.old_replies);
 	if (!err && (mask & IB_QP_STATE) && attr->qp_state == IB_QPS_RESET) {
@@ -290,7 +313,7 @@ static int query_qp(struct ib_qp *ib, struct ib_qp_attr *attr, int mask,
 		.rnr_retry = requester->rnr_retry,
 	};
 	if (transport->service != SKIFF_UD && transport->state >= IB_QPS_RTR)
-		skiff_path_to_attr(&qp->path, qp->sgid_index, qp->sl, &attr->ah_attr);
+		skiff_path_to_attr(&qp->path, qp->sgid_index, &attr->ah_attr);
 	skiff_qp_unlock_both(qp);
 	skiff_qp_get_caps(qp, &attr->cap);
 

@@ -59,7 +59,6 @@ struct skiff_ah {
 	struct skiff_av *av;
 	u32 number;
 	u8 sgid_index;
-	u8 sl;
 };
 
 static inline struct skiff_mr *to_skiff_mr(struct ib_mr *mr)
@@ -123,8 +122,7 @@ int skiff_ring_create(struct skiff_context *context, struct skiff_ring *ring,
 
 /* ah.c */
 int skiff_path_from_attr(struct skiff_path *path, const struct rdma_ah_attr *attr);
-void skiff_path_to_attr(const struct skiff_path *path, u8 sgid_index, u8 sl,
-			struct rdma_ah_attr *attr);
+void skiff_path_to_attr(const struct skiff_path *path, u8 sgid_index, struct rdma_ah_attr *attr);
 
 /* mr.c */
 int skiff_region_publish(struct skiff_device *device, struct skiff_region *region);

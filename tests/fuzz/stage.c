@@ -145,10 +145,10 @@ static void change(struct flow *flow, enum change what)
 	}
 }
 
-/* Each half of each end may keep a window of early packets. */
+/* Each half of each end may keep early packets. */
 static u64 most_borrowed(const struct skiff_transport *transport)
 {
-	return 4 * skiff_full_window(transport) *
+	return 4ULL * (SKIFF_EARLY_REACH_BYTES >> transport->mtu_shift) *
 	       (sizeof(struct skiff_early) + (1U << transport->mtu_shift));
 }
 

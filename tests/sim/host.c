@@ -8,6 +8,7 @@
 
 #define FIRST_QPN 0x100
 #define MAX_STEPS 2000000
+#define OPEN_WINDOW 1024
 
 struct world world;
 static struct skiff_turn turn;
@@ -107,6 +108,16 @@ u32 skiff_host_route_mtu(struct skiff_transport *transport, u32 *ip_bytes)
 	return 0;
 }
 
+void skiff_host_wake(struct skiff_transport *transport)
+{
+	defer(qp_of(transport));
+}
+
+bool skiff_host_still_queued(struct skiff_transport *transport)
+{
+	return world.now < qp_of(transport)->queued_until;
+}
+
 void *skiff_host_borrow(struct skiff_transport *transport, size_t bytes)
 {
 	if (chance(world.no_memory))
@@ -133,6 +144,7 @@ static void pull_replies(struct qp *qp, struct qp *peer)
 	struct skiff_span reply;
 
 	turn.reply_budget = min(world.budget, SKIFF_SPAN_BYTES);
+	turn.reply_burst = SKIFF_SPAN_BYTES;
 	while (skiff_responder_next(&peer->transport, &turn, &reply)) {
 		skiff_requester_receive(&qp->transport, &turn, &reply);
 		/* The module stops here, and counts on nothing being left. */
@@ -154,17 +166,93 @@ static void call_peer(struct qp *qp, struct skiff_span *span)
 	pull_replies(qp, peer);
 }
 
-static void send_requests(struct qp *qp, bool direct)
+static void confirm(struct skiff_transport *transport)
+{
+	if (!skiff_is_reliable(transport) && transport->state < IB_QPS_SQE)
+		skiff_requester_confirm(transport, transport->requester.next_psn);
+}
+
+static void send_direct(struct qp *qp)
 {
 	struct skiff_span span;
 
+	skiff_turn_unhindered(&turn, &qp->transport);
 	while (skiff_requester_next(&qp->transport, &turn, &span)) {
 		check(span.length <= SKIFF_SPAN_BYTES);
-		if (direct)
-			call_peer(qp, &span);
+		call_peer(qp, &span);
+		confirm(&qp->transport);
+	}
+}
+
+/* Returns whether the QP should have another turn at once. */
+static bool take_turn(struct skiff_transport *transport)
+{
+	bool reliable = skiff_is_reliable(transport), refused = false, hindered, pending;
+	u32 allowed = INT_MAX, first_psn = transport->requester.next_psn, sent;
+	struct skiff_span span;
+
+	if (reliable)
+		allowed = skiff_share_admit(transport, &turn);
+	else
+		skiff_turn_unhindered(&turn, transport);
+	if (world.link.refusals) {
+		allowed = min_t(u32, allowed, 1 << world.now % 8);
+		turn.read_shift = below(8);
+	}
+	turn.allowance = allowed;
+	while (!refused && skiff_requester_next(transport, &turn, &span)) {
+		check(span.length <= SKIFF_SPAN_BYTES);
+		refused = world.link.refusals && !skiff_before(span.psn, first_psn) &&
+			  chance(world.link.refusals);
+		if (refused)
+			skiff_requester_seek(transport, span.psn);
 		else
 			link_send(&span);
 	}
+	confirm(transport);
+
+	sent = allowed - turn.allowance;
+	pending = skiff_requester_pending(transport);
+	hindered = refused || turn.allowance <= 0 || turn.request_budget <= 0;
+	if (reliable)
+		skiff_share_settle(transport, sent, pending && hindered);
+	return sent && pending && (hindered || !reliable);
+}
+
+/* Returns whether the short way for one packet has settled it. */
+static bool send_lone(struct skiff_transport *transport)
+{
+	const struct skiff_requester *requester = &transport->requester;
+	struct skiff_span span;
+
+	if (requester->tail_psn - requester->acked_psn != 1 ||
+	    requester->next_psn != requester->acked_psn || !skiff_is_reliable(transport) ||
+	    !skiff_share_admit_one(transport, &turn))
+		return false;
+	turn.allowance = 1;
+	while (skiff_requester_next(transport, &turn, &span))
+		link_send(&span);
+	if (skiff_requester_pending(transport) || requester->next_psn == requester->acked_psn)
+		skiff_share_settle(transport, 0, false);
+	return !skiff_requester_pending(transport);
+}
+
+/* Returns whether it went to the wire. */
+static bool send_requests(struct qp *qp, bool direct)
+{
+	struct skiff_transport *transport = &qp->transport;
+
+	if (direct || !skiff_requester_pending(transport)) {
+		send_direct(qp);
+		return false;
+	}
+	if (turn.request_budget <= 0 && skiff_is_reliable(transport))
+		skiff_share_settle(transport, 0, true);
+	if (turn.request_budget > 0 && send_lone(transport))
+		return true;
+	while (turn.request_budget > 0 && take_turn(transport))
+		;
+	return true;
 }
 
 static void check_requester(const struct qp *qp)
@@ -178,8 +266,8 @@ static void check_requester(const struct qp *qp)
 	check(!skiff_before(requester->next_psn, requester->acked_psn));
 	check(!skiff_before(requester->high_psn, requester->next_psn));
 	check(!skiff_before(requester->tail_psn, requester->high_psn));
-	check(requester->window <= qp->transport.recovery->congestion.window);
-	check(qp->transport.recovery->congestion.window <= skiff_full_window(&qp->transport));
+	check(requester->next_psn - requester->acked_psn <= skiff_full_window(&qp->transport));
+	check(qp->congestion->window <= qp->congestion->max_window);
 	check(requester->repair_state || !qp->transport.recovery->responses.first);
 	check(requester->awaited <= max(requester->max_rd_atomic, 1));
 }
@@ -188,7 +276,7 @@ static void run_requester(struct qp *qp, int budget)
 {
 	struct skiff_transport *transport = &qp->transport;
 	struct skiff_requester *requester = &transport->requester;
-	bool direct = chance(world.link.direct), stalled;
+	bool direct = chance(world.link.direct), wire_used = false, stalled;
 	struct skiff_span span;
 
 	turn.request_budget = budget;
@@ -206,14 +294,16 @@ static void run_requester(struct qp *qp, int budget)
 			pull_replies(qp, qp->peer);
 		/* A burst that never comes. */
 		requester->ack_can_wait = chance(world.link.false_bursts);
-		send_requests(qp, direct);
+		wire_used = send_requests(qp, direct);
 		if (requester->ack_can_wait) {
 			requester->ack_can_wait = false;
 			skiff_requester_solicit(transport);
-			send_requests(qp, direct);
+			wire_used = send_requests(qp, direct);
 		}
 		stalled = skiff_requester_pending(transport);
 	}
+	if (skiff_is_reliable(transport) && (!wire_used || transport->state >= IB_QPS_SQE))
+		skiff_share_settle(transport, 0, false);
 	if (turn.request_budget <= 0 && stalled)
 		defer(qp);
 	qp->deadline = skiff_requester_deadline(transport, world.now) ?: NEVER;
@@ -224,6 +314,7 @@ static void send_replies(struct qp *qp)
 {
 	struct skiff_span span;
 
+	turn.reply_burst = world.link.refusals ? 1 + below(2000) : SKIFF_SPAN_BYTES;
 	while (skiff_responder_next(&qp->transport, &turn, &span))
 		link_send(&span);
 }
@@ -347,6 +438,7 @@ void qp_reset(struct qp *qp)
 	struct skiff_transport *transport = &qp->transport;
 
 	transport->state = IB_QPS_RESET;
+	skiff_share_move(transport, qp->congestion);
 	skiff_requester_reset(transport, transport->requester.tail);
 	skiff_responder_reset(transport);
 	link_forget(transport->scope.qpn);
@@ -372,6 +464,7 @@ static void start_requester(struct qp *qp, u32 psn)
 /* As a program that resets and reconnects its own QP, and not the peer. */
 void qp_restart_sender(struct qp *qp, u32 psn)
 {
+	skiff_share_move(&qp->transport, qp->congestion);
 	skiff_requester_reset(&qp->transport, qp->transport.requester.tail);
 	qp->transport.state = IB_QPS_RTS;
 	start_requester(qp, psn);
@@ -406,6 +499,22 @@ void pair_reconnect(struct qp *qp)
 	connect_qp(qp->peer);
 }
 
+static struct skiff_congestion *congestion_for(const struct settings *settings)
+{
+	struct skiff_congestion *congestion;
+
+	if (settings->same_hosts && world.qp_count >= 2)
+		return world.qps[world.qp_count % 2]->congestion;
+	congestion = allocate(sizeof(*congestion));
+	skiff_congestion_init(congestion, settings->mtu_shift);
+	if (!settings->slow_start) {
+		congestion->cubic.window = OPEN_WINDOW;
+		congestion->window = OPEN_WINDOW;
+		congestion->burst = congestion->max_burst;
+	}
+	return congestion;
+}
+
 static struct qp *qp_create(const struct settings *settings)
 {
 	size_t stride = sizeof(struct skiff_request) + MAX_INLINE;
@@ -414,6 +523,7 @@ static struct qp *qp_create(const struct settings *settings)
 				     FIRST_QPN + world.qp_count };
 
 	check(world.qp_count < MAX_QPS);
+	qp->congestion = congestion_for(settings);
 	world.qps[world.qp_count++] = qp;
 	qp->settings = *settings;
 	qp->pd = scope.pd;

@@ -29,7 +29,7 @@ static struct packet *launch(const u8 *bytes, u32 size, u64 delay)
 	struct packet *before = TAILQ_LAST(&flight, packets);
 
 	check(packet);
-	packet->arrival = world.now + LATENCY + delay;
+	packet->arrival = world.now + LATENCY + world.link.latency + delay;
 	packet->marked = false;
 	packet->size = size;
 	memcpy(packet->bytes, bytes, size);
@@ -58,6 +58,7 @@ static void enqueue(const u8 *bytes, u32 size)
 		link->queue_drops++;
 		return;
 	}
+	link->queue_peak = max(link->queue_peak, waiting);
 	link->queue_empty_at = start + link->packet_ns;
 	launch(bytes, size, link->queue_empty_at - world.now)->marked = link->mark_above &&
 									waiting > link->mark_above;

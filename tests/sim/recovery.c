@@ -218,6 +218,29 @@ static void key_revoked_before_the_answer(void)
 	check_equal(scene.qp->sent.entries[2].status, IB_WC_WR_FLUSH_ERR);
 }
 
+static bool expect_next_msn(u8 *packet, u32 *bytes)
+{
+	if (skiff_opcodes[packet[0]].op == SKIFF_OP_READ_RESPONSE)
+		check_equal(get_unaligned_be32(packet + SKIFF_BTH_BYTES) & SKIFF_PSN_MASK,
+			    ++seen.count);
+	return true;
+}
+
+static void a_delayed_response_has_its_own_msn(void)
+{
+	struct scene scene = begin(&default_settings);
+
+	world.link.filter = expect_next_msn;
+	for (int i = 0; i < 3; i++)
+		scene_post(&scene, SKIFF_WR_READ, 8);
+	run_until(world.now + LATENCY - 1);
+	world.budget = 0;
+	run_until(world.now + 2 * US + 1);
+	world.budget = SKIFF_TURN_BUDGET;
+	run_until_idle();
+	check_equal(seen.count, 3);
+}
+
 /* The duplicate is still due when a new READ takes its slot, which must not jump the queue. */
 static void stale_read_makes_way(void)
 {
@@ -295,6 +318,7 @@ const struct test recovery_tests[] = {
 	TEST(duplicate_atomics_are_not_executed, 20),
 	TEST(stale_read_of_a_revoked_key, 10),
 	TEST(key_revoked_before_the_answer, 1),
+	TEST(a_delayed_response_has_its_own_msn, 1),
 	TEST(stale_read_makes_way, 3),
 	TEST(longest_messages, 1),
 	{},

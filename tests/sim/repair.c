@@ -179,11 +179,12 @@ static void slight_reordering_costs_nothing(void)
 static void a_late_packet_leaves_the_window_whole(void)
 {
 	struct scene scene = begin();
+	u32 window = scene.qp->congestion->window;
 
 	plan.delay_requests = 1 << 2;
 	move_within(&scene, SKIFF_WR_WRITE, ROUND_TRIP + US);
 	check_equal(plan.requests, PACKETS + 1);
-	check_equal(scene.qp->transport.recovery->congestion.window, SKIFF_WINDOW_PACKETS);
+	check_equal(scene.qp->congestion->window, window);
 }
 
 static void a_read_asks_again_for_the_gap_alone(void)
@@ -239,10 +240,11 @@ static void a_repair_needs_its_memory(void)
 static void early_packets_are_bounded(void)
 {
 	struct scene scene = begin();
+	u32 reach = SKIFF_EARLY_REACH_BYTES / 256;
 	struct skiff_span span;
 
 	world.link.filter = NULL;
-	for (u32 psn = 1; psn < 4 * SKIFF_WINDOW_PACKETS; psn++) {
+	for (u32 psn = 1; psn < 4 * reach; psn++) {
 		skiff_span_begin(&scene.qp->transport, &span, SKIFF_OP_SEND,
 				 scene.peer->transport.responder.psn + psn / 2 + 1);
 		span.length = 256;
@@ -250,8 +252,7 @@ static void early_packets_are_bounded(void)
 		link_send(&span);
 	}
 	run_until_idle();
-	check_equal(world.borrowed,
-		    (SKIFF_WINDOW_PACKETS - 1) * (sizeof(struct skiff_early) + 256));
+	check_equal(world.borrowed, (reach - 1) * (sizeof(struct skiff_early) + 256));
 	check_equal(world.packets[SKIFF_OP_ACK], 2);
 	pair_reconnect(scene.qp);
 	check_equal(world.borrowed, 0);
@@ -377,7 +378,7 @@ static void a_direct_repair_is_no_round_trip(void)
 	scene_post(&scene, SKIFF_WR_WRITE, 8);
 	run_until_idle();
 	check_all_succeeded(scene.qp, 2);
-	check(scene.qp->transport.recovery->round_trip.mean_ns < 2 * ROUND_TRIP);
+	check(scene.qp->congestion->round_trip.mean_ns < 2 * ROUND_TRIP);
 }
 
 static void a_lost_read_is_probed_for(void)

@@ -7,10 +7,11 @@
 #define SIM_H
 
 #include "engine/ring.h"
+#include "transport/congestion.h"
 #include "transport/packet.h"
 #include "transport/transport.h"
 
-#define MAX_QPS 16
+#define MAX_QPS 512
 #define MAX_SGE 5
 #define MAX_INLINE (MAX_SGE * 16)
 #define MAX_RECVS 256
@@ -88,6 +89,8 @@ struct settings {
 	u8 rnr_timer;
 	u8 max_rd_atomic;
 	u8 extras; /* only RC gets more than counters */
+	bool slow_start; /* if not, the window is wide open from the start */
+	bool same_hosts; /* as the first pair, whose windows it shares */
 	u32 depth;
 	u32 psn;
 };
@@ -99,6 +102,8 @@ struct fault {
 
 struct qp {
 	struct skiff_transport transport;
+	struct skiff_congestion *congestion;
+	u64 queued_until; /* its packets are in its own host's queue till then */
 	struct qp *peer;
 	struct settings settings;
 	u32 released;
@@ -138,13 +143,16 @@ struct link {
 	u32 max_delay;
 	u32 max_train;
 	u32 marks; /* of a packet's ECN field saying that it met congestion */
+	u32 refusals; /* of the host's queue having no room for a span */
 	bool severed;
+	u64 latency; /* each way, on top of LATENCY */
 	/* Packets for odd QPs pass a queue, if they take time. Its limits are in packets. */
 	u32 packet_ns;
 	u32 queue_limit;
 	u32 mark_above; /* 0 for never */
 	u64 queue_empty_at;
 	u32 queue_drops;
+	u32 queue_peak;
 	/* Sees each packet as it is sent, and may change it. Returns whether it goes on. */
 	bool (*filter)(u8 *packet, u32 *bytes);
 };

@@ -75,6 +75,8 @@ static void create_connection(bool perfect_link, bool needs_timer)
 		settings.extras = below(ALL_EXTRAS + 1) &
 				  (settings.service == SKIFF_RC && !settings.xrc ? ALL_EXTRAS :
 										   WITH_COUNTERS);
+	settings.slow_start = chance(70);
+	settings.same_hosts = chance(70);
 	settings.depth = 1U << below(8);
 	/* The wire's PSN wraps at 2^24, and the requester's own at 2^32. */
 	settings.psn = chance(50) ? random_word() : (chance(50) ? 0 : 1U << 24) - below(60);
@@ -133,10 +135,14 @@ static void finish(void)
 		run_until_idle();
 		check_equal(qp->peer->flow->recvs_completed, qp->recvs_posted);
 	}
+	for (u32 i = 0; i < world.qp_count; i++)
+		check_equal(world.qps[i]->congestion->in_flight + world.qps[i]->congestion->granted,
+			    0);
 }
 
 static void run_workload(unsigned int options)
 {
+	world.link.refusals = chance(30) ? 1 + below(30) : 0;
 	if (options & FAULTY_LINK)
 		spoil_link(&world.link);
 	/* A perfect link is to show no resend, which a wait for pages can cause. */

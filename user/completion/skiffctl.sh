@@ -27,7 +27,7 @@ _skiffctl_set() {
 	else
 		case ${!#} in
 		direct | ecn) _skiffctl_offer on off ;;
-		trains) _skiffctl_offer on off software ;;
+		trains) _skiffctl_offer auto on off software ;;
 		group | cpus) _skiffctl_offer none ;;
 		esac
 	fi

@@ -57,8 +57,10 @@ static const char *parse_trains(struct nl_msg *request, int attribute, const cha
 		trains = SKIFF_TRAINS_OFF;
 	else if (is_word(text, "software"))
 		trains = SKIFF_TRAINS_SOFTWARE;
+	else if (is_word(text, "auto"))
+		trains = SKIFF_TRAINS_AUTO;
 	else
-		return "use on, off or software";
+		return "use auto, on, off or software";
 	put_attribute(request, attribute, &trains, sizeof(trains));
 	return NULL;
 }
@@ -69,6 +71,7 @@ static void print_trains(const struct nlattr *value, bool json)
 		[SKIFF_TRAINS_ON] = "on",
 		[SKIFF_TRAINS_OFF] = "off",
 		[SKIFF_TRAINS_SOFTWARE] = "software",
+		[SKIFF_TRAINS_AUTO] = "auto",
 	};
 	uint32_t trains = nla_get_u32(value);
 

@@ -191,6 +191,7 @@ enum skiff_trains {
 	SKIFF_TRAINS_ON, /* trains reach the netdev whole */
 	SKIFF_TRAINS_OFF, /* every packet is sent alone */
 	SKIFF_TRAINS_SOFTWARE, /* trains are built, and segmented before the netdev */
+	SKIFF_TRAINS_AUTO, /* whole where no NIC can be the one to segment them, else as SOFTWARE */
 };
 
 #define SKIFF_IDLE_MAX_US 10000000

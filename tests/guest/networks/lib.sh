@@ -130,9 +130,18 @@ tally() {
 	done
 }
 
-# in_bulk COMMAND...: it moves 384 KiB or more by $carrier, undamaged, and by wire in trains.
+# keep_trains_whole A|B: unless the suite has chosen a setting.
+keep_trains_whole() {
+	local namespace=$1_NS device=$1_DEV
+	! in_ns "${!namespace}" skiffctl show "${!device}" | grep -q 'trains *auto' ||
+		in_ns "${!namespace}" skiffctl set "${!device}" trains on
+}
+
+# in_bulk COMMAND...: it moves 384 KiB or more by $carrier, undamaged, and by wire in trains. By
+# default those would be cut up before most virtual netdevs, which would then not be tested.
 in_bulk() {
 	local -A before=() after=()
+	keep_trains_whole A && keep_trains_whole B || return
 	tally before && "$@" && tally after || return
 	expect_at_least "the count of packets" $((after[rcvd_pkts] - before[rcvd_pkts])) 96 &&
 		expect_equal "the count of damaged packets" \

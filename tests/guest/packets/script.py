@@ -363,7 +363,7 @@ def marked_packet(peer):
     peer.mark_congestion()
     with peer.counting("sent_cnps"):
         peer.send(word_write(peer, 0))
-        header = struct.pack("!BBHII", roce.CNP, 0x40, 0xffff, roce.BECN | QPN, 0)
+        header = struct.pack("!BBHII", roce.CNP, 0, 0xffff, roce.BECN | QPN, 0)
         expect("the CNP", peer.socket.recv(99)[:-roce.ICRC_SIZE], header + bytes(16))
         peer.expect_ack(0)
     peer.expect_memory(WORD)
@@ -421,6 +421,17 @@ def train_with_bad_icrc(peer):
         peer.expect_nak(3, roce.NAK_SEQUENCE)
     peer.expect_memory(DATA[:3 * MTU])
     peer.send_train(long_send(peer, 3))
+    expect_long_send(peer)
+
+
+@case("a train that GRO has joined across a loss is kept whole")
+def train_with_gap(peer):
+    peer.target.post_receive(0, 8 * MTU)
+    train = long_send(peer)
+    with peer.counting("drop_bad_icrc", 0):
+        peer.send_train(train[:3] + train[4:])
+        peer.expect_nak(3, roce.NAK_SEQUENCE)
+    peer.send(peer.packet(Op.SEND_MIDDLE, 3, piece(3)))
     expect_long_send(peer)
 
 

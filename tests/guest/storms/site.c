@@ -137,6 +137,11 @@ static void add_veth(void)
 	shell("ip link add %s type veth peer %s", ends[0], ends[1]);
 	raise_netdev(&places[0], &places[1]);
 	raise_netdev(&places[1], &places[0]);
+	for (int i = 0; i < 2 && getenv("STORM_QDISC"); i++) {
+		enter_namespace(places[i].namespace);
+		shell("tc qdisc add dev %s root %s", places[i].netdev, getenv("STORM_QDISC"));
+		enter_namespace("");
+	}
 }
 
 void site_repair(void)

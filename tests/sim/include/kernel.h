@@ -6,6 +6,7 @@
 #include <assert.h>
 #include <endian.h>
 #include <errno.h>
+#include <limits.h>
 #include <linux/types.h>
 #include <stdbool.h>
 #include <stddef.h>
@@ -18,6 +19,12 @@ typedef __u32 u32;
 typedef __u64 u64;
 typedef __s32 s32;
 
+#define U8_MAX UINT8_MAX
+#define S16_MAX INT16_MAX
+#define NSEC_PER_USEC 1000L
+#define NSEC_PER_MSEC 1000000L
+#define NSEC_PER_SEC 1000000000L
+
 #define __percpu
 #define __read_mostly
 #define noinline
@@ -29,6 +36,12 @@ typedef __s32 s32;
 #define min(a, b) ((a) < (b) ? (a) : (b))
 #define max(a, b) ((a) > (b) ? (a) : (b))
 #define min3(a, b, c) min(min(a, b), c)
+#define clamp(value, low, high) min(max(value, low), high)
+#define clamp_t(type, value, low, high) clamp((type)(value), (type)(low), (type)(high))
+#define min_not_zero(a, b) (!(a) ? (b) : !(b) ? (a) : min(a, b))
+#define div_u64(a, b) ((u64)(a) / (u32)(b))
+#define div64_u64(a, b) ((u64)(a) / (b))
+#define ilog2(word) (31 - __builtin_clz(word))
 #define fls64(word) ((word) ? 64 - __builtin_clzll(word) : 0)
 #define min_t(type, a, b) min((type)(a), (type)(b))
 #define max_t(type, a, b) max((type)(a), (type)(b))
@@ -89,6 +102,33 @@ typedef __s32 s32;
 	static inline void trace_##name(parameters) \
 	{                                           \
 	}
+
+struct list_head {
+	struct list_head *next, *prev;
+};
+
+#define list_empty(head) ((head)->next == (head))
+#define list_first_entry(head, type, member) container_of((head)->next, type, member)
+
+static inline void INIT_LIST_HEAD(struct list_head *head)
+{
+	head->next = head;
+	head->prev = head;
+}
+
+static inline void list_add_tail(struct list_head *node, struct list_head *head)
+{
+	*node = (struct list_head){ head, head->prev };
+	head->prev->next = node;
+	head->prev = node;
+}
+
+static inline void list_del_init(struct list_head *node)
+{
+	node->prev->next = node->next;
+	node->next->prev = node->prev;
+	INIT_LIST_HEAD(node);
+}
 
 /* memory.c keeps the record. */
 void order_stores(void);

@@ -72,12 +72,11 @@ static void spends_no_retry(void)
 		repeat(end, requests, MIXED_DEPTH);
 }
 
-/* Each starts at its full window, so together they overrun a small queue many times over. */
+/* With a window each, they would overrun a small queue many times over. */
 static void crowd(void)
 {
 	int64_t sent = counter(&near, "sent_pkts") + counter(&near, "send_err");
 	int64_t received = counter(&far, "rcvd_pkts");
-	int64_t cuts = counter(&near, "window_cuts");
 	struct slice source = memory(&near, MIB + CROWD);
 	int64_t needed = CROWD * MIB / mtu_bytes(largest_mtu());
 	struct ibv_sge sges[CROWD][PIECES];
@@ -101,9 +100,8 @@ static void crowd(void)
 	for (int i = 0; i < CROWD; i++)
 		finish(ends[i], &writes[i], 1);
 
-	CHECK(counter(&near, "window_cuts") - cuts >= CROWD / 2);
 	CHECK_RANGE(counter(&near, "sent_pkts") + counter(&near, "send_err") - sent, needed,
-		    2 * needed);
+		    needed + needed / 4);
 }
 
 static double seconds(void)
