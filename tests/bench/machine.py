@@ -102,6 +102,15 @@ class Guest:
             "--env", f"BUILD={BUILD}", *options, "--", MEASURE, *map(str, steps)).splitlines())
 
 
+def run_on_two_nodes(link: Link, labels: Sequence[str]) -> Results:
+    """Boots two guests of one CPU each. The script `measure-nodes` explains the labels."""
+    lines = output_of(
+        "user/skiff-run/skiff-run", "--nodes", "2", "--cpus", "1", "--driver", SUBJECT,
+        "--mtu", str(link.mtu), "--kernel", KERNEL, "--timeout", "20m", "--env", f"BUILD={BUILD}",
+        "--", f"{MEASURE}-nodes", *labels).splitlines()
+    return Results(f"{SUBJECT} {link} none {line}" for line in lines)
+
+
 class Host:
     """rxe would need the initial namespace, and so the host's own network. skiff runs alone."""
     rivals: Sequence[str] = ()

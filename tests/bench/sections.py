@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 
 import plot
+import scenes
 from machine import BUILD, SUBJECT, Link, Machine, Step, output_of
 from report import Cell, heading, paragraph, size, table
 
@@ -85,7 +86,7 @@ def sizes(machine: Machine) -> None:
                                  for count in counts] for name, (driver, kind) in sources.items()}
               for link in CARRIERS}
     PLOT.parent.mkdir(parents=True, exist_ok=True)
-    PLOT.write_text(plot.draw(panels, counts, machine.cost_unit))
+    PLOT.write_text(plot.by_size(panels, counts, machine.cost_unit))
     heading(f"{machine.cost_unit.capitalize()} against message size")
     paragraph(f"""Streams of WRITEs, beside a TCP send and receive between the same addresses and a
         word-by-word copy. The plot is in `{PLOT}`.""")
@@ -182,19 +183,6 @@ def loss(machine: Machine) -> None:
     table(comparison_header(machine, "Wire"), rows)
 
 
-def sharing(machine: Machine) -> None:
-    """eight senders into one rate-limited link"""
-    rates = (100, 400)
-    results = machine.run([Step(SUBJECT, WIRE, [f"shared:{rate}" for rate in rates],
-                                tool="goodput")], cost=True)
-    heading("Eight senders on one link")
-    paragraph("""Eight connections stream WRITEs into a tbf queue of 256 KiB. Headers take 5% of the
-        link. The smallest share is the slowest sender's goodput over the mean.""")
-    table(["Link", "Goodput, % of the link", "Smallest share"],
-          [[f"{rate} Mbit/s", 100 * 8 * results.median(SUBJECT, WIRE, f"shared:{rate}") / rate,
-            results.median(SUBJECT, WIRE, f"shared:{rate}/least")] for rate in rates])
-
-
 def kicks(machine: Machine) -> None:
     """system calls per operation, with and without an engine thread"""
     labels, engines = ["send:8", "write:8", "write:65536"], ("none", "1")
@@ -266,7 +254,9 @@ def crc(machine: Machine) -> None:
 
 
 Section = Callable[[Machine], None]
-ALL: list[Section] = [cost, sizes, perftest, memory, scale, parallel, loss, sharing, kicks,
-                      toolkit, paging, crc]
-# This needs a machine with nothing else on it, and with one CPU.
-GUEST_ONLY: list[Section] = [memory]
+ALL: list[Section] = [cost, sizes, perftest, memory, scale, parallel, loss, scenes.queues,
+                      scenes.router, scenes.sharing, scenes.delay, scenes.tunnel, scenes.nodes,
+                      kicks, toolkit, paging, crc]
+# The first needs a machine with nothing else on it, and with one CPU. The others would add named
+# namespaces to the host, or need a second kernel.
+GUEST_ONLY: list[Section] = [memory, scenes.router, scenes.sharing, scenes.tunnel, scenes.nodes]

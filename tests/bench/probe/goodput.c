@@ -43,16 +43,16 @@ static void drain(struct flow *flow)
 		errx(1, "the data is wrong");
 }
 
-/* The amount is the number of connections. Reports MB/s, and the smallest part of a fair share. */
+/* The amount is the number of connections. Reports MB/s. */
 void measure_goodput(const struct job *job)
 {
 	struct flow *flows = allocate(job->amount * sizeof(*flows)), *flow;
-	unsigned int completed = 0, posted = 0, least = -1;
+	unsigned int completed = 0, posted = 0;
 	struct flow *end = flows + job->amount;
 	struct job impatient = *job;
 	double start;
 
-	impatient.ack_timeout = ACK_TIMEOUT;
+	impatient.timeout = ACK_TIMEOUT;
 	for (flow = flows; flow < end; flow++) {
 		pair_open(&flow->pair, &impatient, MESSAGE_BYTES);
 		scramble(flow->pair.near.mr->addr, MESSAGE_BYTES);
@@ -64,13 +64,10 @@ void measure_goodput(const struct job *job)
 			completed += serve(flow, true);
 		usleep(NAP_MICROSECONDS);
 	}
-	for (flow = flows; flow < end; flow++) {
-		least = flow->completed < least ? flow->completed : least;
+	for (flow = flows; flow < end; flow++)
 		posted += flow->posted;
-	}
 	for (flow = flows; flow < end; flow++)
 		drain(flow);
 
 	report(job, NULL, 1e3 * posted * MESSAGE_BYTES / (now() - start));
-	report(job, "least", completed ? (double)least * job->amount / completed : 0);
 }

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 /*
- * bench-probe FROM_ADDRESS TO_ADDRESS MEASUREMENT:AMOUNT...
+ * bench-probe FROM_ADDRESS TO_ADDRESS MEASUREMENT:AMOUNT[,OPTION=NUMBER]...
  *
  * Drives both ends of a connection, checks the data, and prints lines of "LABEL[/DETAIL] VALUE".
  * Times are nanoseconds, which are instructions under skiff-run --count-instructions.
@@ -44,6 +44,15 @@ static const struct measurement {
 	{ "one-pair", measure_parallel, { .threads = 1 } },
 	{ "two-pairs", measure_parallel, { .threads = 2 } },
 	{ "goodput", measure_goodput, {} },
+	{ "writes", measure_streams, { .opcode = IBV_WR_RDMA_WRITE } },
+	{ "reads", measure_streams, { .opcode = IBV_WR_RDMA_READ } },
+	{ "ud", measure_unreliable, { .type = IBV_QPT_UD } },
+	{ "uc", measure_unreliable, { .type = IBV_QPT_UC } },
+	{ "remote-write", measure_remote, { .opcode = IBV_WR_RDMA_WRITE } },
+	{ "remote-read", measure_remote, { .opcode = IBV_WR_RDMA_READ } },
+	{ "target", measure_target, {} },
+	{ "tcp-source", measure_tcp_source, {} },
+	{ "tcp-sink", measure_tcp_sink, {} },
 	{},
 };
 
@@ -101,6 +110,28 @@ static struct sockaddr_in parse_address(const char *text)
 	return address;
 }
 
+static void parse_option(struct job *job, const char *text)
+{
+	const struct {
+		const char *name;
+		size_t *value;
+	} options[] = {
+		{ "timeout", &job->timeout }, { "qps", &job->qps }, { "tcp", &job->tcp },
+		{ "size", &job->size }, { "depth", &job->depth }, { "small", &job->small },
+		{ "settle", &job->settle }, { "port", &job->port }, {},
+	}, *found = options;
+	char name[32];
+	size_t value;
+
+	if (sscanf(text, "%31[^=]=%zu", name, &value) != 2 || value > MAX_AMOUNT)
+		errx(2, "'%s' is not OPTION=NUMBER, with a number up to 2^30", text);
+	while (found->name && strcmp(found->name, name))
+		found++;
+	if (!found->name)
+		errx(2, "no option is named '%s'", name);
+	*found->value = value;
+}
+
 static void run(const char *from, const char *to, const char *label)
 {
 	const struct measurement *found = measurements;
@@ -118,6 +149,8 @@ static void run(const char *from, const char *to, const char *label)
 	job = found->job;
 	job.label = label;
 	job.amount = amount;
+	for (const char *comma = strchr(label, ','); comma; comma = strchr(comma + 1, ','))
+		parse_option(&job, comma + 1);
 	job.from = parse_address(from);
 	job.to = parse_address(to);
 	alarm(TIME_LIMIT_SECONDS);
@@ -127,7 +160,7 @@ static void run(const char *from, const char *to, const char *label)
 int main(int argc, char **argv)
 {
 	if (argc < 4)
-		errx(2, "usage: FROM_ADDRESS TO_ADDRESS MEASUREMENT:AMOUNT...");
+		errx(2, "usage: FROM_ADDRESS TO_ADDRESS MEASUREMENT:AMOUNT[,OPTION=NUMBER]...");
 
 	/* A process each: no measurement inherits objects, or pays for another's clean-up. */
 	for (int i = 3; i < argc; i++) {

@@ -100,7 +100,7 @@ void pair_connect(struct pair *pair, const struct job *job)
 	};
 	struct rdma_cm_id *listener = create_id(), *caller = create_id();
 	struct sockaddr_in from = job->from, to = job->to;
-	uint8_t ack_timeout = job->ack_timeout;
+	uint8_t ack_timeout = job->timeout;
 
 	must(rdma_bind_addr(listener, (struct sockaddr *)&to), "bind");
 	must(rdma_listen(listener, 1), "listen");
@@ -191,6 +191,7 @@ static int post_with_list(struct pair *pair, enum ibv_wr_opcode opcode, size_t s
 	const struct ibv_mr *local = pair->near.mr, *remote = pair->far.mr;
 	struct ibv_sge sge = { (uintptr_t)local->addr, size, local->lkey };
 	struct ibv_send_wr request = {
+		.wr_id = pair->id,
 		.opcode = opcode,
 		.send_flags = flags | (pair->style == STYLE_INLINE ? IBV_SEND_INLINE : 0),
 		.sg_list = &sge,
@@ -240,4 +241,25 @@ void end_wait(struct end *end)
 {
 	while (!end_poll(end))
 		sched_yield();
+}
+
+/* Gives the end a new CQ, armed and with a channel, for the QPs that are made from now on. */
+struct ibv_cq *end_use_events(struct end *end, size_t entries)
+{
+	struct ibv_context *context = end->id->verbs;
+	struct ibv_comp_channel *channel = need(ibv_create_comp_channel(context), "a channel");
+
+	end->cq = need(ibv_create_cq(context, entries, NULL, channel, 0), "a CQ");
+	must(ibv_req_notify_cq(end->cq, 0), "arm a CQ");
+	return end->cq;
+}
+
+/* Arms the CQ again. The caller must then poll it dry before it sleeps. */
+void take_event(struct ibv_cq *cq)
+{
+	void *context;
+
+	must(ibv_get_cq_event(cq->channel, &cq, &context), "read a CQ event");
+	ibv_ack_cq_events(cq, 1);
+	must(ibv_req_notify_cq(cq, 0), "arm a CQ");
 }

@@ -28,7 +28,15 @@ struct job {
 	bool counted; /* both ends count WRITEs */
 	bool on_demand; /* both ends' memory is registered so */
 	bool tagged; /* the far end matches as many tags as the amount */
-	uint8_t ack_timeout; /* 0 for rdma_cm's own */
+	enum ibv_qp_type type; /* of an unreliable sender */
+
+	/* Options, which follow the amount as ",NAME=NUMBER". */
+	size_t timeout; /* the ACK timeout's exponent; 0 for rdma_cm's own */
+	size_t qps, tcp; /* how many connections of each kind carry bulk data */
+	size_t size, depth; /* of a QP's messages, and how many it keeps in flight */
+	size_t small; /* if not 0, another QP times small messages */
+	size_t settle; /* milliseconds of traffic before the measurement */
+	size_t port;
 };
 
 struct end {
@@ -47,6 +55,7 @@ struct pair {
 	struct end near, far;
 	enum style style;
 	int access; /* beyond what every MR has */
+	uint64_t id; /* the wr_id of plain requests */
 };
 
 /* main.c */
@@ -66,6 +75,13 @@ void pair_post(struct pair *pair, enum ibv_wr_opcode opcode, size_t size, bool s
 void end_post_receive(struct end *end);
 bool end_poll(struct end *end);
 void end_wait(struct end *end);
+struct ibv_cq *end_use_events(struct end *end, size_t entries);
+void take_event(struct ibv_cq *cq);
+
+/* tcp.c */
+int tcp_listen(struct sockaddr_in *address);
+int tcp_connect(const struct sockaddr_in *from, const struct sockaddr_in *to);
+int tcp_accept(int listener);
 
 /* traffic.c */
 unsigned int batch_size(size_t size);
@@ -82,5 +98,11 @@ void measure_scale(const struct job *job);
 void measure_memory(const struct job *job);
 void measure_parallel(const struct job *job);
 void measure_goodput(const struct job *job);
+void measure_streams(const struct job *job);
+void measure_unreliable(const struct job *job);
+void measure_remote(const struct job *job);
+void measure_target(const struct job *job);
+void measure_tcp_source(const struct job *job);
+void measure_tcp_sink(const struct job *job);
 
 #endif

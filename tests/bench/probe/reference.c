@@ -62,18 +62,12 @@ static void move_by_tcp(const struct transfer *t)
 /* One message at a time through a kernel TCP connection between the same addresses. */
 void measure_tcp(const struct job *job)
 {
-	struct transfer transfer = { .sender = socket(AF_INET, SOCK_STREAM, 0) };
-	int listener = socket(AF_INET, SOCK_STREAM, 0), on = 1;
 	struct sockaddr_in to = job->to;
-	socklen_t length = sizeof(to);
+	int listener = tcp_listen(&to), on = 1;
+	struct transfer transfer = { .sender = tcp_connect(&job->from, &to) };
 
-	must(bind(listener, &to, length), "bind");
-	must(listen(listener, 1), "listen");
-	must(getsockname(listener, &to, &length), "find the port");
-	must(bind(transfer.sender, &job->from, length), "bind");
 	must(setsockopt(transfer.sender, IPPROTO_TCP, TCP_NODELAY, &on, sizeof(on)), "set NODELAY");
-	must(connect(transfer.sender, &to, length), "connect");
-	transfer.receiver = accept(listener, NULL, NULL);
+	transfer.receiver = tcp_accept(listener);
 	time_transfers(job, &transfer, move_by_tcp);
 }
 
