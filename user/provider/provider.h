@@ -75,6 +75,7 @@ struct skiff_queue_table {
 /* A completion that has been taken out of its ring, and not yet polled. */
 struct skiff_backlog_entry {
 	struct skiff_cqe cqe;
+
 	TAILQ_ENTRY(skiff_backlog_entry) in_cq;
 	LIST_ENTRY(skiff_backlog_entry) in_queue; /* unless its ID has been cleared */
 };
