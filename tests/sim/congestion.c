@@ -195,15 +195,15 @@ static void a_long_link_is_filled(void)
 	load.bytes = 4096 * MTU;
 	load.settings.depth = 32;
 	world.link.latency = 25 * MS;
-	start(1000 * MS / (2 * US));
-	check(measure(500 * MS / (2 * US)) >= (deep ? 95 : 85));
+	start(800 * MS / (2 * US));
+	check(measure(400 * MS / (2 * US)) >= (deep ? 95 : 85));
 }
 
-static void the_window_reaches_its_limit(void)
+static void reach_the_limit(u8 opcode)
 {
 	u32 most = 0;
 
-	begin(1, either_way(), US, 100000);
+	begin(1, opcode, US, 100000);
 	load.bytes = 8192 * MTU;
 	load.settings.depth = 16;
 	load.settings.timeout = 18;
@@ -215,6 +215,16 @@ static void the_window_reaches_its_limit(void)
 	}
 	check(most >= SKIFF_WINDOW_BYTES / MTU / 8 * 7);
 	check_equal(world.link.queue_drops, 0);
+}
+
+static void writes_reach_the_windows_limit(void)
+{
+	reach_the_limit(SKIFF_WR_WRITE);
+}
+
+static void reads_reach_the_windows_limit(void)
+{
+	reach_the_limit(SKIFF_WR_READ);
 }
 
 static void the_window_grows_back(void)
@@ -398,8 +408,9 @@ const struct test congestion_tests[] = {
 	TEST(a_crowd_shares_one_window, 4),
 	TEST(a_deep_queue_stays_short, 4),
 	TEST(a_queue_that_another_fills_is_shared, 2),
-	TEST(a_long_link_is_filled, 2),
-	TEST(the_window_reaches_its_limit, 2),
+	TEST(a_long_link_is_filled, 3),
+	TEST(writes_reach_the_windows_limit, 1),
+	TEST(reads_reach_the_windows_limit, 1),
 	TEST(the_window_grows_back, 1),
 	TEST(a_small_message_passes_the_line, 2),
 	TEST(a_dead_peer_is_reported_to_a_whole_crowd, 2),
