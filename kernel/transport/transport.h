@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
 /*
- * The RoCE protocol for one QP, with no I/O, clock or lock of its own. Requests, spans and the
- * time go in; spans, completions and a deadline come out.
+ * The RoCE protocol for one QP, with no I/O or clock of its own. Requests, spans and the time go
+ * in; spans, completions and a deadline come out. Its one lock guards the window that QPs share.
  *
  * A QP has two halves. The host gives each a lock, and holds it around every call that has the
  * half's name.
