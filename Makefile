@@ -36,6 +36,9 @@ MAKEFLAGS += --no-builtin-rules --no-print-directory
 include $(wildcard user/*/build.mk tests/*/build.mk tests/*/*/build.mk)
 -include $(shell find $(BUILD) -path $(BUILD)/module -prune -o -name '*.d' -type f -print \
 	2>/dev/null)
+# A dependency file may name a source that has since moved.
+%.c: ;
+%.h: ;
 
 # Scripts read these from the environment, where no quoting can go wrong.
 export BUILD KVER KDIR DESTDIR
@@ -102,7 +105,7 @@ test-full:
 storm:
 	@scripts/install-packages build guest test ci
 	@$(MAKE) $(JOBS) user test-programs
-	@tests/guest/storms/run
+	@tests/guest/stress/run-storms
 
 bench:
 	@scripts/install-packages build guest test ci full

@@ -7,10 +7,9 @@ LIBRARY_OBJECTS := $(patsubst %.c,$(BUILD)/obj/%.o,$(call since_rdma_core,45,flu
 
 $(BUILD)/obj/tests/matrix/%.o: tests/matrix/%.c
 	@mkdir -p $(@D)
-	$(CC) $(CPPFLAGS) -Itests/guest/verbs $(CFLAGS) -c -o $@ $<
+	$(CC) $(CPPFLAGS) -Itests/guest $(CFLAGS) -c -o $@ $<
 
-$(BUILD)/tests/library: $(LIBRARY_OBJECTS) \
-		$(patsubst %.c,$(BUILD)/obj/%.o,$(wildcard tests/guest/verbs/harness/*.c))
+$(BUILD)/tests/library: $(LIBRARY_OBJECTS) $(HARNESS_OBJECTS)
 	@mkdir -p $(@D)
 	$(CC) $(CFLAGS) $(LDFLAGS) -pthread -o $@ $^ -libverbs
 

@@ -16,6 +16,7 @@ from .suites import DEFAULT_KERNEL, HOST, Suite
 SKIFF_RUN = "user/skiff-run/skiff-run"
 GUEST_PATH = "/run/skiff/build/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 MARK = "@@ suite ended with "  # printed by in-guest
+SUITE_VARIABLES = ("PASSES", "TIMES")  # of tests/guest/harness/passes.sh
 BOOT_SECONDS = 300
 GRACE_SECONDS = 10
 
@@ -100,7 +101,7 @@ class Executor:
         if self.prepared(suite, HOST):
             outcome = Outcome(f"{suite.name} on {HOST}")
             outcome.end(self.run(["timeout", f"--kill-after={GRACE_SECONDS}", str(suite.timeout),
-                                  str(suite.path)], outcome.add_line))
+                                  *suite.command], outcome.add_line))
             self.report.add(outcome)
 
     def one_boot(self, kernel: str, suites: list[Suite]) -> int:
@@ -127,8 +128,10 @@ class Executor:
         status = self.run(
             [SKIFF_RUN, "--no-device", "--kernel", kernel, "--timeout", str(limit),
              *suites[0].options, "--env", "BUILD", "--env", f"PATH={GUEST_PATH}",
+             *(f"--env={name}" for name in SUITE_VARIABLES if name in os.environ),
              "--", "tests/runner/in-guest",
-             *(word for suite in suites for word in (str(suite.timeout), str(suite.path)))],
+             *(word for suite in suites
+               for word in (str(suite.timeout), shlex.join(suite.command)))],
             add_line)
         if status or not ended:
             outcomes[-1].fail(f"the guest failed: skiff-run ended with status {status}")

@@ -17,9 +17,12 @@ BATCH = 6
 
 
 def make_parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(description="Run skiff's test suites.")
+    parser = argparse.ArgumentParser(
+        description="Run skiff's test suites, as tests/suites.txt lists them.",
+        epilog="What follows -- goes to the suite, where it usually picks cases.")
     add = parser.add_argument
-    add("suites", nargs="*", metavar="SUITE", help="a suite, or a folder of them (default: all)")
+    add("suites", nargs="*", metavar="SUITE",
+        help="a suite, or FOLDER/ for those in a folder (default: all)")
     add("-k", "--kernel", action="append", default=[], metavar="NAME",
         help="run only what is meant for this kernel, or for 'host'; may be repeated")
     add("-j", "--jobs", type=int, default=2, metavar="N",
@@ -87,7 +90,9 @@ def execute(plan: Plan, goals: list[str], jobs: int, report: Report) -> None:
 
 def main() -> int:
     parser = make_parser()
-    given = parser.parse_intermixed_args()
+    words = sys.argv[1:]
+    end = words.index("--") if "--" in words else len(words)
+    given, arguments = parser.parse_intermixed_args(words[:end]), words[end + 1:]
     if given.jobs < 1:
         parser.error("--jobs must be at least 1")
     os.chdir(Path(__file__).resolve().parents[2])
@@ -98,6 +103,10 @@ def main() -> int:
         plan = make_plan(suites, given.kernel)
     except ValueError as error:
         parser.error(str(error))
+    if arguments:
+        if len(suites) != 1:
+            parser.error("arguments after -- need exactly one suite")
+        suites[0].arguments = arguments
     if given.list:
         print(*(f"{suite.name} on {place}" for place in plan for suite in plan[place]), sep="\n")
         return 0

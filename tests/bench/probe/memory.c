@@ -7,7 +7,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "../../guest/proc.h"
+#include "../../guest/harness/proc.h"
 #include "probe.h"
 
 #define PAIRS 1000

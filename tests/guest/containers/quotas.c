@@ -3,7 +3,7 @@
 #include <sys/mman.h>
 #include <sys/resource.h>
 
-#include "../verbs/harness/harness.h"
+#include "../harness/harness.h"
 
 #define LOCKED_BYTES (1 << 20)
 #define CGROUP_OBJECTS 16

@@ -3,7 +3,7 @@
 # shellcheck disable=SC2034 # Variables are set for the suites and the other libraries.
 #
 # Shared by the suites about networks. A suite is a list of functions named test_*, and its
-# arguments, if any, pick some: "tests/guest/networks.test vlan bond".
+# arguments, if any, pick some: "tests/run networks -- vlan bond".
 
 # shellcheck source=tests/guest/clients/lib.sh
 . tests/guest/clients/lib.sh

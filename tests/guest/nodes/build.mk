@@ -1,14 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 
-# Cases on the verbs harness that run on two machines at once.
-TRANSFERS_OBJECTS := $(patsubst %.c,$(BUILD)/obj/%.o,$(sort $(wildcard tests/guest/nodes/*.c)))
-
-$(TRANSFERS_OBJECTS): $(BUILD)/obj/%.o: %.c
-	@mkdir -p $(@D)
-	$(CC) $(CPPFLAGS) $(CFLAGS) -c -o $@ $<
-
-$(BUILD)/tests/transfers: $(TRANSFERS_OBJECTS) \
-		$(patsubst %.c,$(BUILD)/obj/%.o,$(sort $(wildcard tests/guest/verbs/harness/*.c)))
+# Cases that run on two machines at once.
+$(BUILD)/tests/transfers: $(call guest_objects,nodes/cases/*) $(HARNESS_OBJECTS)
 	@mkdir -p $(@D)
 	$(CC) $(CFLAGS) $(LDFLAGS) -pthread -o $@ $^ -libverbs
 
