@@ -6,13 +6,13 @@ DOCDIR ?= $(DATADIR)/doc/skiff
 MADE_PAGES := $(BUILD)/man/skiffctl.8 $(BUILD)/man/skiff-run.1
 
 # $(call make_page,SUMMARY)
-make_page = mkdir -p $(@D) && user/man/from-markdown $< $(@F) '$(1)' $(VERSION) \
+make_page = mkdir -p $(@D) && user/man/make-page $< $(@F) '$(1)' $(VERSION) \
 	"$$(date -u -d "@$${SOURCE_DATE_EPOCH:-$$(stat -c %Y $<)}" +%F)" "$(DOCDIR)" >$@
 
-$(BUILD)/man/skiffctl.8: docs/skiffctl.md user/man/from-markdown dkms.conf
+$(BUILD)/man/skiffctl.8: docs/skiffctl.md user/man/make-page dkms.conf
 	$(call make_page,show and change skiff RDMA devices)
 
-$(BUILD)/man/skiff-run.1: docs/skiff-run.md user/man/from-markdown dkms.conf
+$(BUILD)/man/skiff-run.1: docs/skiff-run.md user/man/make-page dkms.conf
 	$(call make_page,run a command in a guest that has an RDMA device)
 
 .PHONY: man
