@@ -6,7 +6,7 @@
  */
 
 #define NOTIFY 1 /* kernel/engine/cq.c notify_if_armed smp_mb() */
-#define PROVIDER_ARM 2 /* user/provider/cq.c req_notify_cq __atomic_thread_fence(__ATOMIC_SEQ_CST) */
+#define PROVIDER_ARM 2 /* user/ring/cq.c skiff_cq_arm __atomic_thread_fence(__ATOMIC_SEQ_CST) */
 #define KERNEL_ARM 3 /* kernel/verbs/cq.c req_notify_cq atomic_fetch_or( */
 /* This need only be atomic. */
 #define DISARM 255

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
 /* A QP fails while a program posts receives. Every one of them must be flushed. */
 
-#define POST 1 /* user/provider/recv.c skiff_post_recv __atomic_thread_fence(__ATOMIC_SEQ_CST) */
+#define POST 1 /* user/ring/recv.h skiff_rq_kick_if_flushing __atomic_thread_fence(__ATOMIC_SEQ_CST) */
 #define FLUSH 2 /* kernel/engine/run.c skiff_publish_recv_flags smp_store_mb( */
 
 #define INDEX 0

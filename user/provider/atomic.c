@@ -1,10 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
-/* Typed atomics. */
+/* Typed atomics: skiffdv's operations on vectors of integers, floats and complex numbers. */
 
 #include <rdma/skiff_atomic.h>
 
-#include "builder.h"
-#include "cntr.h"
+#include "provider.h"
 
 #define LARGEST_MTU_BYTES 4096
 
@@ -40,11 +39,11 @@ int skiffdv_enable_atomics(struct ibv_qp *qp)
 		return err;
 	err = SKIFF_CALL(qp->context, SKIFF_OBJECT_QUEUES, SKIFF_METHOD_QP_ENABLE_ATOMICS, attrs);
 	if (!err)
-		to_qp(qp)->opcodes |= 1U << SKIFF_WR_TYPED_ATOMIC;
+		to_qp(qp)->sq.opcodes |= 1U << SKIFF_WR_TYPED_ATOMIC;
 	return err;
 }
 
-/* Only the device knows the path's MTU, as rdma_cm may have set it. */
+/* The device checks that the operands fit a packet, as only it knows the path MTU for sure. */
 static int check_atomic(const struct skiffdv_atomic_wr *wr)
 {
 	uint32_t size = skiff_atomic_size(wr->op, wr->type);
@@ -76,15 +75,15 @@ static void build_operands(struct skiff_qp *qp, struct skiff_batch *batch,
 	wqe->remote.typed.op = wr->op;
 	wqe->remote.typed.type = wr->type;
 	wqe->remote.typed.flags = wr->flags;
-	skiff_build_data(qp, batch, wr->sg_list, wr->num_sge, wr->send_flags);
+	skiff_build_data(&qp->sq, batch, to_sges(wr->sg_list), wr->num_sge, wr->send_flags);
 }
 
 static int post_triggered(struct skiff_qp *qp, const struct skiffdv_atomic_wr *wr)
 {
-	union skiff_loose_entry entry;
+	union skiff_wqe_buffer entry;
 	struct skiff_batch batch = {};
 
-	if (skiff_may_build(qp, &batch, SKIFF_WR_TYPED_ATOMIC, wr->send_flags))
+	if (skiff_may_build(&qp->sq, &batch, SKIFF_WR_TYPED_ATOMIC, wr->send_flags))
 		skiff_build_at(&batch, &entry.wqe, wr->wr_id, SKIFF_WR_TYPED_ATOMIC,
 			       wr->send_flags);
 	build_operands(qp, &batch, wr);
@@ -101,8 +100,8 @@ int skiffdv_post_atomic(struct ibv_qp *ibv, const struct skiffdv_atomic_wr *wr)
 		return err;
 	if (wr->trigger)
 		return post_triggered(qp, wr);
-	skiff_batch_begin(qp, &batch);
-	skiff_build(qp, &batch, wr->wr_id, SKIFF_WR_TYPED_ATOMIC, wr->send_flags);
+	skiff_batch_begin(&qp->sq, &batch);
+	skiff_build(&qp->sq, &batch, wr->wr_id, SKIFF_WR_TYPED_ATOMIC, wr->send_flags);
 	build_operands(qp, &batch, wr);
-	return skiff_batch_commit(qp, &batch);
+	return skiff_batch_commit(&qp->sq, &batch);
 }

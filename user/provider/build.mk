@@ -23,10 +23,10 @@ $(BUILD)/provider/$(RDMA_CORE)/%.o: user/provider/%.c user/provider/build.mk dkm
 		-DRDMA_CORE=$(RDMA_CORE) -DRDMA_CORE_PABI=$(RDMA_CORE_PABI) \
 		-DSKIFF_VERSION='"$(VERSION)"' -c $< -o $@
 
-$(LIBSKIFF): $(PROVIDER_OBJECTS) user/provider/libskiff.map
+$(LIBSKIFF): $(PROVIDER_OBJECTS) $(BUILD)/ring.o user/provider/libskiff.map
 	@mkdir -p $(@D)
 	$(CC) $(CFLAGS) $(LDFLAGS) -shared -Wl,-z,defs -Wl,-soname,$(@F) \
-		-Wl,--version-script,user/provider/libskiff.map $(PROVIDER_OBJECTS) -o $@ \
+		-Wl,--version-script,user/provider/libskiff.map $(filter %.o,$^) -o $@ \
 		-libverbs -ldl -pthread
 
 # Links, so that a program that uses both names has one copy.

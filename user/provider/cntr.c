@@ -1,13 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
-/* Completion counters, through skiffdv and through the verbs of rdma-core 65. */
+/*
+ * Completion counters, through skiffdv and through the verbs of rdma-core 65, and triggers:
+ * operations that wait in the device until a counter reaches a threshold.
+ */
 
-#include "cntr.h"
-#include "doorbell.h"
-
-int skiff_check_toolkit(struct ibv_context *context)
-{
-	return skiffdv_is_supported(context->device) ? 0 : EOPNOTSUPP;
-}
+#include "post.h"
 
 static int destroy_in_device(const struct skiffdv_cntr *cntr)
 {
@@ -29,7 +26,7 @@ static int create_in_device(struct skiff_cntr *cntr, uint32_t flags)
 	if (err)
 		return err;
 	cntr->dv.handle = attrs[0].data;
-	err = skiff_map(to_context(cntr->dv.context), &cntr->mapping, response.mmap_offset,
+	err = skiff_map(to_client(cntr->dv.context), &cntr->mapping, response.mmap_offset,
 			response.mmap_size);
 	cntr->dv.values = cntr->mapping.addr;
 	if (err)
@@ -56,10 +53,10 @@ int skiffdv_destroy_cntr(struct skiffdv_cntr *cntr)
 {
 	int err = load_acquire(&to_cntr(cntr)->users) ? EBUSY : destroy_in_device(cntr);
 
-	/* A device that was removed has destroyed it. */
+	/* If the device was removed, it destroyed the counter then. */
 	if (err && err != EIO)
 		return err;
-	skiff_unmap(to_context(cntr->context), &to_cntr(cntr)->mapping);
+	skiff_unmap(to_client(cntr->context), &to_cntr(cntr)->mapping);
 	free(cntr);
 	return 0;
 }
@@ -77,8 +74,8 @@ int skiffdv_attach_cntr(struct ibv_qp *qp, struct skiffdv_cntr *cntr, uint32_t o
 	return SKIFF_CALL(cntr->context, SKIFF_OBJECT_CNTR, SKIFF_METHOD_CNTR_ATTACH, attrs);
 }
 
-int skiff_describe_update(enum skiffdv_cntr_update kind, uint64_t value,
-			  struct skiff_cntr_update *update)
+static int describe_update(enum skiffdv_cntr_update kind, uint64_t value,
+			   struct skiff_cntr_update *update)
 {
 	SAME_VALUE(SKIFFDV_CNTR_SET, SKIFF_UPDATE_SET);
 	SAME_VALUE(SKIFFDV_CNTR_ADD_ERROR, SKIFF_UPDATE_ERROR);
@@ -89,13 +86,91 @@ int skiff_describe_update(enum skiffdv_cntr_update kind, uint64_t value,
 int skiffdv_update_cntr(struct skiffdv_cntr *cntr, enum skiffdv_cntr_update kind, uint64_t value)
 {
 	struct skiff_cntr_update update;
-	int err = skiff_describe_update(kind, value, &update);
+	int err = describe_update(kind, value, &update);
 	struct ib_uverbs_attr attrs[] = {
 		skiff_attr_cntr(cntr),
 		skiff_attr_in(SKIFF_ATTR_REQUEST, &update, sizeof(update)),
 	};
 
 	return err ?: SKIFF_CALL(cntr->context, SKIFF_OBJECT_CNTR, SKIFF_METHOD_CNTR_UPDATE, attrs);
+}
+
+static int add_trigger(struct skiffdv_trigger *trigger, struct ibv_context *context,
+		       uint16_t method, struct ib_uverbs_attr target,
+		       struct ib_uverbs_attr operation)
+{
+	struct ib_uverbs_attr attrs[] = {
+		skiff_attr_cntr(trigger->cntr),
+		skiff_attr_in(SKIFF_ATTR_REQUEST, &trigger->threshold, sizeof(trigger->threshold)),
+		skiff_attr_out(SKIFF_ATTR_RESPONSE, &trigger->ticket, sizeof(trigger->ticket)),
+		target,
+		operation,
+	};
+
+	if (trigger->flags)
+		return EOPNOTSUPP;
+	if (context != trigger->cntr->context)
+		return EINVAL;
+	return SKIFF_CALL(context, SKIFF_OBJECT_CNTR, method, attrs);
+}
+
+/* Hands the device a send request, which it posts to @qp when @trigger fires. */
+int skiff_post_trigger(struct skiff_qp *qp, const struct skiff_send_wqe *wqe,
+		       struct skiffdv_trigger *trigger)
+{
+	size_t data = wqe->count * (wqe->flags & SKIFF_WR_INLINE ? 1 : sizeof(struct skiff_sge));
+
+	return add_trigger(trigger, qp->verbs.qp.context, SKIFF_METHOD_CNTR_TRIGGER_POST,
+			   skiff_attr_object(SKIFF_ATTR_QUEUE, qp->verbs.qp.handle),
+			   skiff_attr_in(SKIFF_ATTR_OPERATION, wqe, sizeof(*wqe) + data));
+}
+
+int skiffdv_post_triggered(struct ibv_qp *qp, const struct ibv_send_wr *wr,
+			   struct skiffdv_trigger *trigger)
+{
+	int err = skiff_check_toolkit(qp->context);
+	union skiff_wqe_buffer entry;
+	struct skiff_mw *bound = NULL;
+	struct skiff_batch batch = {};
+
+	if (err)
+		return err;
+	if (wr->next)
+		return EINVAL;
+	skiff_build_detached(to_qp(qp), &batch, &bound, &entry.wqe, wr);
+	err = batch.error ?: skiff_post_trigger(to_qp(qp), &entry.wqe, trigger);
+	skiff_release_windows(&bound, !err);
+	return err;
+}
+
+int skiffdv_post_triggered_update(struct skiffdv_cntr *target, enum skiffdv_cntr_update kind,
+				  uint64_t value, struct skiffdv_trigger *trigger)
+{
+	struct skiff_cntr_update update;
+
+	return describe_update(kind, value, &update) ?:
+		       add_trigger(trigger, target->context, SKIFF_METHOD_CNTR_TRIGGER_UPDATE,
+				   skiff_attr_object(SKIFF_ATTR_TARGET_CNTR, target->handle),
+				   skiff_attr_in(SKIFF_ATTR_OPERATION, &update, sizeof(update)));
+}
+
+int skiffdv_cancel_trigger(const struct skiffdv_trigger *trigger)
+{
+	struct skiff_trigger_name name = { trigger->threshold, trigger->ticket };
+	struct ib_uverbs_attr attrs[] = {
+		skiff_attr_cntr(trigger->cntr),
+		skiff_attr_in(SKIFF_ATTR_REQUEST, &name, sizeof(name)),
+	};
+
+	return SKIFF_CALL(trigger->cntr->context, SKIFF_OBJECT_CNTR, SKIFF_METHOD_CNTR_CANCEL,
+			  attrs);
+}
+
+int skiffdv_cancel_triggers(struct skiffdv_cntr *cntr)
+{
+	struct ib_uverbs_attr attrs[] = { skiff_attr_cntr(cntr) };
+
+	return SKIFF_CALL(cntr->context, SKIFF_OBJECT_CNTR, SKIFF_METHOD_CNTR_CANCEL, attrs);
 }
 
 #if HAVE_COMP_CNTR
@@ -137,10 +212,10 @@ static int attach(struct ibv_qp *qp, struct ibv_comp_cntr *cntr,
 	return skiffdv_attach_cntr(qp, skiffdv_cntr_of(cntr), attr->op_mask);
 }
 
-/* These verbs have no wait, so a program spins on this as it would on a CQ. */
+/* These verbs have no call that waits, so a program spins on this one as it would on a CQ. */
 static int read_success(struct ibv_comp_cntr *cntr, uint64_t *value)
 {
-	skiff_doorbell_progress(to_context(cntr->context));
+	skiff_doorbell_progress(to_client(cntr->context));
 	*value = skiffdv_read_cntr(skiffdv_cntr_of(cntr));
 	return 0;
 }

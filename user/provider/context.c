@@ -1,23 +1,21 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
-/* Opening or importing a device: the doorbell page, the kick fd, and the table of verbs. */
+/* Opens or imports a device, fills in its table of verbs, and answers queries about it. */
 
 #include <stdio.h>
-#include <sys/mman.h>
-#include <unistd.h>
 
-#include "log.h"
-#include "method.h"
+#include "provider.h"
 
-#define NEEDED_FEATURES                                                           \
-	(SKIFF_FEATURE_TOOLKIT | SKIFF_FEATURE_QUEUE_IDS | SKIFF_FEATURE_ARENAS | \
-	 SKIFF_FEATURE_ATTACHMENTS)
+#define NEEDED_FEATURES (SKIFF_CLIENT_FEATURES | SKIFF_FEATURE_ATTACHMENTS)
 
-static int query_device(struct ibv_context *context, const struct ibv_query_device_ex_input *input,
-			struct ibv_device_attr_ex *attr, size_t attr_size)
+static int query_device_ex(struct ibv_context *context,
+			   const struct ibv_query_device_ex_input *input,
+			   struct ibv_device_attr_ex *attr, size_t attr_size)
 {
 	int err = ibv_cmd_query_device_any(context, input, attr, attr_size, NULL, NULL);
 
-	if (!err)
+	if (err)
+		log_verb(DEVICE, context, err, "()");
+	else
 		snprintf(attr->orig_attr.fw_ver, sizeof(attr->orig_attr.fw_ver), "%s",
 			 SKIFF_VERSION);
 	return err;
@@ -25,7 +23,11 @@ static int query_device(struct ibv_context *context, const struct ibv_query_devi
 
 static int query_port(struct ibv_context *context, uint8_t port, struct ibv_port_attr *attr)
 {
-	return ibv_cmd_query_port(context, port, attr, COMMAND, SIZE_OF(query_port));
+	int err = ibv_cmd_query_port(context, port, attr, COMMAND, SIZE_OF(query_port));
+
+	if (err)
+		log_verb(DEVICE, context, err, "(%u)", port);
+	return err;
 }
 
 static int query_rt_values(struct ibv_context *context, struct ibv_values_ex *values)
@@ -36,7 +38,8 @@ static int query_rt_values(struct ibv_context *context, struct ibv_values_ex *va
 
 	if (values->comp_mask != IBV_VALUES_MASK_RAW_CLOCK)
 		return values->comp_mask ? EINVAL : 0;
-	err = skiff_call(context, SKIFF_OBJECT_CONTEXT, SKIFF_METHOD_CONTEXT_READ_CLOCK, &attr, 1);
+	err = skiff_call(context->cmd_fd, SKIFF_OBJECT_CONTEXT, SKIFF_METHOD_CONTEXT_READ_CLOCK,
+			 &attr, 1);
 	if (err)
 		return err;
 	/* Programs for ConnectX cards look for all of the ticks in tv_nsec. */
@@ -45,52 +48,66 @@ static int query_rt_values(struct ibv_context *context, struct ibv_values_ex *va
 	return 0;
 }
 
-/* It takes a context in any state. */
+static struct skiffdv_job_share share(struct skiff_job_share from)
+{
+	return (struct skiffdv_job_share){ .limit = from.limit, .used = from.used };
+}
+
+int skiffdv_query_job(struct ibv_context *context, struct skiffdv_job *job, size_t size)
+{
+	struct skiff_query_job_resp response = {};
+	struct ib_uverbs_attr attrs[] = {
+		skiff_attr_out(SKIFF_ATTR_JOB_QUERY_RESP, &response, sizeof(response)),
+	};
+	struct skiffdv_job whole;
+	int err;
+
+	if (!skiffdv_is_supported(context->device))
+		return EOPNOTSUPP;
+	/* The struct can grow, so the program says how much of it there is room for. */
+	if (size < offsetof(struct skiffdv_job, contexts))
+		return EINVAL;
+	err = SKIFF_CALL(context, SKIFF_OBJECT_JOB, SKIFF_METHOD_JOB_QUERY, attrs);
+	if (err)
+		return err;
+	whole = (struct skiffdv_job){
+		.key = response.key,
+		.flags = response.flags & SKIFF_JOB_NOT_ISOLATED ? SKIFFDV_JOB_NOT_ISOLATED : 0,
+		.refusals = response.refusals,
+		.qps = share(response.qps),
+		.cqs = share(response.cqs),
+		.mrs = share(response.mrs),
+		.pinned_bytes = share(response.pinned_bytes),
+		.contexts = share(response.contexts),
+		.objects = share(response.objects),
+	};
+	memset(job, 0, size);
+	memcpy(job, &whole, size < sizeof(whole) ? size : sizeof(whole));
+	return 0;
+}
+
 static void free_context(struct ibv_context *ibv)
 {
 	struct skiff_context *context = to_context(ibv);
 
-	skiff_arenas_free(&context->arenas);
-	skiff_queue_table_free(&context->queues);
-	if (context->kick_fd >= 0)
-		close(context->kick_fd);
-	if (context->page)
-		munmap(context->page, context->page_size);
+	log_result(DEVICE, ibv, 0, "close_device()");
+	skiff_client_close(&context->client);
 	verbs_uninit_context(&context->verbs);
 	free(context);
 }
 
-static int open_kick_fd(struct skiff_context *context)
-{
-	struct ib_uverbs_attr fd = skiff_attr_object(SKIFF_ATTR_KICK_OPEN_FD, 0);
-	int err = skiff_call(&context->verbs.context, SKIFF_OBJECT_KICK, SKIFF_METHOD_KICK_OPEN,
-			     &fd, 1);
-
-	if (!err)
-		context->kick_fd = fd.data;
-	return err;
-}
-
 static int attach(struct skiff_context *context, const struct skiff_alloc_context_resp *offer)
 {
-	void *page;
-
 	if ((offer->features & NEEDED_FEATURES) != NEEDED_FEATURES) {
 		fprintf(stderr, "skiff: the module is older than provider %s; reload rdma_skiff\n",
 			SKIFF_VERSION);
 		return EPROTONOSUPPORT;
 	}
-	page = mmap(NULL, offer->doorbell_mmap_size, PROT_READ | PROT_WRITE, MAP_SHARED,
-		    context->verbs.context.cmd_fd, offer->doorbell_mmap_offset);
-	if (page == MAP_FAILED)
-		return errno;
-	context->page = page;
-	context->page_size = offer->doorbell_mmap_size;
-	pthread_mutex_init(&context->arenas.lock, NULL);
-	return skiff_queue_table_init(&context->queues) ?: open_kick_fd(context);
+	context->features = offer->features;
+	return skiff_client_open(&context->client, context->verbs.context.cmd_fd, offer);
 }
 
-static int connect_to_device(struct skiff_context *context)
+static int open_context(struct skiff_context *context)
 {
 	struct {
 		struct ib_uverbs_get_context_resp core;
@@ -101,7 +118,8 @@ static int connect_to_device(struct skiff_context *context)
 		       attach(context, &response.skiff);
 }
 
-static int connect_to_context(struct skiff_context *context)
+/* The context already exists in the device, and its fd has come from whoever opened it. */
+static int import_context(struct skiff_context *context)
 {
 	struct skiff_alloc_context_resp offer = {};
 	struct ib_uverbs_attr attr =
@@ -110,7 +128,8 @@ static int connect_to_context(struct skiff_context *context)
 	int err = ibv_cmd_query_context(ibv, NULL);
 
 	if (!err)
-		err = skiff_call(ibv, SKIFF_OBJECT_CONTEXT, SKIFF_METHOD_CONTEXT_IMPORT, &attr, 1);
+		err = skiff_call(ibv->cmd_fd, SKIFF_OBJECT_CONTEXT, SKIFF_METHOD_CONTEXT_IMPORT,
+				 &attr, 1);
 	return err ?: attach(context, &offer);
 }
 
@@ -118,7 +137,7 @@ static struct verbs_context *new_context(struct ibv_device *device, int fd, bool
 {
 	struct verbs_context_ops ops = {
 		.free_context = free_context,
-		.query_device_ex = query_device,
+		.query_device_ex = query_device_ex,
 		.query_port = query_port,
 		.query_rt_values = query_rt_values,
 	};
@@ -130,27 +149,24 @@ static struct verbs_context *new_context(struct ibv_device *device, int fd, bool
 						SKIFF_DRIVER_ID);
 	if (!context)
 		return NULL;
-	context->kick_fd = -1;
-	err = imported ? connect_to_context(context) : connect_to_device(context);
+	err = imported ? import_context(context) : open_context(context);
 	log_result(DEVICE, &context->verbs.context, err, "%s_device(provider %s)",
 		   imported ? "import" : "open", SKIFF_VERSION);
 	if (err) {
-		free_context(&context->verbs.context);
-		return skiff_fail(NULL, err);
+		verbs_uninit_context(&context->verbs);
+		return skiff_fail(context, err);
 	}
 
 	skiff_set_domain_ops(&ops);
 	skiff_set_mr_ops(&ops);
 	skiff_set_dm_ops(&ops);
-	skiff_set_import_ops(&ops);
 	skiff_set_cq_ops(&ops);
 	skiff_set_cntr_ops(&ops);
 	skiff_set_srq_ops(&ops);
 	skiff_set_qp_ops(&ops);
-	context->unlogged = ops;
-	skiff_log_objects(&ops);
-	skiff_log_queues(&ops);
-	skiff_log_posts(&ops);
+	skiff_set_post_ops(&ops);
+	skiff_set_multicast_ops(&ops);
+	skiff_set_xrc_ops(&ops);
 	verbs_set_ops(&context->verbs, &ops);
 	return &context->verbs;
 }

@@ -1,14 +1,12 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 /* Device memory. Each process that uses it maps it, so a copy needs no system call. */
 
-#include <string.h>
+#include "provider.h"
 
-#include "method.h"
-
-/* Cards that have device memory demand it, and a program that works here should work there. */
+/* Cards with device memory need aligned copies, and what works here should work on them. */
 #define COPY_ALIGNMENT 4
 
-/* Fixed. */
+/* All of it is fixed. @length is in bytes, and may be less than is mapped. */
 struct skiff_dm {
 	struct verbs_dm verbs;
 	struct skiff_mapping mapping;
@@ -25,7 +23,7 @@ static int check_copy(struct ibv_dm *ibv, uint64_t offset, size_t length)
 		return EFAULT;
 	if ((offset | length) % COPY_ALIGNMENT)
 		return EINVAL;
-	return skiff_is_dead(to_context(ibv->context)) ? EIO : 0;
+	return skiff_is_dead(to_client(ibv->context)->page) ? EIO : 0;
 }
 
 static int copy_to(struct ibv_dm *dm, uint64_t offset, const void *from, size_t length)
@@ -56,7 +54,7 @@ static int map_dm(struct skiff_dm *dm, struct ibv_context *context, uint32_t han
 	int err = SKIFF_CALL(context, SKIFF_OBJECT_CONTEXT, SKIFF_METHOD_CONTEXT_MAP_DM, attrs);
 
 	if (!err)
-		err = skiff_map(to_context(context), &dm->mapping, response.mmap_offset,
+		err = skiff_map(to_client(context), &dm->mapping, response.mmap_offset,
 				response.mmap_size);
 	if (err)
 		return err;
@@ -82,30 +80,37 @@ static struct ibv_dm *import_dm(struct ibv_context *context, uint32_t handle)
 
 static void unimport_dm(struct ibv_dm *dm)
 {
-	skiff_unmap(to_context(dm->context), &to_dm(dm)->mapping);
+	skiff_unmap(to_client(dm->context), &to_dm(dm)->mapping);
 	free(dm);
+}
+
+static int init_dm(struct skiff_dm *dm, struct ibv_context *context,
+		   const struct ibv_alloc_dm_attr *attr)
+{
+	int err = attr->comp_mask ? EINVAL : ibv_cmd_alloc_dm(context, attr, &dm->verbs, NULL);
+
+	if (err)
+		return err;
+	err = map_dm(dm, context, dm->verbs.handle);
+	if (err)
+		ibv_cmd_free_dm(&dm->verbs);
+	return err;
 }
 
 static struct ibv_dm *alloc_dm(struct ibv_context *context, struct ibv_alloc_dm_attr *attr)
 {
-	struct verbs_dm made = {};
-	struct ibv_dm *dm;
-	int err = attr->comp_mask ? EINVAL : ibv_cmd_alloc_dm(context, attr, &made, NULL);
+	struct skiff_dm *dm = calloc(1, sizeof(*dm));
+	int err = dm ? init_dm(dm, context, attr) : ENOMEM;
 
-	if (err)
-		return skiff_fail(NULL, err);
-	dm = import_dm(context, made.handle);
-	if (dm)
-		return dm;
-	err = errno;
-	ibv_cmd_free_dm(&made);
-	return skiff_fail(NULL, err);
+	log_create(MR, context, err, "DM %u", dm->verbs.handle, "(%zu bytes)", attr->length);
+	return err ? skiff_fail(dm, err) : &dm->verbs.dm;
 }
 
 static int free_dm(struct ibv_dm *dm)
 {
 	int err = ibv_cmd_free_dm(&to_dm(dm)->verbs);
 
+	log_verb(MR, dm->context, err, "(DM %u)", dm->handle);
 	if (!err)
 		unimport_dm(dm);
 	return err;
@@ -118,6 +123,9 @@ static struct ibv_mr *reg_dm_mr(struct ibv_pd *pd, struct ibv_dm *dm, uint64_t o
 	int err = mr ? ibv_cmd_reg_dm_mr(pd, &to_dm(dm)->verbs, offset, length, access, mr, NULL) :
 		       ENOMEM;
 
+	log_create(MR, pd->context, err, "key %#x", mr->mr.lkey,
+		   "(PD %u, %zu bytes of DM %u, access %#x)%s", pd->handle, length, dm->handle,
+		   access, access & IBV_ACCESS_ZERO_BASED ? "" : "; it needs ZERO_BASED");
 	if (err)
 		return skiff_fail(mr, err);
 	skiff_domain_get(pd);

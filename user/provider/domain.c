@@ -3,6 +3,11 @@
 
 #include "provider.h"
 
+/*
+ * Set in a PD's count of objects once the program has given the PD up. Objects can outlast their
+ * PD if it is only unimported, or if another user of the context destroys them in the device. So
+ * the PD's memory is freed with the last of them.
+ */
 #define RELEASED (1U << 31)
 
 static void count_user(uint32_t *users, int change)
@@ -16,6 +21,7 @@ static void count_object(struct skiff_pd *pd, uint32_t change)
 		free(pd);
 }
 
+/* Counts an object that points to @pd, which may be NULL. */
 void skiff_domain_get(struct ibv_pd *pd)
 {
 	if (pd)
@@ -26,12 +32,6 @@ void skiff_domain_put(struct ibv_pd *pd)
 {
 	if (pd)
 		count_object(to_pd(pd), -1);
-}
-
-/* Objects outlast a PD that is unimported first, or that another user of the context emptied. */
-void skiff_domain_release(struct ibv_pd *pd)
-{
-	count_object(to_pd(pd), RELEASED);
 }
 
 /* Frees an object of the domain, unless the device has refused to destroy it. */
@@ -46,31 +46,37 @@ static struct ibv_pd *alloc_pd(struct ibv_context *context)
 {
 	struct skiff_pd *pd = calloc(1, sizeof(*pd));
 	struct ib_uverbs_alloc_pd_resp response;
-	int err;
+	int err = ENOMEM;
 
-	if (!pd)
-		return NULL;
-	err = ibv_cmd_alloc_pd(context, &pd->pd, COMMAND, SIZE_OF(alloc_pd), &response,
-			       sizeof(response));
+	if (pd)
+		err = ibv_cmd_alloc_pd(context, &pd->pd, COMMAND, SIZE_OF(alloc_pd), &response,
+				       sizeof(response));
+	log_create(PD, context, err, "PD %u", pd->pd.handle, "()");
 	return err ? skiff_fail(pd, err) : &pd->pd;
 }
 
-/* The rings are the kernel's memory, so there is nothing to ask the program's allocators for. */
+/* The program's allocators are accepted but never called, because rings are the kernel's memory. */
+static int check_parent_domain(struct ibv_context *context,
+			       const struct ibv_parent_domain_init_attr *attr)
+{
+	if (attr->comp_mask &
+	    ~(IBV_PARENT_DOMAIN_INIT_ATTR_ALLOCATORS | IBV_PARENT_DOMAIN_INIT_ATTR_PD_CONTEXT))
+		return EOPNOTSUPP;
+	if (!attr->pd || attr->pd->context != context || to_pd(attr->pd)->wrapped ||
+	    (attr->td && attr->td->context != context))
+		return EINVAL;
+	return 0;
+}
+
 static struct ibv_pd *alloc_parent_domain(struct ibv_context *context,
 					  struct ibv_parent_domain_init_attr *attr)
 {
-	struct skiff_pd *pd;
+	struct skiff_pd *pd = calloc(1, sizeof(*pd));
+	int err = pd ? check_parent_domain(context, attr) : ENOMEM;
 
-	if (attr->comp_mask &
-	    ~(IBV_PARENT_DOMAIN_INIT_ATTR_ALLOCATORS | IBV_PARENT_DOMAIN_INIT_ATTR_PD_CONTEXT))
-		return skiff_fail(NULL, EOPNOTSUPP);
-	if (!attr->pd || attr->pd->context != context || to_pd(attr->pd)->wrapped ||
-	    (attr->td && attr->td->context != context))
-		return skiff_fail(NULL, EINVAL);
-
-	pd = calloc(1, sizeof(*pd));
-	if (!pd)
-		return NULL;
+	log_create(PD, context, err, "PD %u", attr->pd->handle, "(comp_mask %#x)", attr->comp_mask);
+	if (err)
+		return skiff_fail(pd, err);
 	pd->pd = *attr->pd;
 	pd->wrapped = to_pd(attr->pd);
 	pd->td = to_td(attr->td);
@@ -87,39 +93,68 @@ static int dealloc_pd(struct ibv_pd *ibv)
 	int err;
 
 	/* The kernel counts the users of a real PD, but it does not know of parent domains. */
-	if (!pd->wrapped) {
+	if (pd->wrapped)
+		err = load_acquire(&pd->objects) ? EBUSY : 0;
+	else
 		err = load_acquire(&pd->parents) ? EBUSY : ibv_cmd_dealloc_pd(ibv);
-		if (!err)
-			skiff_domain_release(ibv);
+	log_verb(PD, ibv->context, err, "(PD %u)", ibv->handle);
+	if (err)
 		return err;
-	}
-	if (load_acquire(&pd->objects))
-		return EBUSY;
 
-	count_user(&pd->wrapped->parents, -1);
-	skiff_domain_put(&pd->wrapped->pd);
+	if (pd->wrapped) {
+		count_user(&pd->wrapped->parents, -1);
+		skiff_domain_put(&pd->wrapped->pd);
+	}
 	if (pd->td)
 		count_user(&pd->td->users, -1);
-	free(pd);
+	count_object(pd, RELEASED);
 	return 0;
+}
+
+/* Takes up a PD that another user of the context has made. */
+static struct ibv_pd *import_pd(struct ibv_context *context, uint32_t handle)
+{
+	struct ib_uverbs_attr attr = skiff_attr_object(SKIFF_ATTR_CONTEXT_HANDLE, handle);
+	int err = skiff_call(context->cmd_fd, SKIFF_OBJECT_CONTEXT, SKIFF_METHOD_CONTEXT_IMPORT_PD,
+			     &attr, 1);
+	struct skiff_pd *pd;
+
+	if (err)
+		return skiff_fail(NULL, err);
+	pd = calloc(1, sizeof(*pd));
+	if (!pd)
+		return NULL;
+	pd->pd = (struct ibv_pd){ .context = context, .handle = handle };
+	return &pd->pd;
+}
+
+/* A real PD stays in the device. A parent domain exists only here, so it is destroyed. */
+static void unimport_pd(struct ibv_pd *pd)
+{
+	if (to_pd(pd)->wrapped)
+		dealloc_pd(pd);
+	else
+		count_object(to_pd(pd), RELEASED);
 }
 
 static struct ibv_td *alloc_td(struct ibv_context *context, struct ibv_td_init_attr *attr)
 {
-	struct skiff_td *td;
+	struct skiff_td *td = calloc(1, sizeof(*td));
+	int err = attr->comp_mask ? EOPNOTSUPP : td ? 0 : ENOMEM;
 
-	if (attr->comp_mask)
-		return skiff_fail(NULL, EOPNOTSUPP);
-	td = calloc(1, sizeof(*td));
-	if (!td)
-		return NULL;
+	log_verb(PD, context, err, "(comp_mask %#x)", attr->comp_mask);
+	if (err)
+		return skiff_fail(td, err);
 	td->td.context = context;
 	return &td->td;
 }
 
 static int dealloc_td(struct ibv_td *td)
 {
-	return skiff_free_unless(load_acquire(&to_td(td)->users) ? EBUSY : 0, td);
+	int err = load_acquire(&to_td(td)->users) ? EBUSY : 0;
+
+	log_verb(PD, td->context, err, "()");
+	return skiff_free_unless(err, td);
 }
 
 static struct ibv_ah *create_ah(struct ibv_pd *pd, struct ibv_ah_attr *attr)
@@ -129,11 +164,11 @@ static struct ibv_ah *create_ah(struct ibv_pd *pd, struct ibv_ah_attr *attr)
 		struct ib_uverbs_create_ah_resp core;
 		struct skiff_create_ah_resp skiff;
 	} response = {};
-	int err;
+	int err = ah ? ibv_cmd_create_ah(pd, &ah->ah, attr, &response, sizeof(response)) : ENOMEM;
 
-	if (!ah)
-		return NULL;
-	err = ibv_cmd_create_ah(pd, &ah->ah, attr, &response, sizeof(response));
+	log_create(AH, pd->context, err, "AH %u", ah->ah.handle, "(PD %u, GID %u to %s%s)",
+		   pd->handle, attr->grh.sgid_index, skiff_describe_gid(&attr->grh.dgid).text,
+		   skiff_why_no_path(attr));
 	if (err)
 		return skiff_fail(ah, err);
 	ah->number = response.skiff.number;
@@ -143,7 +178,10 @@ static struct ibv_ah *create_ah(struct ibv_pd *pd, struct ibv_ah_attr *attr)
 
 static int destroy_ah(struct ibv_ah *ah)
 {
-	return skiff_leave_domain(ibv_cmd_destroy_ah(ah), ah->pd, ah);
+	int err = ibv_cmd_destroy_ah(ah);
+
+	log_verb(AH, ah->context, err, "(AH %u)", ah->handle);
+	return skiff_leave_domain(err, ah->pd, ah);
 }
 
 void skiff_set_domain_ops(struct verbs_context_ops *ops)
@@ -155,4 +193,6 @@ void skiff_set_domain_ops(struct verbs_context_ops *ops)
 	ops->dealloc_pd = dealloc_pd;
 	ops->dealloc_td = dealloc_td;
 	ops->destroy_ah = destroy_ah;
+	ops->import_pd = import_pd;
+	ops->unimport_pd = unimport_pd;
 }

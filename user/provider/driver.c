@@ -1,9 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
-/* Registers the provider with libibverbs, if that is a release whose private ABI it has. */
+/*
+ * Registers the provider with libibverbs, if the loaded release has the private ABI that the
+ * provider was built for.
+ */
 
 #include <dlfcn.h>
 #include <stdio.h>
-#include <string.h>
 
 #include "provider.h"
 
@@ -38,7 +40,15 @@ bool skiffdv_is_supported(struct ibv_device *device)
 	return ((struct verbs_device *)device)->ops == &device_ops;
 }
 
-/* The library has no call for it, but its file is named libibverbs.so.1.LEVEL.MAJOR.MINOR. */
+/* Returns EOPNOTSUPP unless @context is skiff's, and its module has counters and typed atomics. */
+int skiff_check_toolkit(struct ibv_context *context)
+{
+	if (!skiffdv_is_supported(context->device))
+		return EOPNOTSUPP;
+	return to_context(context)->features & SKIFF_FEATURE_TOOLKIT ? 0 : EOPNOTSUPP;
+}
+
+/* Returns the release, or 0. Only the file's name has it: libibverbs.so.1.LEVEL.MAJOR.MINOR. */
 static int loaded_rdma_core(void)
 {
 	int major = 0;

@@ -1,8 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 /*
+ * Writes the log's lines, and reads the environment variables that choose them.
+ *
  * libibverbs has a log for providers too. But it hides its level, so that every verb would have to
- * call it, and it buffers, so that a crash loses the last lines and a fork repeats them.
- * This one takes the same variables, and writes each line by one system call.
+ * call it, and it buffers, so that a crash loses the last lines and a fork repeats them. This one
+ * takes the same variables, and writes each line by one system call.
  */
 
 #include <errno.h>
@@ -30,10 +32,10 @@ static const char *const subsystem_names[SKIFF_LOG_SUBSYSTEMS] = {
 	[SKIFF_LOG_QP] = "qp",	       [SKIFF_LOG_POST] = "post", [SKIFF_LOG_DV] = "dv",
 };
 
-/* Both are fixed once the library is loaded. */
-static unsigned char levels[SKIFF_LOG_SUBSYSTEMS];
-static int log_fd = STDERR_FILENO;
+unsigned char skiff_log_levels[SKIFF_LOG_SUBSYSTEMS];
+static int log_fd = STDERR_FILENO; /* fixed once the library is loaded */
 
+/* A line that is being put together. What does not fit is cut off. */
 struct line {
 	char text[LINE_BYTES];
 	size_t length; /* leaves room for the newline */
@@ -57,7 +59,7 @@ static void add_list(struct line *line, const char *format, va_list values)
 	va_end(values);
 }
 
-/* A device's name may hold any bytes, and must not start a line of its own. */
+/* Control characters are replaced, so that a device's name cannot forge a line of its own. */
 static void send_line(struct line *line, int fd)
 {
 	for (size_t i = 0; i < line->length; i++)
@@ -83,22 +85,14 @@ static const char *meaning_of(int err)
 	}
 }
 
-bool skiff_log_wanted(enum skiff_log_level level, enum skiff_log_subsystem subsystem)
-{
-	return levels[subsystem] >= level;
-}
-
 void skiff_log(enum skiff_log_level level, enum skiff_log_subsystem subsystem,
 	       const struct ibv_device *device, int err, const char *format, ...)
 {
-	struct line line;
+	struct line line = {};
 	int saved = errno;
 	struct timespec now;
 	va_list values;
 
-	if (!skiff_log_wanted(level, subsystem))
-		return;
-	line.length = 0;
 	clock_gettime(CLOCK_REALTIME, &now);
 	add(&line, "%lld.%06ld skiff[%d:%ld] %s %s %s: ", (long long)now.tv_sec, now.tv_nsec / 1000,
 	    getpid(), syscall(SYS_gettid), level_names[level], subsystem_names[subsystem],
@@ -114,7 +108,7 @@ void skiff_log(enum skiff_log_level level, enum skiff_log_subsystem subsystem,
 	errno = saved;
 }
 
-/* Returns the first name that begins with the word, or -1. */
+/* Returns the index of the first name that begins with the word, or -1. */
 static int look_up(const char *const *names, int count, const char *word, size_t length)
 {
 	for (int i = 0; i < count; i++)
@@ -169,11 +163,11 @@ static void choose_subsystems(const char *list, enum skiff_log_level level)
 				 SKIFF_LOG_SUBSYSTEMS);
 			continue;
 		}
-		levels[subsystem] = level;
+		skiff_log_levels[subsystem] = level;
 		chosen++;
 	}
 	if (!chosen)
-		memset(levels, level, sizeof(levels));
+		memset(skiff_log_levels, level, sizeof(skiff_log_levels));
 }
 
 static void open_file(const char *path)
@@ -189,7 +183,7 @@ static void open_file(const char *path)
 	send_line(&line, STDERR_FILENO);
 }
 
-/* A set-user-ID program must not write where its caller says. */
+/* secure_getenv() keeps a set-user-ID program from writing to a file of its caller's choice. */
 static __attribute__((constructor)) void start_log(void)
 {
 	enum skiff_log_level level = read_level(secure_getenv("VERBS_LOG_LEVEL") ?: "");

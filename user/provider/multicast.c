@@ -1,16 +1,14 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 /* Attaching a QP to multicast groups. The device has an object for each attachment. */
 
-#include <string.h>
+#include "provider.h"
 
-#include "method.h"
-
-/* Fixed. */
+/* A QP's membership of one group. The QP's mutex guards @in_qp, and the rest is fixed. */
 struct skiff_attachment {
 	LIST_ENTRY(skiff_attachment) in_qp;
 	union ibv_gid gid;
 	uint16_t lid; /* RoCE has none, but a detach must name the one that was given */
-	uint32_t handle;
+	uint32_t handle; /* of the device's object */
 };
 
 static struct skiff_attachment *find(struct ibv_qp *qp, const union ibv_gid *gid, uint16_t lid)
@@ -35,8 +33,8 @@ static int add(struct ibv_qp *qp, const union ibv_gid *gid, uint16_t lid)
 
 	if (!attachment)
 		return ENOMEM;
-	err = skiff_call(qp->context, SKIFF_OBJECT_ATTACHMENT, SKIFF_METHOD_ATTACHMENT_CREATE,
-			 attrs, sizeof(attrs) / sizeof(*attrs));
+	err = skiff_call(qp->context->cmd_fd, SKIFF_OBJECT_ATTACHMENT,
+			 SKIFF_METHOD_ATTACHMENT_CREATE, attrs, sizeof(attrs) / sizeof(*attrs));
 	if (err) {
 		free(attachment);
 		return err;
@@ -53,6 +51,7 @@ static int attach_mcast(struct ibv_qp *qp, const union ibv_gid *gid, uint16_t li
 	pthread_mutex_lock(&qp->mutex);
 	err = find(qp, gid, lid) ? 0 : add(qp, gid, lid);
 	pthread_mutex_unlock(&qp->mutex);
+	log_verb(QP, qp->context, err, "(QP %u, %s)", qp->qp_num, skiff_describe_gid(gid).text);
 	return err;
 }
 
@@ -73,19 +72,20 @@ static int detach_mcast(struct ibv_qp *qp, const union ibv_gid *gid, uint16_t li
 		struct ib_uverbs_attr attr =
 			skiff_attr_object(SKIFF_ATTR_ATTACHMENT, attachment->handle);
 
-		err = skiff_call(qp->context, SKIFF_OBJECT_ATTACHMENT,
+		err = skiff_call(qp->context->cmd_fd, SKIFF_OBJECT_ATTACHMENT,
 				 SKIFF_METHOD_ATTACHMENT_DESTROY, &attr, 1);
-		/* A device that was removed has destroyed it. */
+		/* If the device was removed, it destroyed the attachment then. */
 		if (err == EIO)
 			err = 0;
 		if (!err)
 			forget(attachment);
 	}
 	pthread_mutex_unlock(&qp->mutex);
+	log_verb(QP, qp->context, err, "(QP %u, %s)", qp->qp_num, skiff_describe_gid(gid).text);
 	return err;
 }
 
-/* A QP that still has some can be destroyed only once its device has been removed. */
+/* A destroyed QP still has attachments only if its device was removed, or it would be busy. */
 void skiff_attachments_free(struct skiff_qp *qp)
 {
 	while (!LIST_EMPTY(&qp->attachments))

@@ -1,74 +1,27 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
-/* Reads completions, for ibv_poll_cq() and for the extended CQ. */
+/* Turns the device's completions into those of ibv_poll_cq() and of the extended CQ. */
 
-#include <string.h>
-
-#include "doorbell.h"
-
-/* The next completion to be polled, or NULL. */
-static inline const struct skiff_cqe *peek(const struct skiff_cq *cq)
-{
-	if (unlikely(cq->backlog_length))
-		return &TAILQ_FIRST(&cq->backlog)->cqe;
-	return skiff_cq_peek(cq, cq->ring.index);
-}
-
-/* @entry is what peek() gave. */
-static inline void consume(struct skiff_cq *cq, const struct skiff_cqe *entry)
-{
-	uint32_t id = entry->completion.queue_id;
-
-	if (unlikely(cq->backlog_length)) {
-		skiff_backlog_remove(cq, TAILQ_FIRST(&cq->backlog));
-		return;
-	}
-	skiff_ring_advance(&cq->ring, cq->ring.index + 1);
-	skiff_count_polled(cq->context, id);
-}
-
-static inline bool lock_if_filled(struct skiff_cq *cq)
-{
-	skiff_lock(&cq->lock);
-	store_relaxed(&cq->polls, cq->polls + 1);
-	if (peek(cq))
-		return true;
-	skiff_unlock(&cq->lock);
-	return false;
-}
-
-/* All that a dead device flushed is polled before the error is. */
-static int look_again(struct skiff_cq *cq)
-{
-	if (skiff_is_dead(cq->context))
-		return lock_if_filled(cq) ? 0 : EIO;
-	return skiff_doorbell_help(cq) && lock_if_filled(cq) ? 0 : ENOENT;
-}
-
-/* Returns 0 with the lock held and an entry ready, or else ENOENT or EIO. */
-static inline int lock_if_ready(struct skiff_cq *cq)
-{
-	return lock_if_filled(cq) ? 0 : look_again(cq);
-}
+#include "provider.h"
 
 static unsigned int wc_flags(const struct skiff_completion *completion)
 {
-	_Static_assert((int)SKIFF_WC_GRH == IBV_WC_GRH && (int)SKIFF_WC_WITH_IMM == IBV_WC_WITH_IMM,
-		       "these pass through");
-
+	SAME_VALUE(SKIFF_WC_GRH, IBV_WC_GRH);
+	SAME_VALUE(SKIFF_WC_WITH_IMM, IBV_WC_WITH_IMM);
 	return (completion->flags & ~SKIFF_WC_WITH_INV) |
 	       (completion->flags & SKIFF_WC_WITH_INV ? IBV_WC_WITH_INV : 0);
 }
 
 int skiff_poll_cq(struct ibv_cq *ibv, int wanted, struct ibv_wc *wc)
 {
-	struct skiff_cq *cq = to_cq(ibv);
+	struct skiff_cq *cq = &to_cq(ibv)->queue;
 	const struct skiff_cqe *entry;
-	int count = 0, err = lock_if_ready(cq);
+	int count = 0, err = skiff_cq_begin_poll(cq, &entry);
 
 	if (err)
 		return err == ENOENT ? 0 : -err;
 
-	while (count < wanted && (entry = peek(cq))) {
+	/* The first entry is already in hand, and each later one is looked for. */
+	while (count < wanted && (!count || (entry = skiff_cq_peek(cq)))) {
 		const struct skiff_completion *completion = &entry->completion;
 
 		wc[count++] = (struct ibv_wc){
@@ -82,80 +35,71 @@ int skiff_poll_cq(struct ibv_cq *ibv, int wanted, struct ibv_wc *wc)
 			.wc_flags = wc_flags(completion),
 			.sl = completion->sl,
 		};
-		consume(cq, entry);
+		skiff_cq_consume(cq, entry);
 	}
-	skiff_unlock(&cq->lock);
+	skiff_cq_end_poll(cq);
 	return count;
 }
 
-/* Whether it has a completion. With @watch, the next to come signals the eventfd of its set. */
-bool skiff_cq_is_ready(struct skiff_cq *cq, bool watch)
-{
-	bool ready;
-
-	/* A thread in the middle of a poll may be waiting for the set's lock, which we hold. */
-	if (!skiff_try_lock(&cq->lock))
-		return true;
-	if (watch) {
-		store_relaxed(&cq->ring.header->watch, 1);
-		/* As in arming: either we see the entry, or the device sees the word. */
-		__atomic_thread_fence(__ATOMIC_SEQ_CST);
-	}
-	ready = peek(cq);
-	skiff_unlock(&cq->lock);
-	return ready;
-}
-
 /* The entry is copied out, so that its place is free while the program looks at it. */
-static int next_poll(struct ibv_cq_ex *ex)
+static inline int make_current(struct skiff_verbs_cq *cq, const struct skiff_cqe *entry, bool timed)
 {
-	struct skiff_cq *cq = to_cq(ex);
-	const struct skiff_cqe *entry = peek(cq);
-
-	if (!entry)
-		return ENOENT;
+	if (timed) {
+		cq->current_device_clock = entry->device_clock;
+		cq->current_wall_clock = (uint64_t)entry->wall_seconds * NS_PER_SECOND +
+					 entry->wall_nanoseconds;
+	}
 	cq->current = entry->completion;
 	if (unlikely(cq->current.flags & SKIFF_WC_TAG_MATCH)) {
 		cq->current_tag.tag = entry->tag;
 		cq->current_tag.priv = entry->tag_context;
 	}
-	ex->wr_id = cq->current.wr_id;
-	ex->status = cq->current.status;
-	consume(cq, entry);
+	cq->ex.wr_id = cq->current.wr_id;
+	cq->ex.status = cq->current.status;
+	skiff_cq_consume(&cq->queue, entry);
 	return 0;
 }
 
-/* Apart from next_poll(), so that other CQs pay nothing for timestamps. */
-static int next_timed_poll(struct ibv_cq_ex *ex)
+static int next_poll(struct ibv_cq_ex *ex)
 {
-	struct skiff_cq *cq = to_cq(ex);
-	const struct skiff_cqe *entry = peek(cq);
+	const struct skiff_cqe *entry = skiff_cq_peek(&to_cq(ex)->queue);
 
-	if (!entry)
-		return ENOENT;
-	cq->current_device_clock = entry->device_clock;
-	cq->current_wall_clock = (uint64_t)entry->wall_seconds * NS_PER_SECOND +
-				 entry->wall_nanoseconds;
-	return next_poll(ex);
+	return entry ? make_current(to_cq(ex), entry, false) : ENOENT;
 }
 
 static int start_poll(struct ibv_cq_ex *ex, struct ibv_poll_cq_attr *attr)
 {
+	const struct skiff_cqe *entry;
+	int err;
+
 	if (attr && attr->comp_mask)
 		return EINVAL;
-	return lock_if_ready(to_cq(ex)) ?: next_poll(ex);
+	err = skiff_cq_begin_poll(&to_cq(ex)->queue, &entry);
+	return err ?: make_current(to_cq(ex), entry, false);
+}
+
+/* A CQ with timestamps has calls of its own, so that other CQs pay nothing for them. */
+static int next_timed_poll(struct ibv_cq_ex *ex)
+{
+	const struct skiff_cqe *entry = skiff_cq_peek(&to_cq(ex)->queue);
+
+	return entry ? make_current(to_cq(ex), entry, true) : ENOENT;
 }
 
 static int start_timed_poll(struct ibv_cq_ex *ex, struct ibv_poll_cq_attr *attr)
 {
+	const struct skiff_cqe *entry;
+	int err;
+
 	if (attr && attr->comp_mask)
 		return EINVAL;
-	return lock_if_ready(to_cq(ex)) ?: next_timed_poll(ex);
+	err = skiff_cq_begin_poll(&to_cq(ex)->queue, &entry);
+	return err ?: make_current(to_cq(ex), entry, true);
 }
 
 static void end_poll(struct ibv_cq_ex *ex)
 {
-	skiff_unlock(&to_cq(ex)->lock);
+	skiff_cq_end_poll(&to_cq(ex)->queue);
 }
 
 static enum ibv_wc_opcode read_opcode(struct ibv_cq_ex *ex)
@@ -195,7 +139,7 @@ static uint8_t read_sl(struct ibv_cq_ex *ex)
 
 static void read_tm_info(struct ibv_cq_ex *ex, struct ibv_wc_tm_info *info)
 {
-	const struct skiff_cq *cq = to_cq(ex);
+	const struct skiff_verbs_cq *cq = to_cq(ex);
 
 	*info = cq->current.flags & SKIFF_WC_TAG_MATCH ? cq->current_tag :
 							 (struct ibv_wc_tm_info){};

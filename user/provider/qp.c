@@ -1,7 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
-/* Queue pairs: their life and their attributes. */
-
-#include <string.h>
+/* The verbs that make, modify, query and destroy queue pairs. */
 
 #include "provider.h"
 
@@ -13,7 +11,7 @@
 	(UC_OPCODES | OPCODE(READ) | OPCODE(COMPARE_SWAP) | OPCODE(FETCH_ADD) | \
 	 OPCODE(SEND_WITH_INV) | OPCODE(FLUSH) | OPCODE(ATOMIC_WRITE))
 
-/* The IBV_QP_EX_WITH_ flags have the bits of their opcodes, but for these two. */
+/* The IBV_QP_EX_WITH_ flags have the same bits as their opcodes, except for these two. */
 #define EX_WITH_FLUSH (1U << 11)
 #define EX_WITH_ATOMIC_WRITE (1U << 12)
 
@@ -39,7 +37,7 @@ static uint64_t send_ops_of(enum ibv_qp_type type)
 	if (type == IBV_QPT_RC || type == IBV_QPT_XRC_SEND)
 		ops |= (HAVE_WR_FLUSH ? EX_WITH_FLUSH : 0) |
 		       (HAVE_WR_ATOMIC_WRITE ? EX_WITH_ATOMIC_WRITE : 0);
-	/* The manual allows it, so programs ask. RoCE has no such packet, so a post is refused. */
+	/* ibv_wr_post(3) lists it, so programs ask for it. But UC has no such packet to post. */
 	if (type == IBV_QPT_UC)
 		ops |= OPCODE(SEND_WITH_INV);
 	return ops;
@@ -50,7 +48,7 @@ static int check_init_attr(const struct ibv_qp_init_attr_ex *attr)
 	uint32_t known = IBV_QP_INIT_ATTR_PD | IBV_QP_INIT_ATTR_CREATE_FLAGS |
 			 IBV_QP_INIT_ATTR_SEND_OPS_FLAGS;
 
-	/* A send QP has no use for it, but programs give both kinds the same attributes. */
+	/* An XRC send QP needs no XRCD, but programs give both kinds the same attributes. */
 	if (attr->qp_type == IBV_QPT_XRC_SEND)
 		known |= IBV_QP_INIT_ATTR_XRCD;
 	if (!opcodes_of(attr->qp_type) || (attr->comp_mask & ~known) ||
@@ -71,7 +69,7 @@ static int create_in_device(struct ibv_context *context, struct skiff_qp *qp,
 		struct ib_uverbs_create_qp_resp core;
 		struct skiff_create_qp_resp skiff;
 	} response = {};
-	struct skiff_create_qp command = { qp->send_ring.queue->id, qp->recv_queue.ring.queue->id };
+	struct skiff_create_qp command = { qp->sq.ring.tail->id, qp->rq.ring.tail->id };
 	int err;
 
 	err = ibv_cmd_create_qp_ex(context, &qp->verbs, attr, COMMAND_WITH(create_qp, command),
@@ -79,107 +77,114 @@ static int create_in_device(struct ibv_context *context, struct skiff_qp *qp,
 				   sizeof(response));
 	if (err)
 		return err;
-	err = skiff_ring_map(qp->context, &qp->send_ring, &qp->mapping, &response.skiff.send);
+	err = skiff_ring_map(qp->sq.client, &qp->sq.ring, &qp->mapping, &response.skiff.send);
 	if (err) {
 		ibv_cmd_destroy_qp(&qp->verbs.qp);
 		return err;
 	}
 
 	if (response.skiff.recv.depth)
-		skiff_ring_attach(&qp->recv_queue.ring, &qp->mapping, &response.skiff.recv);
-	qp->doorbell = response.skiff.doorbell;
+		skiff_ring_attach(&qp->rq.ring, &qp->mapping, &response.skiff.recv);
+	skiff_sq_set_doorbell(&qp->sq, response.skiff.doorbell);
+	qp->rq.doorbell = response.skiff.doorbell;
+	qp->sq.opcodes = opcodes_of(attr->qp_type);
+	qp->sq.max_sge = attr->cap.max_send_sge;
+	qp->sq.max_inline = attr->cap.max_inline_data;
+	qp->rq.max_sge = attr->cap.max_recv_sge;
 	return 0;
 }
 
-static int make_queues(struct skiff_qp *qp, const struct ibv_qp_init_attr_ex *attr)
+static int init_queues(struct skiff_client *client, struct skiff_qp *qp,
+		       const struct ibv_qp_init_attr_ex *attr)
 {
-	qp->send_ring.queue = skiff_queue_new(qp->context, attr->send_cq);
-	qp->recv_queue.ring.queue = skiff_queue_new(qp->context, attr->recv_cq);
-	if (!qp->send_ring.queue || !qp->recv_queue.ring.queue)
-		return ENOMEM;
-	if (attr->srq)
-		qp->recv_queue.ring.queue->srq = to_srq(attr->srq)->queue.ring.queue;
-	return 0;
+	struct skiff_cq *recv_cq = to_queue_or_null(attr->recv_cq);
+	bool needs_locks = skiff_domain_needs_locks(attr->pd);
+	int err =
+		skiff_sq_init(&qp->sq, client, &to_cq(attr->send_cq)->queue, recv_cq, needs_locks);
+
+	if (!err)
+		err = skiff_rq_init(&qp->rq, client, recv_cq, needs_locks);
+	if (!err && attr->srq)
+		qp->rq.ring.tail->srq = to_srq(attr->srq)->queue.ring.tail;
+	return err;
 }
 
-static void free_queues(struct skiff_qp *qp)
+static void free_tails(struct skiff_qp *qp)
 {
-	skiff_queue_free(qp->context, qp->send_ring.queue);
-	skiff_queue_free(qp->context, qp->recv_queue.ring.queue);
+	skiff_tail_free(qp->sq.client, qp->sq.ring.tail);
+	skiff_tail_free(qp->rq.client, qp->rq.ring.tail);
 }
 
-static struct ibv_qp *create_qp_ex(struct ibv_context *context, struct ibv_qp_init_attr_ex *attr)
+/* On success @attr has the QP's real capacities, which may be more than were asked for. */
+static int init_qp(struct ibv_context *context, struct skiff_qp *qp,
+		   struct ibv_qp_init_attr_ex *attr)
 {
 	struct ibv_qp_init_attr_ex plain = { .comp_mask = IBV_QP_INIT_ATTR_PD };
-	struct skiff_qp *qp;
 	int err;
 
 	if (attr->qp_type == IBV_QPT_XRC_RECV)
-		return skiff_create_xrc_receiver(context, attr);
+		return skiff_create_xrc_receiver(context, qp, attr);
 	err = check_init_attr(attr);
 	if (err)
-		return skiff_fail(NULL, err);
-	qp = skiff_alloc(sizeof(*qp));
-	if (!qp)
-		return NULL;
+		return err;
 
-	/* The extended attributes start with the old ones. */
+	/* The device needs only the PD and the attributes that come before comp_mask. */
 	memcpy(&plain, attr, offsetof(struct ibv_qp_init_attr_ex, comp_mask));
 	plain.pd = attr->pd;
 	if (attr->qp_type == IBV_QPT_XRC_SEND) {
 		plain.recv_cq = NULL;
 		plain.srq = NULL;
 	}
-	qp->context = to_context(context);
-	err = make_queues(qp, &plain) ?: create_in_device(context, qp, &plain);
+	err = init_queues(to_client(context), qp, &plain) ?: create_in_device(context, qp, &plain);
 	if (err) {
-		free_queues(qp);
-		return skiff_fail(qp, err);
+		free_tails(qp);
+		return err;
 	}
 
 	attr->cap = plain.cap;
-	qp->other_cq = to_cq(plain.recv_cq ?: plain.send_cq);
-	qp->bell_word = &qp->context->page->bells[qp->doorbell / 32];
-	qp->bell_bit = 1U << qp->doorbell % 32;
-	qp->opcodes = opcodes_of(attr->qp_type);
-	qp->max_sge = attr->cap.max_send_sge;
-	qp->max_inline = attr->cap.max_inline_data;
-	qp->recv_queue.max_sge = attr->cap.max_recv_sge;
-	skiff_lock_init(&qp->send_lock, skiff_domain_needs_locks(attr->pd));
-	skiff_lock_init(&qp->recv_queue.lock, skiff_domain_needs_locks(attr->pd));
 	skiff_domain_get(attr->pd);
 	if (attr->comp_mask & IBV_QP_INIT_ATTR_SEND_OPS_FLAGS) {
 		skiff_set_wr_ops(&qp->verbs.ex);
 		qp->verbs.mask |= VERBS_QP_EXTENDED;
 	}
-	return &qp->verbs.qp;
+	return 0;
+}
+
+static struct ibv_qp *create_qp_ex(struct ibv_context *context, struct ibv_qp_init_attr_ex *attr)
+{
+	bool extended = attr->comp_mask & IBV_QP_INIT_ATTR_SEND_OPS_FLAGS;
+	struct skiff_qp *qp = skiff_alloc(sizeof(*qp));
+	struct ibv_qp_cap asked = attr->cap;
+	int err = qp ? init_qp(context, qp, attr) : ENOMEM;
+
+	log_create(QP, context, err, "QP %u", qp->verbs.qp.qp_num,
+		   "(%s, comp_mask %#x, send_ops %#llx)",
+		   skiff_describe_qp(attr->qp_type, &asked).text, attr->comp_mask,
+		   extended ? (unsigned long long)attr->send_ops_flags : 0);
+	return err ? skiff_fail(qp, err) : &qp->verbs.qp;
 }
 
 static struct ibv_qp *create_qp(struct ibv_pd *pd, struct ibv_qp_init_attr *attr)
 {
 	struct ibv_qp_init_attr_ex extended = { .comp_mask = IBV_QP_INIT_ATTR_PD, .pd = pd };
-	struct ibv_qp *qp;
+	struct skiff_qp *qp = skiff_alloc(sizeof(*qp));
+	int err;
 
 	memcpy(&extended, attr, offsetof(struct ibv_qp_init_attr_ex, comp_mask));
-	qp = create_qp_ex(pd->context, &extended);
+	err = qp ? init_qp(pd->context, qp, &extended) : ENOMEM;
+	log_create(QP, pd->context, err, "QP %u", qp->verbs.qp.qp_num, "(%s)",
+		   skiff_describe_qp(attr->qp_type, &attr->cap).text);
 	attr->cap = extended.cap;
-	return qp;
+	return err ? skiff_fail(qp, err) : &qp->verbs.qp;
 }
 
-/* The device has emptied the queue, and counts all that was ever posted as unreported. */
-static void drop_completions(struct skiff_queue *queue)
+/* An XRC send QP has no CQ for receives, and an XRC receive QP has no queues at all. */
+static void drop_completions(struct skiff_qp *qp)
 {
-	/* An XRC QP lacks one or both. */
-	if (!queue || !queue->cq)
-		return;
-	skiff_queue_drop_completions(queue);
-	store_relaxed(&queue->polled, 0);
-}
-
-static void purge_completions(struct ibv_qp *qp)
-{
-	drop_completions(to_qp(qp)->send_ring.queue);
-	drop_completions(to_qp(qp)->recv_queue.ring.queue);
+	if (qp->sq.ring.tail)
+		skiff_tail_drop_completions(qp->sq.ring.tail);
+	if (qp->rq.ring.tail && qp->rq.ring.tail->cq)
+		skiff_tail_drop_completions(qp->rq.ring.tail);
 }
 
 static int modify_qp(struct ibv_qp *qp, struct ibv_qp_attr *attr, int mask)
@@ -187,14 +192,20 @@ static int modify_qp(struct ibv_qp *qp, struct ibv_qp_attr *attr, int mask)
 	int err = ibv_cmd_modify_qp(qp, attr, mask, COMMAND, SIZE_OF(modify_qp));
 
 	if (!err && (mask & IBV_QP_STATE) && attr->qp_state == IBV_QPS_RESET)
-		purge_completions(qp);
+		drop_completions(to_qp(qp));
+	if (log_wants(SKIFF_LOG_ERROR, QP))
+		skiff_log_modify_qp(qp, attr, mask, err);
 	return err;
 }
 
 static int query_qp(struct ibv_qp *qp, struct ibv_qp_attr *attr, int mask,
 		    struct ibv_qp_init_attr *init)
 {
-	return ibv_cmd_query_qp(qp, attr, mask, init, COMMAND, SIZE_OF(query_qp));
+	int err = ibv_cmd_query_qp(qp, attr, mask, init, COMMAND, SIZE_OF(query_qp));
+
+	if (err)
+		log_verb(QP, qp->context, err, "(QP %u, mask %#x)", qp->qp_num, mask);
+	return err;
 }
 
 static int destroy_qp(struct ibv_qp *ibv)
@@ -202,13 +213,14 @@ static int destroy_qp(struct ibv_qp *ibv)
 	struct skiff_qp *qp = to_qp(ibv);
 	int err = ibv_cmd_destroy_qp(ibv);
 
+	log_verb(QP, ibv->context, err, "(QP %u)", ibv->qp_num);
 	if (err)
 		return err;
-	purge_completions(ibv);
+	drop_completions(qp);
 	skiff_domain_put(ibv->pd);
 	skiff_attachments_free(qp);
-	free_queues(qp);
-	skiff_unmap(qp->context, &qp->mapping);
+	free_tails(qp);
+	skiff_unmap(qp->sq.client, &qp->mapping);
 	free(qp);
 	return 0;
 }
@@ -219,9 +231,5 @@ void skiff_set_qp_ops(struct verbs_context_ops *ops)
 	ops->create_qp_ex = create_qp_ex;
 	ops->destroy_qp = destroy_qp;
 	ops->modify_qp = modify_qp;
-	ops->post_recv = skiff_post_recv;
-	ops->post_send = skiff_post_send;
 	ops->query_qp = query_qp;
-	skiff_set_multicast_ops(ops);
-	skiff_set_xrc_ops(ops);
 }

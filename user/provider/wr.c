@@ -1,7 +1,12 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
-/* The ibv_wr_*() interface. */
+/* The ibv_wr_*() interface, in which a program builds a batch of send requests call by call. */
 
-#include "builder.h"
+#include "post.h"
+
+static inline struct skiff_sq *sq_of(struct ibv_qp_ex *ex)
+{
+	return &to_qp(ex)->sq;
+}
 
 static inline struct skiff_batch *batch_of(struct ibv_qp_ex *ex)
 {
@@ -10,7 +15,7 @@ static inline struct skiff_batch *batch_of(struct ibv_qp_ex *ex)
 
 static inline struct skiff_send_wqe *build(struct ibv_qp_ex *ex, enum skiff_wr_opcode opcode)
 {
-	return skiff_build(to_qp(ex), batch_of(ex), ex->wr_id, opcode, ex->wr_flags);
+	return skiff_build(sq_of(ex), batch_of(ex), ex->wr_id, opcode, ex->wr_flags);
 }
 
 static inline struct skiff_send_wqe *build_remote(struct ibv_qp_ex *ex, enum skiff_wr_opcode opcode,
@@ -25,17 +30,27 @@ static inline struct skiff_send_wqe *build_remote(struct ibv_qp_ex *ex, enum ski
 
 static void wr_start(struct ibv_qp_ex *ex)
 {
-	skiff_batch_begin(to_qp(ex), batch_of(ex));
-}
-
-static int wr_complete(struct ibv_qp_ex *ex)
-{
-	return skiff_batch_commit(to_qp(ex), batch_of(ex));
+	skiff_batch_begin(sq_of(ex), batch_of(ex));
 }
 
 static void wr_abort(struct ibv_qp_ex *ex)
 {
-	skiff_batch_end(to_qp(ex), batch_of(ex), to_qp(ex)->send_ring.index);
+	skiff_release_windows(&to_qp(ex)->bound, false);
+	skiff_batch_end(sq_of(ex), batch_of(ex), sq_of(ex)->ring.index);
+}
+
+static int wr_complete(struct ibv_qp_ex *ex)
+{
+	struct skiff_batch *batch = batch_of(ex);
+	int err = batch->error;
+
+	if (unlikely(err)) {
+		wr_abort(ex);
+	} else {
+		skiff_release_windows(&to_qp(ex)->bound, true);
+		err = skiff_batch_end(sq_of(ex), batch, batch->index);
+	}
+	return unlikely(err) ? skiff_refuse_batch(&ex->qp_base, NULL, err) : 0;
 }
 
 static void wr_send(struct ibv_qp_ex *ex)
@@ -110,14 +125,14 @@ static void wr_bind_mw(struct ibv_qp_ex *ex, struct ibv_mw *mw, uint32_t rkey,
 		       const struct ibv_mw_bind_info *info)
 {
 	build(ex, SKIFF_WR_BIND_MW);
-	skiff_build_bind(batch_of(ex), mw, IBV_MW_TYPE_2, rkey, info);
+	skiff_build_bind(batch_of(ex), &to_qp(ex)->bound, mw, IBV_MW_TYPE_2, rkey, info);
 }
 
 #if HAVE_WR_ATOMIC_WRITE
 static void wr_atomic_write(struct ibv_qp_ex *ex, uint32_t rkey, uint64_t addr, const void *value)
 {
 	build_remote(ex, SKIFF_WR_ATOMIC_WRITE, rkey, addr);
-	skiff_build_inline(to_qp(ex), batch_of(ex), value, sizeof(uint64_t));
+	skiff_build_inline(sq_of(ex), batch_of(ex), value, sizeof(uint64_t));
 }
 #endif
 
@@ -139,7 +154,7 @@ static void wr_flush(struct ibv_qp_ex *ex, uint32_t rkey, uint64_t addr, size_t 
 
 static void wr_set_ud_addr(struct ibv_qp_ex *ex, struct ibv_ah *ah, uint32_t qpn, uint32_t qkey)
 {
-	skiff_build_datagram(to_qp(ex), batch_of(ex), ah, qpn, qkey);
+	skiff_build_ud_addr(to_qp(ex), batch_of(ex), ah, qpn, qkey);
 }
 
 static void wr_set_xrc_srqn(struct ibv_qp_ex *ex, uint32_t srqn)
@@ -154,25 +169,25 @@ static void wr_set_xrc_srqn(struct ibv_qp_ex *ex, uint32_t srqn)
 
 static void wr_set_sge(struct ibv_qp_ex *ex, uint32_t lkey, uint64_t addr, uint32_t length)
 {
-	skiff_build_sges(to_qp(ex), batch_of(ex),
-			 &(struct ibv_sge){ .addr = addr, .length = length, .lkey = lkey }, 1);
+	skiff_build_sges(sq_of(ex), batch_of(ex),
+			 &(struct skiff_sge){ .addr = addr, .length = length, .lkey = lkey }, 1);
 }
 
 static void wr_set_sge_list(struct ibv_qp_ex *ex, size_t count, const struct ibv_sge *list)
 {
-	skiff_build_sges(to_qp(ex), batch_of(ex), list, count);
+	skiff_build_sges(sq_of(ex), batch_of(ex), to_sges(list), count);
 }
 
 static void wr_set_inline_data(struct ibv_qp_ex *ex, void *data, size_t length)
 {
-	skiff_build_inline(to_qp(ex), batch_of(ex), data, length);
+	skiff_build_inline(sq_of(ex), batch_of(ex), data, length);
 }
 
 static void wr_set_inline_data_list(struct ibv_qp_ex *ex, size_t count,
 				    const struct ibv_data_buf *list)
 {
 	for (size_t i = 0; i < count; i++)
-		skiff_build_inline(to_qp(ex), batch_of(ex), list[i].addr, list[i].length);
+		skiff_build_inline(sq_of(ex), batch_of(ex), list[i].addr, list[i].length);
 }
 
 void skiff_set_wr_ops(struct ibv_qp_ex *qp)

@@ -9,11 +9,11 @@ $(ATOMIC_REFERENCE_OBJECTS): $(BUILD)/obj/%.o: %.c
 	@mkdir -p $(@D)
 	$(CC) $(CPPFLAGS) $(CFLAGS) $(AS_PROVIDER) -pthread -c -o $@ $<
 
-# Cases that call libskiff. method.o lets them call the module's methods with arguments that the
+# Cases that call libskiff. ring.o lets them call the module's methods with arguments that the
 # provider would never pass.
 $(BUILD)/tests/toolkit: $(call guest_objects,extensions/toolkit/*) $(ATOMIC_REFERENCE_OBJECTS) \
 		$(HARNESS_OBJECTS) $(call guest_objects,$(addprefix engine/cases/,device ring witness)) \
-		$(BUILD)/provider/$(RDMA_CORE)/method.o $(BUILD)/provider/$(RDMA_CORE)/log.o | $(PROVIDER)
+		$(BUILD)/ring.o $(BUILD)/provider/$(RDMA_CORE)/log.o | $(PROVIDER)
 	@mkdir -p $(@D)
 	$(CC) $(CFLAGS) $(LDFLAGS) -pthread -o $@ $^ $(LIBSKIFF_LIBS) -libverbs -lm
 

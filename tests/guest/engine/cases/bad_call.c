@@ -12,7 +12,7 @@ static void bells_without_a_queue_pair(void)
 {
 	struct skiff_doorbell_page *page = doorbell_page(&near);
 	struct end *end = pair(IBV_QPT_RC), *gone = new_end(&near, defaults(IBV_QPT_RC));
-	uint32_t doorbell = to_qp(gone->qp)->doorbell;
+	uint32_t doorbell = to_qp(gone->qp)->sq.doorbell;
 
 	release(gone->qp);
 	memset(page->bells, 0xff, sizeof(page->bells));
@@ -27,13 +27,13 @@ static void bells_without_a_queue_pair(void)
 static void kick_requests(void)
 {
 	struct end *end = pair(IBV_QPT_RC);
-	int file = to_context(near.context)->kick_fd;
+	int file = to_client(near.context)->kick_fd;
 	const unsigned long unknown[] = { 0, SKIFF_KICK_QP - 1, SKIFF_KICK_ALL + 1,
 					  _IOW(0x1b, 0xe0, int), UINT32_MAX };
 	char byte = 0;
 
 	for (int i = 0; i < COUNT_OF(unknown); i++)
-		CHECK_EQUAL(try_kick(&near, unknown[i], to_qp(end->qp)->doorbell), ENOTTY);
+		CHECK_EQUAL(try_kick(&near, unknown[i], to_qp(end->qp)->sq.doorbell), ENOTTY);
 	CHECK(read(file, &byte, 1) < 0 && errno == EINVAL);
 	CHECK(write(file, &byte, 1) < 0 && errno == EINVAL);
 	CHECK(mmap(NULL, getpagesize(), PROT_READ, MAP_PRIVATE, file, 0) == MAP_FAILED);
@@ -43,8 +43,8 @@ static void kick_requests(void)
 static void kick_arguments(void)
 {
 	struct end *end = pair(IBV_QPT_RC), *gone = new_end(&near, defaults(IBV_QPT_RC));
-	unsigned long own = to_qp(end->qp)->doorbell;
-	const unsigned long bad[] = { to_qp(gone->qp)->doorbell, SKIFF_DOORBELLS - 1,
+	unsigned long own = to_qp(end->qp)->sq.doorbell;
+	const unsigned long bad[] = { to_qp(gone->qp)->sq.doorbell, SKIFF_DOORBELLS - 1,
 				      SKIFF_DOORBELLS + own, (1UL << 32) + own, -1UL };
 
 	release(gone->qp);
@@ -63,7 +63,7 @@ static void kick_arguments(void)
 static void kick_after_the_context(void)
 {
 	struct side *side = new_side();
-	int file = dup(to_context(side->context)->kick_fd);
+	int file = dup(to_client(side->context)->kick_fd);
 
 	CHECK_OK(ioctl(file, SKIFF_KICK_ALL, 0UL));
 	release(side);
@@ -140,7 +140,7 @@ static void wrong_insertion(void)
 	struct skiff_ring_layout ring = unmapped_cq(&cq), other = unmapped_cq(&other_cq);
 	size_t page = getpagesize(), size = ring.mmap_size;
 	uint8_t *arena =
-		mmap(NULL, 2 * size, PROT_READ, MAP_SHARED, to_context(near.context)->kick_fd, 0);
+		mmap(NULL, 2 * size, PROT_READ, MAP_SHARED, to_client(near.context)->kick_fd, 0);
 	uint8_t *plain = mmap(NULL, size, PROT_READ, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
 
 	CHECK(arena != MAP_FAILED && plain != MAP_FAILED);

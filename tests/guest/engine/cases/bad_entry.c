@@ -123,7 +123,7 @@ static void datagram(void)
 static void refuse_receive(uint32_t count, uint32_t reserved)
 {
 	struct scene scene = scene_with(defaults(IBV_QPT_RC));
-	struct skiff_ring *ring = &to_qp(scene.end->peer->qp)->recv_queue.ring;
+	struct skiff_ring *ring = &to_qp(scene.end->peer->qp)->rq.ring;
 	struct skiff_recv_wqe *entry = skiff_ring_entry(ring, ring->index);
 	struct request send = sized(scene.end, IBV_WR_SEND, 64);
 

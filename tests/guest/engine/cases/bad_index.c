@@ -33,7 +33,7 @@ static void check_send_ring(uint32_t distance)
 	run(end, writes, SMALL_DEPTH);
 	for (int i = 0; i < SMALL_DEPTH; i++)
 		scramble(writes[i].local);
-	move_index(&to_qp(end->qp)->send_ring, distance);
+	move_index(&to_qp(end->qp)->sq.ring, distance);
 	kick(end);
 	expect_event(&near, IBV_EVENT_QP_FATAL, end->qp);
 	expect_state(end, IBV_QPS_ERR);
@@ -62,7 +62,7 @@ static void check_receive_ring(uint32_t distance)
 {
 	struct end *end = deep_pair(SMALL_DEPTH);
 
-	fail_receiver(end, &to_qp(end->peer->qp)->recv_queue.ring, distance);
+	fail_receiver(end, &to_qp(end->peer->qp)->rq.ring, distance);
 }
 
 static void receive_ring(void)
@@ -109,7 +109,7 @@ static void check_completion_ring(uint32_t distance)
 	writes = many(end, IBV_WR_RDMA_WRITE, 8, SMALL_DEPTH);
 	CHECK_EQUAL(cq->cqe, SMALL_DEPTH);
 	run(end, writes, SMALL_DEPTH);
-	move_index(&to_cq(cq)->ring, -distance);
+	move_index(&to_cq(cq)->queue.ring, -distance);
 	CHECK_EQUAL(ibv_resize_cq(cq, SMALL_DEPTH), EINVAL);
 	post(end, writes, 1);
 	expect_event(&near, IBV_EVENT_CQ_ERR, cq);
@@ -135,10 +135,10 @@ static void device_words_are_not_trusted(void)
 	struct forgery entry = entry_for(&send);
 
 	prepare(end, &send, 1);
-	spoil_header(&to_qp(end->qp)->send_ring);
-	spoil_header(&to_cq(end->setup.send_cq)->ring);
-	spoil_header(&to_qp(end->peer->qp)->recv_queue.ring);
-	spoil_header(&to_cq(end->peer->setup.recv_cq)->ring);
+	spoil_header(&to_qp(end->qp)->sq.ring);
+	spoil_header(&to_cq(end->setup.send_cq)->queue.ring);
+	spoil_header(&to_qp(end->peer->qp)->rq.ring);
+	spoil_header(&to_cq(end->peer->setup.recv_cq)->queue.ring);
 	post_entry(end, &entry);
 	finish(end, &send, 1);
 }

@@ -62,10 +62,10 @@ static struct end *end_in_parent(struct side *side, enum ibv_qp_type type, bool 
 	setup.recv_cq = MUST(try_cq(side, IBV_CQ_INIT_ATTR_MASK_FLAGS, NULL,
 				    IBV_CREATE_CQ_ATTR_SINGLE_THREADED));
 	end = new_end(side, setup);
-	CHECK_EQUAL(to_qp(end->qp)->send_lock.needed, !threaded);
-	CHECK_EQUAL(to_qp(end->qp)->recv_queue.lock.needed, !threaded);
-	CHECK_EQUAL(to_cq(setup.send_cq)->lock.needed, !threaded);
-	CHECK(!to_cq(setup.recv_cq)->lock.needed);
+	CHECK_EQUAL(to_qp(end->qp)->sq.lock.needed, !threaded);
+	CHECK_EQUAL(to_qp(end->qp)->rq.lock.needed, !threaded);
+	CHECK_EQUAL(to_cq(setup.send_cq)->queue.lock.needed, !threaded);
+	CHECK(!to_cq(setup.recv_cq)->queue.lock.needed);
 	return end;
 }
 

@@ -359,7 +359,7 @@ static void receive_malformed(void)
 {
 	struct end *end = pair(IBV_QPT_RC);
 	struct verdict verdict = await(end->peer, "resp_recv_err");
-	struct skiff_ring *ring = &to_qp(end->peer->qp)->recv_queue.ring;
+	struct skiff_ring *ring = &to_qp(end->peer->qp)->rq.ring;
 	struct skiff_recv_wqe *entry = skiff_ring_entry(ring, ring->index);
 	uint64_t id = receive(end->peer, memory(&far, SIZE));
 
@@ -395,7 +395,7 @@ static void send_ring(void)
 	struct end *end = pair(IBV_QPT_RC);
 	struct verdict verdict = await(end, "bad_ring_err");
 
-	spoil(&to_qp(end->qp)->send_ring);
+	spoil(&to_qp(end->qp)->sq.ring);
 	kick(end);
 	expect_event(&near, IBV_EVENT_QP_FATAL, end->qp);
 	expect_words(told(verdict), "queueing: the program has overwritten the send ring's index");
@@ -406,7 +406,7 @@ static void receive_ring(void)
 	struct end *end = pair(IBV_QPT_RC);
 	struct verdict verdict = await(end->peer, "bad_ring_err");
 
-	spoil(&to_qp(end->peer->qp)->recv_queue.ring);
+	spoil(&to_qp(end->peer->qp)->rq.ring);
 	fail_with(end, sized(end, IBV_WR_SEND, SIZE), IBV_WC_REM_OP_ERR);
 	expect_event(&far, IBV_EVENT_QP_FATAL, end->peer->qp);
 	expect_words(told(verdict), "overwritten the receive ring's index");

@@ -6,7 +6,7 @@
 
 struct skiff_doorbell_page *doorbell_page(const struct side *side)
 {
-	return to_context(side->context)->page;
+	return to_client(side->context)->page;
 }
 
 bool is_polled(const struct side *side)
@@ -16,19 +16,19 @@ bool is_polled(const struct side *side)
 
 bool is_rung(const struct end *end)
 {
-	uint32_t doorbell = to_qp(end->qp)->doorbell;
+	uint32_t doorbell = to_qp(end->qp)->sq.doorbell;
 
 	return load_ordered(&doorbell_page(end->side)->bells[doorbell / 32]) & BIT(doorbell % 32);
 }
 
 int try_kick(const struct side *side, unsigned long request, unsigned long argument)
 {
-	return ioctl(to_context(side->context)->kick_fd, request, argument) ? errno : 0;
+	return ioctl(to_client(side->context)->kick_fd, request, argument) ? errno : 0;
 }
 
 void kick(const struct end *end)
 {
-	CHECK_OK(try_kick(end->side, SKIFF_KICK_QP, to_qp(end->qp)->doorbell));
+	CHECK_OK(try_kick(end->side, SKIFF_KICK_QP, to_qp(end->qp)->sq.doorbell));
 }
 
 struct forgery entry_for(const struct request *request)
@@ -53,7 +53,7 @@ struct forgery entry_for(const struct request *request)
 
 void post_entry(struct end *end, const struct forgery *entry)
 {
-	struct skiff_ring *ring = &to_qp(end->qp)->send_ring;
+	struct skiff_ring *ring = &to_qp(end->qp)->sq.ring;
 
 	memcpy(skiff_ring_entry(ring, ring->index), entry, sizeof(*entry));
 	skiff_ring_advance(ring, ring->index + 1);

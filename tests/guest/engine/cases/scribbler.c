@@ -72,8 +72,7 @@ static struct end *new_victim(struct side *side, unsigned int *seed)
 
 static struct skiff_ring *receive_ring(const struct end *end)
 {
-	return end->setup.srq ? &to_srq(end->setup.srq)->queue.ring :
-				&to_qp(end->qp)->recv_queue.ring;
+	return end->setup.srq ? &to_srq(end->setup.srq)->queue.ring : &to_qp(end->qp)->rq.ring;
 }
 
 /* The provider would stop at the first bad word, so receives too are posted by hand. */
@@ -127,8 +126,8 @@ static void ring_and_kick(const struct end *end, unsigned int *seed)
 	unsigned long request = SKIFF_KICK_QP + rand_r(seed) % 4;
 	struct skiff_qp *qp = to_qp(end->qp);
 
-	__atomic_fetch_or(qp->bell_word, qp->bell_bit, __ATOMIC_SEQ_CST);
-	CHECK_OK(try_kick(end->side, request, request <= SKIFF_KICK_BURST ? qp->doorbell : 0));
+	__atomic_fetch_or(qp->sq.bell_word, qp->sq.bell_bit, __ATOMIC_SEQ_CST);
+	CHECK_OK(try_kick(end->side, request, request <= SKIFF_KICK_BURST ? qp->sq.doorbell : 0));
 }
 
 unsigned int scribble_while_posting(struct side *side, struct slice arena, unsigned int seed)
@@ -137,10 +136,10 @@ unsigned int scribble_while_posting(struct side *side, struct slice arena, unsig
 	struct end *end = new_victim(side, &seed);
 	struct skiff_qp *qp = to_qp(end->qp);
 	struct scribbler scribbler = {
-		.areas = { area_of(&qp->send_ring),
-			   area_of(&qp->send_ring),
+		.areas = { area_of(&qp->sq.ring),
+			   area_of(&qp->sq.ring),
 			   area_of(receive_ring(end)),
-			   { to_cq(end->setup.send_cq)->ring.header, 256 },
+			   { to_cq(end->setup.send_cq)->queue.ring.header, 256 },
 			   { doorbell_page(side), 256 },
 			   { doorbell_page(side), sizeof(struct skiff_doorbell_page) } },
 		.seed = rand_r(&seed),

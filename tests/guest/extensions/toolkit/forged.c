@@ -5,7 +5,7 @@
 
 #include <rdma/skiff_toolkit.h>
 
-#include "../../../../user/provider/method.h"
+#include "../../../../user/provider/provider.h"
 #include "fixture.h"
 
 #define MAX_WATCHES 1024
@@ -140,7 +140,7 @@ static void triggered_entries(void)
 	uint64_t ticket;
 
 	CHECK_EQUAL(post_forgery(end, cntr, &good, sizeof(good.wqe) - 1, &ticket), EINVAL);
-	CHECK_EQUAL(post_forgery(end, cntr, large, to_qp(end->qp)->send_ring.stride + 1, &ticket),
+	CHECK_EQUAL(post_forgery(end, cntr, large, to_qp(end->qp)->sq.ring.stride + 1, &ticket),
 		    EINVAL);
 	CHECK_EQUAL(post_forgery(end, cntr, large, 4 * KIB, &ticket), EINVAL);
 	CHECK_EQUAL(post_forgery(end, cntr, &good, sizeof(good), NULL), EFAULT);
@@ -165,7 +165,7 @@ static void impossible_index_beside_triggers(void)
 	struct request write = sized(end, IBV_WR_RDMA_WRITE, 8);
 
 	post_at(end, &write, cntr, 1);
-	to_qp(end->qp)->send_ring.header->client_index += 1000;
+	to_qp(end->qp)->sq.ring.header->client_index += 1000;
 	count_up(cntr, 1);
 	expect_event(&near, IBV_EVENT_QP_FATAL, end->qp);
 	expect_send(end, write.wr.wr_id, IBV_WC_WR_FLUSH_ERR);

@@ -2,7 +2,6 @@
 /* The mmap offsets that importers ask for. */
 #include <sys/mman.h>
 
-#include "../../../../user/provider/method.h"
 #include "../../engine/cases/support.h"
 
 static struct skiff_alloc_context_resp ask_for_doorbells(void)

@@ -1,0 +1,187 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+/*
+ * Tells the device about posts, with as few system calls as will do. The system call is a kick: an
+ * ioctl in which the device does the QP's work.
+ *
+ * A post needs no kick if somebody has promised to look at its ring: an engine thread that is
+ * awake, or the QP's timer during a burst of posts. The poster publishes, sets the QP's bit in the
+ * doorbell page, fences, and reads the promise. The device withdraws a promise, fences, and looks
+ * once more. So one of them always sees the other.
+ *
+ * A post that relies on the timer is deferred. So that the program never waits for that timer, a
+ * poll that finds nothing kicks for deferred posts, and so does arming a CQ.
+ */
+
+#include <sys/ioctl.h>
+
+#include "send.h"
+
+/* A batch that is heavier than this is worth a kick of its own. */
+#define SMALL_WEIGHT (4096 + SKIFF_POST_WEIGHT)
+/* Deferred posts are kicked once they add up to about one train. */
+#define MAX_DEFERRED_WEIGHT (64 * SKIFF_POST_WEIGHT)
+/* With fewer posts than this between polls, the timer costs more than the kicks that it saves. */
+#define BURST_POSTS 4
+
+int skiff_kick(struct skiff_client *client, unsigned long request, uint32_t doorbell)
+{
+	return ioctl(client->kick_fd, request, (unsigned long)doorbell) ? errno : 0;
+}
+
+/* Takes the doorbell number that the device has given the QP. */
+void skiff_sq_set_doorbell(struct skiff_sq *sq, uint32_t doorbell)
+{
+	sq->doorbell = doorbell;
+	sq->bell_word = &sq->page->bells[doorbell / 32];
+	sq->bell_bit = 1U << doorbell % 32;
+}
+
+/* Sets the QP's bit in the doorbell page. This is also the poster's full fence. */
+static void ring_bell(struct skiff_sq *sq)
+{
+	__atomic_fetch_or(sq->bell_word, sq->bell_bit, __ATOMIC_SEQ_CST);
+}
+
+static bool kick_if_rung(struct skiff_client *client, uint32_t doorbell)
+{
+	return (load_relaxed(&client->page->bells[doorbell / 32]) >> doorbell % 32 & 1) &&
+	       !skiff_kick(client, SKIFF_KICK_QP, doorbell);
+}
+
+/*
+ * Kicks for the posts that wait for a poll of @cq, or else for work that the device's worker has
+ * not got to. Returns whether it has kicked.
+ */
+bool skiff_doorbell_serve_waiting(struct skiff_cq *cq)
+{
+	uint32_t deferred = load_relaxed(&cq->deferred) ? exchange(&cq->deferred, 0) : 0;
+	struct skiff_client *client = cq->client;
+
+	if (deferred && kick_if_rung(client, deferred - 1))
+		return true;
+	return load_relaxed(&client->page->work_waiting) && !skiff_kick(client, SKIFF_KICK_HELP, 0);
+}
+
+static void serve_deferred(struct skiff_client *client)
+{
+	if (load_ordered(&client->deferring) && exchange(&client->deferring, 0))
+		skiff_kick(client, SKIFF_KICK_ALL, 0);
+}
+
+/* Does what an empty poll does, for a program that waits for counters and not for a CQ. */
+void skiff_doorbell_progress(struct skiff_client *client)
+{
+	store_relaxed(&client->waits, load_relaxed(&client->waits) + 1);
+	serve_deferred(client);
+	if (load_relaxed(&client->page->work_waiting))
+		skiff_kick(client, SKIFF_KICK_HELP, 0);
+}
+
+/* A program that sleeps on a CQ will not poll, so no post may be deferred from now on. */
+void skiff_doorbell_cq_armed(struct skiff_client *client)
+{
+	__atomic_add_fetch(&client->armed_cqs, 1, __ATOMIC_SEQ_CST);
+	serve_deferred(client);
+}
+
+void skiff_doorbell_cq_disarmed(struct skiff_client *client)
+{
+	__atomic_sub_fetch(&client->armed_cqs, 1, __ATOMIC_SEQ_CST);
+}
+
+/*
+ * Has the next empty poll of @cq kick this QP. A CQ remembers only one QP, so the one that it
+ * remembered until now is kicked at once.
+ */
+static void leave_to_poll(struct skiff_sq *sq, struct skiff_cq *cq)
+{
+	uint32_t other = exchange(&cq->deferred, sq->doorbell + 1);
+
+	if (other && other != sq->doorbell + 1)
+		kick_if_rung(sq->client, other - 1);
+}
+
+/* Tells those who poll or arm a CQ that this QP has deferred posts. */
+static void announce_deferral(struct skiff_sq *sq)
+{
+	exchange(&sq->client->deferring, 1);
+	leave_to_poll(sq, sq->send_cq);
+	leave_to_poll(sq, sq->recv_cq);
+}
+
+/* Whether the device has promised that the QP's timer will look at the ring. */
+static bool is_watched(const struct skiff_sq *sq)
+{
+	return load_ordered(&sq->ring.header->flags) & SKIFF_RING_WATCHED;
+}
+
+static bool try_to_defer(struct skiff_sq *sq)
+{
+	struct skiff_client *client = sq->client;
+
+	if (sq->burst.unkicked >= MAX_DEFERRED_WEIGHT || !is_watched(sq))
+		return false;
+
+	ring_bell(sq);
+	if (unlikely(!load_ordered(&client->deferring) ||
+		     load_relaxed(&sq->send_cq->deferred) != sq->doorbell + 1 ||
+		     load_relaxed(&sq->recv_cq->deferred) != sq->doorbell + 1))
+		announce_deferral(sq);
+	/* Either whoever arms a CQ sees the bell, or we see the CQ armed. */
+	return !load_ordered(&client->armed_cqs) && is_watched(sq);
+}
+
+/* Returns the kick that the batch needs, or 0. */
+static unsigned long choose_kick(struct skiff_sq *sq, uint64_t weight)
+{
+	uint32_t polls = load_relaxed(&sq->send_cq->polls) + load_relaxed(&sq->recv_cq->polls) +
+			 load_relaxed(&sq->client->waits);
+	bool small = weight <= SMALL_WEIGHT;
+	struct skiff_burst *burst = &sq->burst;
+
+	if (burst->polls_seen != polls) {
+		/* The first post after a poll may be the only one, so it is never deferred. */
+		burst->polls_seen = polls;
+		burst->previous_length = burst->length;
+		burst->length = 1;
+	} else {
+		burst->length += burst->length < BURST_POSTS;
+		burst->unkicked += weight;
+		if (small && try_to_defer(sq))
+			return 0;
+	}
+
+	burst->unkicked = 0;
+	if (small && (burst->length == BURST_POSTS || burst->previous_length == BURST_POSTS) &&
+	    !load_relaxed(&sq->client->armed_cqs))
+		return SKIFF_KICK_BURST;
+	return SKIFF_KICK_QP;
+}
+
+/* Returns true if an engine thread will find the batch without a kick. */
+static bool leave_to_engine(struct skiff_sq *sq)
+{
+	const uint32_t *polled = &sq->page->polled;
+
+	if (!load_relaxed(polled))
+		return false;
+	ring_bell(sq);
+	return load_ordered(polled);
+}
+
+/*
+ * Sees to it that the device finds a batch that has just been published. The queue is unlocked
+ * before any kick, so that other threads can post while this one is in the kernel.
+ */
+int skiff_doorbell_ring_and_unlock(struct skiff_sq *sq, uint64_t weight)
+{
+	unsigned long request;
+
+	if (leave_to_engine(sq)) {
+		skiff_unlock(&sq->lock);
+		return 0;
+	}
+	request = choose_kick(sq, weight);
+	skiff_unlock(&sq->lock);
+	return request ? skiff_kick(sq->client, request, sq->doorbell) : 0;
+}
