@@ -9,17 +9,24 @@ endif
 
 obj-m := rdma_skiff.o
 
-rdma_skiff-y := $(patsubst $(src)/%.c,%.o,$(sort $(wildcard \
-	$(foreach room,atomic engine mem net transport verbs,$(src)/kernel/$(room)/*.c))))
+# The folders of kernel/ext to build. With none, the module is a plain RoCEv2 device.
+SKIFF_EXTENSIONS ?= atomic counter fault $(if $(CONFIG_CGROUPS),job) $(if $(CONFIG_HMM_MIRROR),odp) \
+	tag xrc
 
-include $(src)/kernel/crc/Kbuild.inc
+folders := verbs $(addprefix ext/,$(SKIFF_EXTENSIONS)) admin sched queue device link proto mem lib
+rdma_skiff-y := $(patsubst $(src)/%.c,%.o,$(sort $(wildcard $(folders:%=$(src)/kernel/%/*.c))))
+
+# All vector code is in assembly, so no file needs compiler flags of its own.
+rdma_skiff-y += kernel/crc/crc.o
+rdma_skiff-$(CONFIG_X86_64) += kernel/crc/x86.o kernel/crc/x86_fold.o
 
 ifeq ($(SKIFF_KUNIT)$(CONFIG_KUNIT),1y)
 rdma_skiff-y += $(patsubst $(src)/%.c,%.o,$(wildcard $(src)/tests/kunit/*.c))
 endif
 
 ccflags-y := -I$(src)/kernel -I$(src)/include/uapi -I$(obj) \
-	-idirafter $(src)/kernel/compat/include -include $(src)/kernel/compat/compat.h
+	-idirafter $(src)/kernel/compat/include -include $(src)/kernel/compat/compat.h \
+	$(patsubst %,-DCONFIG_SKIFF_%=1,$(shell echo $(SKIFF_EXTENSIONS) | tr a-z A-Z))
 
 CFLAGS_kernel/verbs/module.o := \
 	-DSKIFF_VERSION='$(shell sed -n 's/^PACKAGE_VERSION=//p' $(src)/dkms.conf)'

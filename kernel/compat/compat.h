@@ -107,6 +107,13 @@ static inline struct ib_device *skiff_place_device(struct ib_device *device, str
 #define SKIFF_INIT_REPORT_PORT_EVENT(...) .owner = NULL
 #endif
 
+/* A cgroup's fields do not exist in a kernel that is built without them. */
+#ifdef CONFIG_MEMCG
+#define skiff_memory_max(cgroup) ((u64)READ_ONCE((cgroup)->memory.max) * PAGE_SIZE)
+#else
+#define skiff_memory_max(...) U64_MAX
+#endif
+
 /* What the UDP tunnel calls take. */
 #ifdef HAVE_TUNNEL_SOCK
 #define skiff_tunnel_sock(socket) ((socket)->sk)

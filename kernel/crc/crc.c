@@ -1,8 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
-/* Sends each input to the chosen vector routine or to crc32_le(). */
+/* Chooses a vector routine by the CPU's features, and sends each input to that or to crc32_le(). */
 #include <linux/cache.h>
 #include <linux/crc32.h>
 #include <linux/instrumented.h>
+#include <linux/moduleparam.h>
+#include <linux/printk.h>
 #include <linux/static_call.h>
 #include <linux/string.h>
 
@@ -32,6 +34,33 @@ void skiff_crc_use(const struct skiff_crc_routine *routine)
 		return;
 	static_call_update(skiff_crc_vector_update, routine->update);
 	static_call_update(skiff_crc_vector_copy, routine->copy);
+}
+
+static char routine_name[16] = "auto";
+module_param_string(crc, routine_name, sizeof(routine_name), 0444);
+MODULE_PARM_DESC(crc, "CRC routine: auto (the widest), kernel, pclmul, pclmul-avx or vpclmul-256");
+
+int skiff_crc_init(void)
+{
+	bool automatic = !strcasecmp(routine_name, "auto");
+	const struct skiff_crc_routine *chosen = NULL;
+
+	for (int i = 0; i < SKIFF_CRC_ROUTINES; i++)
+		if (automatic ? skiff_crc_routines[i].usable() :
+				!strcasecmp(routine_name, skiff_crc_routines[i].name))
+			chosen = &skiff_crc_routines[i];
+	if (chosen && !chosen->usable()) {
+		pr_err("crc=%s: this CPU cannot run that routine\n", routine_name);
+		return -EOPNOTSUPP;
+	}
+	if (!chosen && !automatic && strcasecmp(routine_name, "kernel")) {
+		pr_err("crc=%s: no such routine\n", routine_name);
+		return -EINVAL;
+	}
+	skiff_crc_use(chosen);
+	strscpy(routine_name, chosen ? chosen->name : "kernel", sizeof(routine_name));
+	pr_info("CRC routine: %s\n", routine_name);
+	return 0;
 }
 
 /* The sanitizers cannot see into assembly, so these two tell them what it touches. */

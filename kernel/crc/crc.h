@@ -1,15 +1,24 @@
 /* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
 /* The CRC behind the ICRC. Every value is that of crc32_le(): nothing is inverted. */
-#ifndef SKIFF_CRC_H
-#define SKIFF_CRC_H
+#ifndef SKIFF_CRC_CRC_H
+#define SKIFF_CRC_CRC_H
 
 #include <linux/types.h>
 
-#include "crc/fpu.h"
+/* Only some architectures have a routine that needs the vector registers. */
+#ifdef CONFIG_X86_64
+#include <asm/fpu/api.h>
+
+#define skiff_fpu_try_begin() (irq_fpu_usable() && (kernel_fpu_begin(), true))
+#define skiff_fpu_end() kernel_fpu_end()
+#else
+#define skiff_fpu_try_begin() false
+#define skiff_fpu_end() ((void)0)
+#endif
 
 /*
- * One section of CRC work, such as a train. It belongs to one CPU, which keeps softirqs off from
- * open to close. The first long input claims the FPU for the rest of the section, so close it
+ * One stretch of CRC work, such as a train. It belongs to one CPU, which keeps softirqs off from
+ * open to close. The first long input claims the FPU for the rest of the stretch, so close it
  * before calling code that may want the FPU too, as the network stack does for IPsec.
  */
 struct skiff_crc {

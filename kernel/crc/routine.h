@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
-/* The routines that can serve crc.h. Private to this directory and its tests. */
+/* The routines that can serve crc.h. Private to this folder and its tests. */
 #ifndef SKIFF_CRC_ROUTINE_H
 #define SKIFF_CRC_ROUTINE_H
 
@@ -21,13 +21,23 @@ struct skiff_crc_routine {
 
 #ifdef CONFIG_X86_64
 #define SKIFF_CRC_ROUTINES 3
+
+/* Narrowest first. */
 extern const struct skiff_crc_routine skiff_crc_routines[SKIFF_CRC_ROUTINES];
+
+/* x86_fold.S */
+u32 skiff_crc_update_sse(u32 crc, const void *data, size_t length);
+u32 skiff_crc_update_avx(u32 crc, const void *data, size_t length);
+u32 skiff_crc_update_avx2(u32 crc, const void *data, size_t length);
+u32 skiff_crc_copy_sse(u32 crc, void *to, const void *from, size_t length);
+u32 skiff_crc_copy_avx(u32 crc, void *to, const void *from, size_t length);
+u32 skiff_crc_copy_avx2(u32 crc, void *to, const void *from, size_t length);
 #else
 #define SKIFF_CRC_ROUTINES 0
 #define skiff_crc_routines ((const struct skiff_crc_routine *)NULL)
 #endif
 
-/* NULL means crc32_le() for everything. No section may be open. */
+/* NULL means crc32_le() for everything. No struct skiff_crc may be open. */
 void skiff_crc_use(const struct skiff_crc_routine *routine);
 
 #endif

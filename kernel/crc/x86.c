@@ -4,7 +4,6 @@
 #include <asm/fpu/api.h>
 
 #include "crc/routine.h"
-#include "crc/x86.h"
 
 static bool sse_usable(void)
 {

@@ -1,32 +1,35 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+/* Walks cursors, and copies between them so that the end of a message lands last. */
+
 #include <linux/libnvdimm.h>
 
 #include "mem/cursor.h"
 
+/* Moves on to the next piece of memory, once the current one is used up. */
 void skiff_cursor_refill(struct skiff_cursor *cursor)
 {
 	struct skiff_range *range = &cursor->range;
-	u32 run;
+	u32 contig;
 
 	if (!range->length) {
 		*range = *cursor->next++;
 		return;
 	}
 
-	/* Blocks that happen to be neighbours make one run. */
+	/* Blocks that happen to be neighbours make one piece. */
 	range->addr = *range->block++;
-	run = range->block_size;
-	while (run < range->length && *range->block == range->addr + run) {
-		run += range->block_size;
+	contig = range->block_size;
+	while (contig < range->length && *range->block == range->addr + contig) {
+		contig += range->block_size;
 		range->block++;
 	}
-	range->run = min(run, range->length);
+	range->contig = min(contig, range->length);
 }
 
 void skiff_cursor_skip(struct skiff_cursor *cursor, u32 length)
 {
 	while (length) {
-		u32 step = min(length, skiff_cursor_run(cursor));
+		u32 step = min(length, skiff_cursor_contig(cursor));
 
 		skiff_cursor_take(cursor, step);
 		length -= step;
@@ -37,7 +40,7 @@ void skiff_cursor_skip(struct skiff_cursor *cursor, u32 length)
 static void copy(struct skiff_cursor *to, struct skiff_cursor *from, u32 length)
 {
 	while (length) {
-		u32 step = min3(length, skiff_cursor_run(to), skiff_cursor_run(from));
+		u32 step = min3(length, skiff_cursor_contig(to), skiff_cursor_contig(from));
 
 		memcpy(skiff_cursor_take(to, step), skiff_cursor_take(from, step), step);
 		length -= step;
@@ -53,40 +56,41 @@ void skiff_cursor_read(struct skiff_cursor *from, void *to, u32 length)
 }
 
 /*
- * Steps over @length bytes of @to, not zero, and stores @bytes there but for those at the end that
- * are adjacent in memory, as two SGEs can be. Returns how many those are, and sets @end after them.
+ * Steps over @length bytes of @to, at least one, and stores @bytes there, except for the last
+ * contiguous stretch, which may span two adjacent SGEs. Returns its length, and sets @end to its
+ * end.
  */
-static u32 store_up_to_last_run(struct skiff_cursor *to, const u8 *bytes, u32 length, u8 **end)
+static u32 store_all_but_tail(struct skiff_cursor *to, const u8 *bytes, u32 length, u8 **end)
 {
-	u32 run = 0;
+	u32 contig = 0;
 
 	while (length) {
-		u32 step = min(length, skiff_cursor_run(to));
+		u32 step = min(length, skiff_cursor_contig(to));
 		u8 *addr = skiff_cursor_take(to, step);
 
-		if (run && addr != *end) {
-			memcpy(*end - run, bytes, run);
-			bytes += run;
-			run = 0;
+		if (contig && addr != *end) {
+			memcpy(*end - contig, bytes, contig);
+			bytes += contig;
+			contig = 0;
 		}
 		*end = addr + step;
-		run += step;
+		contig += step;
 		length -= step;
 	}
-	return run;
+	return contig;
 }
 
 /*
  * Copies the next @length bytes of a message. @to starts with the place of the bytes in @carry.
  *
  * The word that ends the message must land last and in one store, wherever pages, SGEs and packets
- * cut it. So the final bytes of each part are gathered first, and unless the part is the @last, a
+ * split it. So the final bytes of each part are gathered first, and unless the part is the @last, a
  * word that it only begins is left in @carry for the next.
  */
 void skiff_cursor_copy_part(struct skiff_cursor *to, struct skiff_cursor *from, u32 length,
 			    struct skiff_carry *carry, bool last)
 {
-	u32 total = carry->length + length, tail, run;
+	u32 total = carry->length + length, tail, contig;
 	u8 bytes[2 * sizeof(long)], *end = NULL;
 
 	if (!total)
@@ -97,25 +101,25 @@ void skiff_cursor_copy_part(struct skiff_cursor *to, struct skiff_cursor *from, 
 		skiff_cursor_read(from, bytes + carry->length, length);
 	} else {
 		for (u32 i = 0; i < carry->length; i++) {
-			skiff_cursor_run(to);
+			skiff_cursor_contig(to);
 			*skiff_cursor_take(to, 1) = bytes[i];
 		}
 		tail = sizeof(long);
 		copy(to, from, length - tail);
-		if (skiff_cursor_run(from) >= tail)
+		if (skiff_cursor_contig(from) >= tail)
 			memcpy(bytes, skiff_cursor_take(from, tail), tail);
 		else
 			skiff_cursor_read(from, bytes, tail);
 	}
 
-	run = store_up_to_last_run(to, bytes, tail, &end);
+	contig = store_all_but_tail(to, bytes, tail, &end);
 	if (last) {
 		carry->length = 0;
-		skiff_copy_end_last(end - run, bytes + tail - run, run);
+		skiff_copy_end_last(end - contig, bytes + tail - contig, contig);
 		return;
 	}
-	carry->length = min_t(u32, run, (unsigned long)end % sizeof(long));
-	memcpy(end - run, bytes + tail - run, run - carry->length);
+	carry->length = min_t(u32, contig, (unsigned long)end % sizeof(long));
+	memcpy(end - contig, bytes + tail - contig, contig - carry->length);
 	for (u32 i = 0; i < carry->length; i++)
 		carry->bytes[i] = bytes[tail - carry->length + i];
 }
@@ -138,11 +142,11 @@ void skiff_cursor_write(struct skiff_cursor *to, const void *from, u32 length)
 void skiff_cursor_persist(struct skiff_cursor *cursor, u32 length)
 {
 	while (length) {
-		u32 step = min(length, skiff_cursor_run(cursor));
+		u32 step = min(length, skiff_cursor_contig(cursor));
 
 		arch_wb_cache_pmem(skiff_cursor_take(cursor, step), step);
 		length -= step;
 	}
-	/* It waits only for this CPU's write-backs, so it cannot be left to a later hold. */
+	/* This waits only for this CPU's write-backs, so it cannot be left to a later run. */
 	pmem_wmb();
 }

@@ -1,5 +1,8 @@
 /* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
-/* A position in checked memory. It is good for one hold, and can be copied to walk it again. */
+/*
+ * A cursor is a position in memory whose key has been checked. It is valid until the read-side
+ * section ends, and can be copied to walk the same bytes again.
+ */
 #ifndef SKIFF_MEM_CURSOR_H
 #define SKIFF_MEM_CURSOR_H
 
@@ -10,16 +13,19 @@
 #include <linux/unaligned.h>
 #include <asm/barrier.h>
 
-/* @length bytes, of which @run lie at @addr and the rest in the blocks from @block on. */
+/* @length bytes, of which @contig lie at @addr and the rest in the blocks from @block on. */
 struct skiff_range {
 	u8 *addr;
-	u32 run;
+	u32 contig;
 	u32 length;
 	u8 *const *block;
 	u32 block_size;
 };
 
-/* It does not know where it ends: its users never take more than it was opened with. */
+/*
+ * The rest of the current range, and the array of those after it. It does not know where it ends,
+ * so its users never take more than it was opened with.
+ */
 struct skiff_cursor {
 	struct skiff_range range;
 	const struct skiff_range *next;
@@ -34,7 +40,7 @@ struct skiff_carry {
 static inline void skiff_range_init(struct skiff_range *range, void *addr, u32 length)
 {
 	range->addr = addr;
-	range->run = length;
+	range->contig = length;
 	range->length = length;
 }
 
@@ -46,20 +52,20 @@ static inline void skiff_cursor_init(struct skiff_cursor *cursor, void *addr, u3
 void skiff_cursor_refill(struct skiff_cursor *cursor);
 
 /* How many bytes lie in one piece at cursor->range.addr. At least one must be left. */
-static inline u32 skiff_cursor_run(struct skiff_cursor *cursor)
+static inline u32 skiff_cursor_contig(struct skiff_cursor *cursor)
 {
-	if (!cursor->range.run)
+	if (!cursor->range.contig)
 		skiff_cursor_refill(cursor);
-	return cursor->range.run;
+	return cursor->range.contig;
 }
 
-/* Steps over @length bytes of the current run, and returns where they are. */
+/* Steps over @length bytes of the current piece, and returns where they are. */
 static inline u8 *skiff_cursor_take(struct skiff_cursor *cursor, u32 length)
 {
 	u8 *addr = cursor->range.addr;
 
 	cursor->range.addr += length;
-	cursor->range.run -= length;
+	cursor->range.contig -= length;
 	cursor->range.length -= length;
 	return addr;
 }
@@ -112,7 +118,7 @@ static __always_inline void skiff_copy_end_last(u8 *to, const u8 *from, u32 leng
 static __always_inline void skiff_cursor_drain(struct skiff_cursor *to, struct skiff_cursor *from,
 					       u32 length)
 {
-	if (length && to->range.run >= length && from->range.run >= length)
+	if (length && to->range.contig >= length && from->range.contig >= length)
 		skiff_copy_end_last(to->range.addr, from->range.addr, length);
 	else
 		skiff_cursor_copy(to, from, length);

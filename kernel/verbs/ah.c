@@ -3,7 +3,6 @@
 
 #include <rdma/ib_cache.h>
 
-#include "engine/doorbell.h"
 #include "verbs/verbs.h"
 
 #define DEFAULT_HOP_LIMIT 64
@@ -52,17 +51,25 @@ void skiff_path_to_attr(const struct skiff_path *path, u8 sgid_index, struct rdm
 			path->traffic_class);
 }
 
-/* Kernel clients make and destroy AHs with interrupts off. */
-static int publish(struct skiff_device *device, struct skiff_ah *ah, gfp_t gfp)
+/* Fills in the address vector and gives it the number by which posts name it. */
+static int publish(struct skiff_ah *ah, const struct rdma_ah_attr *attr, gfp_t gfp)
 {
+	struct skiff_device *device = to_skiff_device(ah->ib.device);
+	int err = skiff_path_from_attr(&ah->av->path, attr);
 	unsigned long flags;
 	u32 number;
-	int err;
 
-	xa_lock_irqsave(&device->ahs, flags);
-	err = __xa_alloc_cyclic(&device->ahs, &number, ah->av, AH_NUMBERS, &device->next_ah, gfp);
-	xa_unlock_irqrestore(&device->ahs, flags);
-	/* A failure leaves a number too, which may by now be somebody else's. */
+	if (err)
+		return err;
+	ah->av->pd = ah->ib.pd;
+	seqlock_init(&ah->av->route.lock);
+
+	/* Kernel clients make and destroy AHs with interrupts off. */
+	xa_lock_irqsave(&device->nic.ahs, flags);
+	err = __xa_alloc_cyclic(&device->nic.ahs, &number, ah->av, AH_NUMBERS, &device->next_ah,
+				gfp);
+	xa_unlock_irqrestore(&device->nic.ahs, flags);
+	/* A failure may set @number too, to one that is by now somebody else's. */
 	if (err < 0)
 		return err;
 	ah->number = number;
@@ -77,53 +84,40 @@ static void free_av(struct rcu_head *rcu)
 	kfree(av);
 }
 
+/* It also undoes a creation that has failed, where the number may still be 0, which no AH has. */
 static void free_ah(struct skiff_ah *ah)
 {
-	struct skiff_device *device = to_skiff_device(ah->ib.device);
+	struct xarray *ahs = &to_skiff_device(ah->ib.device)->nic.ahs;
 	unsigned long flags;
 
-	if (ah->number) {
-		xa_lock_irqsave(&device->ahs, flags);
-		__xa_erase(&device->ahs, ah->number);
-		xa_unlock_irqrestore(&device->ahs, flags);
-	}
+	xa_lock_irqsave(ahs, flags);
+	__xa_erase(ahs, ah->number);
+	xa_unlock_irqrestore(ahs, flags);
 	if (ah->av)
 		call_rcu(&ah->av->rcu, free_av);
-	skiff_object_uncharge(device, ah->account, SKIFF_KIND_AH);
-}
-
-static int fill_ah(struct skiff_ah *ah, const struct rdma_ah_attr *attr, gfp_t gfp,
-		   struct ib_udata *udata)
-{
-	struct skiff_create_ah_resp response = {};
-	int err;
-
-	ah->av = kzalloc(sizeof(*ah->av), gfp);
-	if (!ah->av)
-		return -ENOMEM;
-	ah->av->pd = ah->ib.pd;
-	seqlock_init(&ah->av->route.lock);
-	ah->sgid_index = rdma_ah_read_grh(attr)->sgid_index;
-	err = skiff_path_from_attr(&ah->av->path, attr) ?:
-		      publish(to_skiff_device(ah->ib.device), ah, gfp);
-	if (err || !udata)
-		return err;
-	response.number = ah->number;
-	return ib_copy_to_udata(udata, &response, sizeof(response));
+	skiff_uncharge(ah->account, SKIFF_KIND_AH);
 }
 
 static int create_ah(struct ib_ah *ib, struct rdma_ah_init_attr *init, struct ib_udata *udata)
 {
 	gfp_t gfp = init->flags & RDMA_CREATE_AH_SLEEPABLE ? GFP_KERNEL : GFP_ATOMIC;
+	struct skiff_create_ah_resp response = {};
 	struct skiff_ah *ah = to_skiff_ah(ib);
-	int err;
+	int err = skiff_check_udata(udata, sizeof(response));
 
-	ah->account = skiff_account_of(skiff_context_of(udata));
-	err = skiff_check_udata(udata, sizeof(struct skiff_create_ah_resp)) ?:
-		      skiff_object_charge(to_skiff_device(ib->device), ah->account, SKIFF_KIND_AH);
+	ah->account = skiff_account_of(ib->device, skiff_context_of(udata));
+	err = err ?: skiff_charge(ah->account, SKIFF_KIND_AH);
 	if (err)
 		return err;
-	err = fill_ah(ah, init->ah_attr, udata ? gfp | __GFP_ACCOUNT : gfp, udata);
+
+	if (udata)
+		gfp |= __GFP_ACCOUNT;
+	ah->sgid_index = rdma_ah_read_grh(init->ah_attr)->sgid_index;
+	ah->av = kzalloc(sizeof(*ah->av), gfp);
+	err = ah->av ? publish(ah, init->ah_attr, gfp) : -ENOMEM;
+	response.number = ah->number;
+	if (!err && udata)
+		err = ib_copy_to_udata(udata, &response, sizeof(response));
 	if (err)
 		free_ah(ah);
 	return err;

@@ -1,38 +1,22 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
-/* A process's context, and what it is told when its device is removed. */
+/* A process's context: its life, its mappings, and skiff's own methods on it. */
 
 #include <linux/cpu.h>
 
-#include "engine/poller.h"
+#include "admin/method.h"
+#include "ext/counter/counter.h"
+#include "ext/job/job.h"
 #include "verbs/verbs.h"
-
-/* Enough turns to flush the deepest queues. */
-#define FLUSH_TURNS (2 * SKIFF_MAX_WR * SKIFF_FLUSH_COST / SKIFF_TURN_BUDGET)
-
-/*
- * Reads a command's driver data into @command, which is zeroed and keeps what is not given. Any
- * more must be zero, as it would ask for what this module does not know.
- */
-int skiff_read_udata(struct ib_udata *udata, void *command, size_t size, size_t response_size)
-{
-	if (!udata)
-		return 0;
-	if (udata->inlen > size && !ib_is_udata_cleared(udata, size, udata->inlen - size))
-		return -EOPNOTSUPP;
-	if (udata->outlen < response_size)
-		return -EINVAL;
-	return size ? ib_copy_from_udata(command, udata, min(size, udata->inlen)) : 0;
-}
 
 static int join_device(struct skiff_device *device, struct skiff_context *context)
 {
 	int err = -EIO;
 
-	/* The job's engine threads may have to be started. */
+	/* Its quota's engine threads may have to be started, so CPUs must not come or go. */
 	cpus_read_lock();
 	mutex_lock(&device->lock);
 	if (!device->removing)
-		err = skiff_pollers_add_context(device, context);
+		err = skiff_threads_add_context(device, context);
 	if (!err)
 		list_add_tail(&context->in_device, &device->contexts);
 	mutex_unlock(&device->lock);
@@ -40,65 +24,56 @@ static int join_device(struct skiff_device *device, struct skiff_context *contex
 	return err;
 }
 
-static int open_account(struct skiff_context *context)
-{
-	int err = skiff_account_open(&context->account);
-
-	if (err)
-		return err;
-	err = skiff_object_charge(to_skiff_device(context->ib.device), &context->account,
-				  SKIFF_KIND_CONTEXT);
-	if (err)
-		skiff_account_close(&context->account);
-	return err;
-}
-
-static void close_account(struct skiff_context *context)
-{
-	skiff_object_uncharge(to_skiff_device(context->ib.device), &context->account,
-			      SKIFF_KIND_CONTEXT);
-	skiff_account_close(&context->account);
-}
-
 /* What a process needs to use the context, whether it has made it or imports it. */
-int skiff_context_offer(struct skiff_context *context, struct skiff_alloc_context_resp *response)
+static int offer(struct skiff_context *context, struct skiff_alloc_context_resp *response)
 {
 	*response = (struct skiff_alloc_context_resp){
-		.features = SKIFF_FEATURE_TOOLKIT | SKIFF_FEATURE_QUEUE_IDS | SKIFF_FEATURE_ARENAS |
+		.features = SKIFF_FEATURE_QUEUE_IDS | SKIFF_FEATURE_ARENAS |
 			    SKIFF_FEATURE_ATTACHMENTS,
 		.doorbell_mmap_size = context->memory.size,
 	};
-	return skiff_memory_offer(context, &context->memory, &response->doorbell_mmap_offset);
+	if (skiff_has(ATOMIC) && skiff_has(COUNTER) && skiff_has(TAG))
+		response->features |= SKIFF_FEATURE_TOOLKIT;
+	return skiff_shared_offer(context, &context->memory, &response->doorbell_mmap_offset);
+}
+
+/* It also undoes a creation that has failed at any point after the context was charged. */
+static void free_context(struct skiff_context *context)
+{
+	kfree(context->cntrs);
+	skiff_shared_free(context, &context->memory);
+	skiff_uncharge(context->account, SKIFF_KIND_CONTEXT);
+	skiff_account_put(context->account);
 }
 
 static int alloc_ucontext(struct ib_ucontext *ib, struct ib_udata *udata)
 {
+	struct skiff_device *device = to_skiff_device(ib->device);
 	struct skiff_context *context = to_skiff_context(ib);
 	struct skiff_alloc_context_resp response;
-	int err;
+	int err = skiff_check_udata(udata, sizeof(response));
 
-	context->uid = current_euid();
-	context->net_cookie = current->nsproxy->net_ns->net_cookie;
-	mutex_init(&context->mmap_lock);
-	spin_lock_init(&context->feed_lock);
-	spin_lock_init(&context->deferred_lock);
-	INIT_LIST_HEAD(&context->deferred_cntrs);
-	skiff_table_init(&context->qps);
-	err = skiff_check_udata(udata, sizeof(response)) ?: open_account(context);
 	if (err)
 		return err;
-
-	err = skiff_shared_alloc(&context->memory, sizeof(*context->page));
-	context->page = context->memory.addr;
-	if (!err)
-		err = skiff_context_offer(context, &response);
-	if (!err)
-		err = ib_copy_to_udata(udata, &response, sizeof(response)) ?:
-			      join_device(to_skiff_device(ib->device), context);
+	context->account = skiff_account_create(device);
+	if (!context->account)
+		return -ENOMEM;
+	if (skiff_has(JOB))
+		context->account->quota = skiff_job_enter();
+	err = skiff_charge(context->account, SKIFF_KIND_CONTEXT);
 	if (err) {
-		skiff_memory_destroy(context, &context->memory);
-		close_account(context);
+		skiff_account_put(context->account);
+		return err;
 	}
+
+	mutex_init(&context->mmap_lock);
+	err = skiff_has(COUNTER) ? skiff_cntrs_open(context) : 0;
+	err = err ?: skiff_doorbells_create(context);
+	err = err ?: offer(context, &response);
+	err = err ?: ib_copy_to_udata(udata, &response, sizeof(response));
+	err = err ?: join_device(device, context);
+	if (err)
+		free_context(context);
 	return err;
 }
 
@@ -109,21 +84,34 @@ static void dealloc_ucontext(struct ib_ucontext *ib)
 	struct skiff_context *context = to_skiff_context(ib);
 
 	mutex_lock(&device->lock);
-	skiff_pollers_remove_context(device, context);
+	skiff_threads_remove_context(device, context);
 	list_del(&context->in_device);
 	mutex_unlock(&device->lock);
-	close_account(context);
-
-	WRITE_ONCE(context->page->dead, 1);
-	skiff_memory_destroy(context, &context->memory);
+	skiff_doorbells_set_dead(context);
+	free_context(context);
 }
 
-/* Having it lets the core remove the device without waiting. Mappings just keep their pages. */
+static int map(struct ib_ucontext *ib, struct vm_area_struct *vma)
+{
+	if (!(vma->vm_flags & VM_SHARED))
+		return -EINVAL;
+	vm_flags_set(vma, VM_DONTEXPAND);
+	return skiff_shared_map(to_skiff_context(ib), vma->vm_pgoff, vma, vma->vm_start,
+				vma->vm_end - vma->vm_start);
+}
+
+/*
+ * The core removes a device without waiting for its processes only if this operation exists. There
+ * is nothing to do, as mappings keep their pages.
+ */
 static void disassociate_ucontext(struct ib_ucontext *ib)
 {
 }
 
-/* Having it lets the core tell an importer its part. The rest is SKIFF_METHOD_CONTEXT_IMPORT. */
+/*
+ * The core answers a process that imports a context only if this operation exists. The driver's
+ * part of the answer comes from SKIFF_METHOD_CONTEXT_IMPORT.
+ */
 static int query_ucontext(struct ib_ucontext *ib, struct uverbs_attr_bundle *attrs)
 {
 	return 0;
@@ -133,83 +121,112 @@ const struct ib_device_ops skiff_context_ops = {
 	.alloc_ucontext = alloc_ucontext,
 	.dealloc_ucontext = dealloc_ucontext,
 	.disassociate_ucontext = disassociate_ucontext,
-	.mmap = skiff_mmap,
+	.mmap = map,
 	.mmap_free = skiff_mmap_free,
 	.query_ucontext = query_ucontext,
 
 	INIT_RDMA_OBJ_SIZE(ib_ucontext, skiff_context, ib),
 };
 
-/* Returns whether there may be more to flush. */
-static bool flush_some(struct skiff_context *context, u32 slot)
+/*
+ * Maps offered memory into an arena: one large mapping that holds many rings, so that they do not
+ * each need their own. After a failure some of the pages may be there, and the offer stays open.
+ */
+static int insert(struct skiff_context *context, const struct skiff_insert *request)
 {
-	struct skiff_qp *qp;
-	bool more = false;
+	struct vm_area_struct *vma;
+	int err = -EINVAL;
 
-	skiff_hold_begin();
-	qp = skiff_table_find(&context->qps, slot);
-	if (qp) {
-		spin_lock(&qp->requester_lock);
-		more = skiff_state(&qp->transport) != IB_QPS_RESET &&
-		       skiff_transport_fail(&qp->transport);
-		spin_unlock(&qp->requester_lock);
-		more |= skiff_qp_run(qp) > 0;
-	}
-	skiff_hold_end();
-	cond_resched();
-	return more;
+	if (!PAGE_ALIGNED(request->mmap_offset | request->addr))
+		return -EINVAL;
+	if (mmap_read_lock_killable(current->mm))
+		return -EINTR;
+	vma = vma_lookup(current->mm, request->addr);
+	if (vma && skiff_is_arena(vma))
+		err = skiff_shared_map(context, request->mmap_offset >> PAGE_SHIFT, vma,
+				       request->addr, request->mmap_size);
+	mmap_read_unlock(current->mm);
+	return err;
 }
 
-static void flush_context(struct skiff_context *context)
+static int respond(struct uverbs_attr_bundle *attrs, const void *response, size_t size)
 {
-	for (u32 slot = 0; slot < atomic_read(&context->slots); slot++)
-		for (int turn = 0; turn < FLUSH_TURNS && flush_some(context, slot); turn++)
-			;
-	/* A poller that sees this also sees the flushed work. Pairs with its acquire. */
-	smp_store_release(&context->page->dead, 1);
+	return uverbs_copy_to_struct_or_zero(attrs, SKIFF_ATTR_CONTEXT_RESPONSE, response, size);
 }
 
-static int device_came(struct ib_device *ib)
+static int UVERBS_HANDLER(SKIFF_METHOD_CONTEXT_IMPORT)(struct uverbs_attr_bundle *attrs)
 {
-	struct skiff_device *device = to_skiff_device(ib);
+	struct ib_ucontext *context = ib_uverbs_get_ucontext(attrs);
+	struct skiff_alloc_context_resp response;
 
-	if (ib->ops.driver_id != SKIFF_RDMA_DRIVER)
-		return -EOPNOTSUPP;
-	/* It comes again after a move to another namespace. */
-	mutex_lock(&device->lock);
-	device->removing = false;
-	mutex_unlock(&device->lock);
+	if (IS_ERR(context))
+		return PTR_ERR(context);
+	return offer(to_skiff_context(context), &response) ?:
+		       respond(attrs, &response, sizeof(response));
+}
+
+DECLARE_UVERBS_NAMED_METHOD(SKIFF_METHOD_CONTEXT_IMPORT,
+			    UVERBS_ATTR_PTR_OUT(SKIFF_ATTR_CONTEXT_RESPONSE,
+						UVERBS_ATTR_STRUCT(struct skiff_alloc_context_resp,
+								   reserved),
+						UA_MANDATORY));
+
+/* It only tells the process whether the handle is a PD, which the core has checked by now. */
+static int UVERBS_HANDLER(SKIFF_METHOD_CONTEXT_IMPORT_PD)(struct uverbs_attr_bundle *attrs)
+{
 	return 0;
 }
 
-static void device_leaves(struct ib_device *ib, void *data)
-{
-	struct skiff_device *device = to_skiff_device(ib);
-	struct skiff_context *context;
+DECLARE_UVERBS_NAMED_METHOD(SKIFF_METHOD_CONTEXT_IMPORT_PD,
+			    SKIFF_TAKES(SKIFF_ATTR_CONTEXT_HANDLE, UVERBS_OBJECT_PD, READ));
 
-	mutex_lock(&device->lock);
-	device->removing = true;
-	list_for_each_entry(context, &device->contexts, in_device)
-		flush_context(context);
-	mutex_unlock(&device->lock);
+static int UVERBS_HANDLER(SKIFF_METHOD_CONTEXT_MAP_DM)(struct uverbs_attr_bundle *attrs)
+{
+	struct skiff_map_dm_resp response;
+
+	return skiff_dm_offer(uverbs_attr_get_obj(attrs, SKIFF_ATTR_CONTEXT_HANDLE), &response) ?:
+		       respond(attrs, &response, sizeof(response));
 }
+
+DECLARE_UVERBS_NAMED_METHOD(SKIFF_METHOD_CONTEXT_MAP_DM,
+			    SKIFF_TAKES(SKIFF_ATTR_CONTEXT_HANDLE, UVERBS_OBJECT_DM, READ),
+			    UVERBS_ATTR_PTR_OUT(SKIFF_ATTR_CONTEXT_RESPONSE,
+						UVERBS_ATTR_STRUCT(struct skiff_map_dm_resp,
+								   length),
+						UA_MANDATORY));
 
 /*
- * The core tells a driver of a removal only when all objects are destroyed. It tells clients
- * first, newest first, so this one hears of it before uverbs tears the contexts down.
+ * Reads the clock of completions' timestamps. A process's own CLOCK_MONOTONIC would not do, as a
+ * time namespace shifts it.
  */
-static struct ib_client removal_client = {
-	.name = "skiff",
-	.add = device_came,
-	.remove = device_leaves,
-};
-
-int skiff_removal_init(void)
+static int UVERBS_HANDLER(SKIFF_METHOD_CONTEXT_READ_CLOCK)(struct uverbs_attr_bundle *attrs)
 {
-	return ib_register_client(&removal_client);
+	u64 now = ktime_get_ns();
+
+	return respond(attrs, &now, sizeof(now));
 }
 
-void skiff_removal_exit(void)
+DECLARE_UVERBS_NAMED_METHOD(SKIFF_METHOD_CONTEXT_READ_CLOCK,
+			    SKIFF_WRITES(SKIFF_ATTR_CONTEXT_RESPONSE, u64));
+
+static int UVERBS_HANDLER(SKIFF_METHOD_CONTEXT_INSERT)(struct uverbs_attr_bundle *attrs)
 {
-	ib_unregister_client(&removal_client);
+	struct ib_ucontext *context = ib_uverbs_get_ucontext(attrs);
+	struct skiff_insert request;
+
+	if (IS_ERR(context))
+		return PTR_ERR(context);
+	return uverbs_copy_from(&request, attrs, SKIFF_ATTR_CONTEXT_REQUEST) ?:
+		       insert(to_skiff_context(context), &request);
 }
+
+DECLARE_UVERBS_NAMED_METHOD(SKIFF_METHOD_CONTEXT_INSERT,
+			    SKIFF_READS(SKIFF_ATTR_CONTEXT_REQUEST, struct skiff_insert));
+
+DECLARE_UVERBS_GLOBAL_METHODS(SKIFF_OBJECT_CONTEXT, &UVERBS_METHOD(SKIFF_METHOD_CONTEXT_IMPORT),
+			      &UVERBS_METHOD(SKIFF_METHOD_CONTEXT_IMPORT_PD),
+			      &UVERBS_METHOD(SKIFF_METHOD_CONTEXT_MAP_DM),
+			      &UVERBS_METHOD(SKIFF_METHOD_CONTEXT_READ_CLOCK),
+			      &UVERBS_METHOD(SKIFF_METHOD_CONTEXT_INSERT));
+
+SKIFF_DEFINE_METHODS(skiff_context_methods, SKIFF_OBJECT_CONTEXT);

@@ -2,11 +2,15 @@
 /* A device's life, its identity and limits, and its protection domains. */
 
 #include <linux/etherdevice.h>
-#include <linux/moduleparam.h>
 #include <net/addrconf.h>
 
-#include "engine/poller.h"
-#include "verbs/settings.h"
+#include "ext/atomic/atomic.h"
+#include "ext/counter/counter.h"
+#include "ext/fault/fault.h"
+#include "ext/job/job.h"
+#include "ext/odp/odp.h"
+#include "ext/tag/tag.h"
+#include "ext/xrc/xrc.h"
 #include "verbs/verbs.h"
 
 #define VENDOR_ID 0x02534b
@@ -14,26 +18,11 @@
 #define DEFAULT_IDLE_US 1000
 #define CA_ACK_DELAY 15
 
-/* Fixed. */
+/* A protection domain, and who pays for it. It never changes. */
 struct skiff_pd {
 	struct ib_pd ib;
-	const struct skiff_account *account;
+	struct skiff_account *account;
 };
-
-/* The registered devices by index. An entry goes before its device is freed. */
-static DEFINE_XARRAY(devices);
-
-struct skiff_device *skiff_device_get_next(unsigned long *index)
-{
-	struct skiff_device *device;
-
-	xa_lock(&devices);
-	device = xa_find(&devices, index, ULONG_MAX, XA_PRESENT);
-	while (device && !ib_device_try_get(&device->ib))
-		device = xa_find_after(&devices, index, ULONG_MAX, XA_PRESENT);
-	xa_unlock(&devices);
-	return device;
-}
 
 static int query_device(struct ib_device *device, struct ib_device_attr *attr,
 			struct ib_udata *udata)
@@ -46,14 +35,14 @@ static int query_device(struct ib_device *device, struct ib_device_attr *attr,
 		.sys_image_guid = device->node_guid,
 		.vendor_id = VENDOR_ID,
 		.vendor_part_id = PART_ID,
-		.device_cap_flags = IB_DEVICE_PORT_ACTIVE_EVENT | IB_DEVICE_XRC |
-				    IB_DEVICE_SYS_IMAGE_GUID | IB_DEVICE_RC_RNR_NAK_GEN |
-				    IB_DEVICE_CURR_QP_STATE_MOD | IB_DEVICE_SRQ_RESIZE |
-				    IB_DEVICE_MEM_MGT_EXTENSIONS | IB_DEVICE_MEM_WINDOW |
-				    IB_DEVICE_MEM_WINDOW_TYPE_2B | IB_DEVICE_ATOMIC_WRITE |
-				    IB_DEVICE_FLUSH_GLOBAL | IB_DEVICE_FLUSH_PERSISTENT,
+		.device_cap_flags = IB_DEVICE_PORT_ACTIVE_EVENT | IB_DEVICE_SYS_IMAGE_GUID |
+				    IB_DEVICE_RC_RNR_NAK_GEN | IB_DEVICE_CURR_QP_STATE_MOD |
+				    IB_DEVICE_SRQ_RESIZE | IB_DEVICE_MEM_MGT_EXTENSIONS |
+				    IB_DEVICE_MEM_WINDOW | IB_DEVICE_MEM_WINDOW_TYPE_2B |
+				    IB_DEVICE_ATOMIC_WRITE | IB_DEVICE_FLUSH_GLOBAL |
+				    IB_DEVICE_FLUSH_PERSISTENT,
 		.kernel_cap_flags = IBK_ALLOW_USER_UNREG,
-		/* They are the CPU's atomics, but UCX up to 1.15 knows only this value. */
+		/* They are atomic for the CPU too, but UCX up to 1.15 knows only this value. */
 		.atomic_cap = IB_ATOMIC_HCA,
 		.local_ca_ack_delay = CA_ACK_DELAY,
 		.max_pkeys = 1,
@@ -85,17 +74,17 @@ static int query_device(struct ib_device *device, struct ib_device_attr *attr,
 		.hca_core_clock = NSEC_PER_MSEC, /* in kHz */
 		.cq_caps.max_cq_moderation_count = U16_MAX,
 		.cq_caps.max_cq_moderation_period = U16_MAX,
-		.tm_caps.flags = IB_TM_CAP_RNDV_RC,
-		.tm_caps.max_num_tags = SKIFF_MAX_TAGS,
-		.tm_caps.max_ops = SKIFF_MAX_TAGS,
-		.tm_caps.max_rndv_hdr_size = SKIFF_MAX_RENDEZVOUS_HEADER,
-		.tm_caps.max_sge = SKIFF_MAX_TAG_SGE,
 	};
-	skiff_paged_describe(attr);
+	if (skiff_has(XRC))
+		attr->device_cap_flags |= IB_DEVICE_XRC;
+	if (skiff_has(TAG))
+		skiff_tags_describe(attr);
+	if (skiff_has(ODP))
+		skiff_odp_describe(attr);
 	return 0;
 }
 
-/* rdma-ndd describes every device, through sysfs. */
+/* The rdma-ndd daemon sets every device's node description, through sysfs. */
 static int modify_device(struct ib_device *device, int mask, struct ib_device_modify *change)
 {
 	if (mask != IB_DEVICE_MODIFY_NODE_DESC)
@@ -108,15 +97,13 @@ static int alloc_pd(struct ib_pd *ib, struct ib_udata *udata)
 {
 	struct skiff_pd *pd = container_of(ib, struct skiff_pd, ib);
 
-	pd->account = skiff_account_of(skiff_context_of(udata));
-	return skiff_check_udata(udata, 0) ?:
-		       skiff_object_charge(to_skiff_device(ib->device), pd->account, SKIFF_KIND_PD);
+	pd->account = skiff_account_of(ib->device, skiff_context_of(udata));
+	return skiff_check_udata(udata, 0) ?: skiff_charge(pd->account, SKIFF_KIND_PD);
 }
 
 static int dealloc_pd(struct ib_pd *ib, struct ib_udata *udata)
 {
-	skiff_object_uncharge(to_skiff_device(ib->device),
-			      container_of(ib, struct skiff_pd, ib)->account, SKIFF_KIND_PD);
+	skiff_uncharge(container_of(ib, struct skiff_pd, ib)->account, SKIFF_KIND_PD);
 	return 0;
 }
 
@@ -137,24 +124,26 @@ static int enable_driver(struct ib_device *ib)
 {
 	struct skiff_device *device = to_skiff_device(ib);
 
-	/* The netdev's notifier cannot find a device that is moving between namespaces. */
-	rtnl_lock();
-	skiff_port_follow_netdev(device, true);
-	rtnl_unlock();
-	return xa_err(xa_store(&devices, ib->index, device, GFP_KERNEL));
+	/*
+	 * Catches up on events that were missed: the netdev's notifier cannot find a device while
+	 * that is moving between namespaces.
+	 */
+	skiff_port_update(device, true);
+	return xa_err(xa_store(&skiff_devices, ib->index, device, GFP_KERNEL));
 }
 
-/* It takes a device in any state from init_device() on. */
+/* It also undoes a creation that has failed at any point in init_device(), or after it. */
 static void dealloc_driver(struct ib_device *ib)
 {
 	struct skiff_device *device = to_skiff_device(ib);
 
-	xa_cmpxchg(&devices, ib->index, device, NULL, 0);
-	skiff_pollers_close(device);
-	skiff_faults_clear(device, 0);
-	xa_destroy(&device->ahs);
+	xa_cmpxchg(&skiff_devices, ib->index, device, NULL, 0);
+	skiff_threads_close(device);
+	if (skiff_has(FAULT))
+		skiff_faults_clear(device, 0);
+	xa_destroy(&device->nic.ahs);
 	free_cpumask_var(device->cpus);
-	free_percpu(device->nic.counters);
+	free_percpu(device->nic.stats);
 	dev_put(device->nic.netdev);
 }
 
@@ -175,10 +164,20 @@ static const struct ib_device_ops device_ops = {
 };
 
 static const struct ib_device_ops *const all_ops[] = {
-	&device_ops,	 &skiff_ah_ops,	   &skiff_context_ops,	 &skiff_counter_ops,
-	&skiff_cq_ops,	 &skiff_mr_ops,	   &skiff_multicast_ops, &skiff_mw_ops,
-	&skiff_port_ops, &skiff_post_ops,  &skiff_qp_modify_ops, &skiff_qp_ops,
-	&skiff_srq_ops,	 &skiff_paged_ops, &skiff_xrcd_ops,	 &skiff_dm_ops,
+	&device_ops,   &skiff_ah_ops, &skiff_context_ops,   &skiff_cq_ops,   &skiff_dm_ops,
+	&skiff_mr_ops, &skiff_qp_ops, &skiff_multicast_ops, &skiff_port_ops, &skiff_srq_ops,
+};
+
+static const struct uapi_definition methods[] = {
+	UAPI_DEF_CHAIN(skiff_attachment_methods),
+	UAPI_DEF_CHAIN(skiff_context_methods),
+	UAPI_DEF_CHAIN(skiff_kick_methods),
+	UAPI_DEF_CHAIN(PTR_IF(skiff_has(ATOMIC), skiff_atomic_methods)),
+	UAPI_DEF_CHAIN(PTR_IF(skiff_has(COUNTER), skiff_cntr_methods)),
+	UAPI_DEF_CHAIN(PTR_IF(skiff_has(COUNTER), skiff_cq_watch_methods)),
+	UAPI_DEF_CHAIN(PTR_IF(skiff_has(JOB), skiff_job_methods)),
+	UAPI_DEF_CHAIN(PTR_IF(skiff_has(TAG), skiff_tag_methods)),
+	{},
 };
 
 static bool guid_is_taken(__be64 guid)
@@ -187,10 +186,10 @@ static bool guid_is_taken(__be64 guid)
 	unsigned long index;
 	bool taken = false;
 
-	xa_lock(&devices);
-	xa_for_each(&devices, index, device)
+	xa_lock(&skiff_devices);
+	xa_for_each(&skiff_devices, index, device)
 		taken |= device->ib.node_guid == guid;
-	xa_unlock(&devices);
+	xa_unlock(&skiff_devices);
 	return taken;
 }
 
@@ -217,19 +216,24 @@ static int init_device(struct skiff_device *device, struct net_device *netdev, b
 	device->nic.netdev = netdev;
 	device->nic.direct = direct;
 	device->nic.trains = SKIFF_TRAINS_AUTO;
+	device->kernel_account.device = device;
 	device->idle_us = DEFAULT_IDLE_US;
 	mutex_init(&device->lock);
 	INIT_LIST_HEAD(&device->contexts);
-	INIT_LIST_HEAD(&device->pollers);
-	skiff_table_init(&device->qps);
+	INIT_LIST_HEAD(&device->threads);
+	skiff_table_init(&device->nic.links);
 	skiff_table_init(&device->keys);
 	skiff_table_init(&device->xrc_srqs);
-	xa_init_flags(&device->ahs, XA_FLAGS_ALLOC | XA_FLAGS_LOCK_IRQ | XA_FLAGS_ACCOUNT);
+	xa_init_flags(&device->nic.ahs, XA_FLAGS_ALLOC | XA_FLAGS_LOCK_IRQ | XA_FLAGS_ACCOUNT);
 
 	for (unsigned int i = 0; i < ARRAY_SIZE(all_ops); i++)
 		ib_set_device_ops(ib, all_ops[i]);
-	ib->driver_def = skiff_kick_definitions;
-	/* attachment.c says why, and takes their place. */
+	if (skiff_has(ODP))
+		ib_set_device_ops(ib, &skiff_odp_ops);
+	if (skiff_has(XRC))
+		ib_set_device_ops(ib, &skiff_xrc_ops);
+	ib->driver_def = methods;
+	/* Methods in multicast.c take the place of these two commands, and say why. */
 	ib->uverbs_cmd_mask &= ~(BIT_ULL(IB_USER_VERBS_CMD_ATTACH_MCAST) |
 				 BIT_ULL(IB_USER_VERBS_CMD_DETACH_MCAST));
 	ib->node_type = RDMA_NODE_IB_CA;
@@ -238,18 +242,16 @@ static int init_device(struct skiff_device *device, struct net_device *netdev, b
 	ib->num_comp_vectors = num_possible_cpus();
 	strscpy(ib->node_desc, "skiff", sizeof(ib->node_desc));
 
-	device->nic.counters = alloc_percpu(struct skiff_counters);
-	if (!device->nic.counters || !zalloc_cpumask_var(&device->cpus, GFP_KERNEL))
+	device->nic.stats = alloc_percpu(struct skiff_stats);
+	if (!device->nic.stats || !zalloc_cpumask_var(&device->cpus, GFP_KERNEL))
 		return -ENOMEM;
 	for_each_possible_cpu(cpu)
-		per_cpu_ptr(device->nic.counters, cpu)->device_name = ib->name;
-	rtnl_lock();
-	skiff_port_follow_netdev(device, false);
-	rtnl_unlock();
-	return skiff_pollers_open(device) ?: ib_device_set_netdev(ib, netdev, SKIFF_PORT);
+		per_cpu_ptr(device->nic.stats, cpu)->device_name = ib->name;
+	skiff_port_update(device, false);
+	return skiff_threads_open(device) ?: ib_device_set_netdev(ib, netdev, SKIFF_PORT);
 }
 
-/* The caller keeps @net, to which the device belongs if RDMA namespaces are exclusive. */
+/* The caller holds @net, to which the device belongs if RDMA namespaces are exclusive. */
 int skiff_device_add(const char *name, struct net_device *netdev, struct net *net, bool direct)
 {
 	struct skiff_device *device = ib_alloc_device_with_net(skiff_device, ib, net);

@@ -8,55 +8,39 @@
 	 IB_ACCESS_REMOTE_ATOMIC | IB_ACCESS_MW_BIND | IB_ZERO_BASED | IB_ACCESS_FLUSH_GLOBAL | \
 	 IB_ACCESS_OPTIONAL)
 
-/* Fixed. */
+/* One allocation of device memory. It never changes. */
 struct skiff_dm {
 	struct ib_dm ib;
 	struct skiff_context *context;
 	struct skiff_shared memory;
 };
 
-static struct skiff_dm *to_skiff_dm(struct ib_dm *dm)
-{
-	return container_of(dm, struct skiff_dm, ib);
-}
+#define to_skiff_dm(dm) container_of(dm, struct skiff_dm, ib)
 
-static int take_bytes(struct skiff_device *device, struct skiff_job *job, int bytes)
+/* Counts @bytes against the account's quota and against the device's total. */
+static int charge_bytes(struct skiff_account *account, int bytes)
 {
-	int used, err = skiff_job_debit(job, device, SKIFF_RESOURCE_PINNED_BYTES, bytes);
+	int err = skiff_quota_charge(account, SKIFF_RESOURCE_PINNED_BYTES, bytes);
+	int used = atomic_read(&account->device->dm_bytes);
 
 	if (err)
 		return err;
-	used = atomic_read(&device->dm_bytes);
 	while (bytes <= SKIFF_MAX_DM_BYTES - used)
-		if (atomic_try_cmpxchg(&device->dm_bytes, &used, used + bytes))
+		if (atomic_try_cmpxchg(&account->device->dm_bytes, &used, used + bytes))
 			return 0;
-	skiff_job_credit(job, SKIFF_RESOURCE_PINNED_BYTES, bytes);
-	return skiff_refuse(&device->ib, -ENOMEM, "its device memory is used up");
+	skiff_quota_charge(account, SKIFF_RESOURCE_PINNED_BYTES, -bytes);
+	return skiff_refuse(&account->device->ib, -ENOMEM, "its device memory is used up");
 }
 
-static int charge(struct skiff_context *context, int bytes)
+/* Gives back one object of @bytes. */
+static void uncharge(struct skiff_account *account, int bytes)
 {
-	struct skiff_device *device = to_skiff_device(context->ib.device);
-	int err = skiff_object_charge(device, &context->account, SKIFF_KIND_DM);
-
-	if (err)
-		return err;
-	err = take_bytes(device, context->account.job, bytes);
-	if (err)
-		skiff_object_uncharge(device, &context->account, SKIFF_KIND_DM);
-	return err;
+	atomic_sub(bytes, &account->device->dm_bytes);
+	skiff_quota_charge(account, SKIFF_RESOURCE_PINNED_BYTES, -bytes);
+	skiff_uncharge(account, SKIFF_KIND_DM);
 }
 
-static void refund(struct skiff_context *context, int bytes)
-{
-	struct skiff_device *device = to_skiff_device(context->ib.device);
-
-	atomic_sub(bytes, &device->dm_bytes);
-	skiff_job_credit(context->account.job, SKIFF_RESOURCE_PINNED_BYTES, bytes);
-	skiff_object_uncharge(device, &context->account, SKIFF_KIND_DM);
-}
-
-/* It starts on a page. Its MRs start at zero, so nothing could tell a larger alignment. */
+/* The memory starts on a page. Its MRs are zero-based, so a larger alignment cannot be seen. */
 static struct ib_dm *alloc_dm(struct ib_device *device, struct ib_ucontext *ucontext,
 			      struct ib_dm_alloc_attr *attr, struct uverbs_attr_bundle *attrs)
 {
@@ -70,14 +54,19 @@ static struct ib_dm *alloc_dm(struct ib_device *device, struct ib_ucontext *ucon
 					    "device memory cannot have %llu bytes aligned to 2^%u",
 					    attr->length, attr->alignment));
 	bytes = PAGE_ALIGN(attr->length);
-	err = charge(context, bytes);
+	err = skiff_charge(context->account, SKIFF_KIND_DM);
 	if (err)
 		return ERR_PTR(err);
+	err = charge_bytes(context->account, bytes);
+	if (err) {
+		skiff_uncharge(context->account, SKIFF_KIND_DM);
+		return ERR_PTR(err);
+	}
 
 	dm = kzalloc(sizeof(*dm), GFP_KERNEL_ACCOUNT);
 	if (!dm || skiff_shared_alloc(&dm->memory, bytes)) {
 		kfree(dm);
-		refund(context, bytes);
+		uncharge(context->account, bytes);
 		return ERR_PTR(-ENOMEM);
 	}
 	dm->context = context;
@@ -89,8 +78,8 @@ static int dealloc_dm(struct ib_dm *ib, struct uverbs_attr_bundle *attrs)
 {
 	struct skiff_dm *dm = to_skiff_dm(ib);
 
-	skiff_memory_destroy(dm->context, &dm->memory);
-	refund(dm->context, dm->memory.size);
+	skiff_shared_free(dm->context, &dm->memory);
+	uncharge(dm->context->account, dm->memory.size);
 	kfree(dm);
 	return 0;
 }
@@ -113,7 +102,7 @@ int skiff_dm_offer(struct ib_dm *ib, struct skiff_map_dm_resp *response)
 
 	response->mmap_size = dm->memory.size;
 	response->length = ib->length;
-	return skiff_memory_offer(dm->context, &dm->memory, &response->mmap_offset);
+	return skiff_shared_offer(dm->context, &dm->memory, &response->mmap_offset);
 }
 
 const struct ib_device_ops skiff_dm_ops = {

@@ -1,45 +1,45 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 /*
- * The kick fd: the one system call of the data path, and the file behind a process's arenas. It may
- * outlive its context and device.
+ * The kick fd, whose ioctl is the one system call of the data path: it has the device run a QP.
+ * Mappings of it are a process's arenas. It may outlive its context and device.
  */
 
 #include <linux/module.h>
-#include <rdma/uverbs_std_types.h>
 #include <rdma/uverbs_types.h>
 
-#include "engine/cntr.h"
-#include "engine/doorbell.h"
-#include "engine/poller.h"
+#include "admin/method.h"
+#include "ext/counter/counter.h"
 #include "verbs/verbs.h"
-
-#define UVERBS_MODULE_NAME skiff
-#include <rdma/uverbs_named_ioctl.h>
 
 struct kick_file {
 	struct ib_uobject object;
-	struct skiff_context *context; /* read in a hold; NULL once the context is going */
+	struct skiff_context *context; /* read in a read-side section; NULL once it is going */
 };
 
+/* A process that has found a CQ empty does some of the work that is waiting for the worker. */
 static void help(struct skiff_context *context)
 {
 	bool more;
 
-	/* Either we see a bell that is rung from now on, or its ringer sets the word again. */
-	smp_store_mb(context->page->work_waiting, 0);
-	more = skiff_cntrs_serve_deferred(context);
-	if (skiff_doorbells_serve_turn(context) == SKIFF_SERVED_SOME || more)
-		WRITE_ONCE(context->page->work_waiting, 1);
+	skiff_doorbells_ask_for_help(context, false);
+	/*
+	 * Pairs with skiff_doorbell_ring(). Either we see the bell, or its ringer sets the flag
+	 * again.
+	 */
+	smp_mb();
+	more = skiff_has(COUNTER) && skiff_cntrs_serve_queued(context);
+	if (skiff_doorbells_serve_some(context) == SKIFF_SERVED_SOME || more)
+		skiff_doorbells_ask_for_help(context, true);
 }
 
 static long kick(struct skiff_context *context, unsigned int request, unsigned long doorbell)
 {
-	struct skiff_poller *poller = READ_ONCE(context->poller);
+	struct skiff_thread *thread = READ_ONCE(context->thread);
 	struct skiff_qp *qp;
 
-	skiff_count(to_skiff_device(context->ib.device)->nic.counters, SKIFF_KICKS, 1);
-	if (poller)
-		skiff_poller_wake(poller);
+	skiff_stat_add(to_skiff_device(context->ib.device)->nic.stats, SKIFF_KICKS, 1);
+	if (thread)
+		skiff_thread_wake(thread);
 
 	if (request == SKIFF_KICK_QP || request == SKIFF_KICK_BURST) {
 		qp = doorbell < SKIFF_DOORBELLS ? skiff_doorbell_qp(context, doorbell) : NULL;
@@ -57,38 +57,23 @@ static long kick(struct skiff_context *context, unsigned int request, unsigned l
 	return 0;
 }
 
-static noinline void serve_all(struct kick_file *file)
-{
-	u32 position = 0;
-	bool more;
-
-	do {
-		struct skiff_context *context;
-
-		cond_resched();
-		skiff_hold_begin();
-		context = READ_ONCE(file->context);
-		more = context && skiff_doorbells_serve_next(context, &position);
-		skiff_hold_end();
-	} while (more);
-}
-
 static long kick_ioctl(struct file *filp, unsigned int request, unsigned long argument)
 {
 	struct kick_file *file = container_of(filp->private_data, struct kick_file, object);
 	struct skiff_context *context;
 	long err;
 
-	skiff_hold_begin();
+	skiff_read_lock();
 	context = READ_ONCE(file->context);
 	err = context ? kick(context, request, argument) : -EIO;
-	skiff_hold_end();
+	skiff_read_unlock();
+	/* This may take long, so each QP gets a read-side section of its own. */
 	if (request == SKIFF_KICK_ALL && !err)
-		serve_all(file);
+		skiff_doorbells_serve_all(&file->context);
 	return err;
 }
 
-/* An arena has no fault handler: skiff_memory_insert() gives it its pages. */
+/* An arena has no fault handler: SKIFF_METHOD_CONTEXT_INSERT gives it its pages. */
 static int map_arena(struct file *filp, struct vm_area_struct *vma)
 {
 	if (!(vma->vm_flags & VM_SHARED))
@@ -113,7 +98,7 @@ bool skiff_is_arena(const struct vm_area_struct *vma)
 static void destroy_kick_file(struct ib_uobject *object, enum rdma_remove_reason why)
 {
 	WRITE_ONCE(container_of(object, struct kick_file, object)->context, NULL);
-	skiff_holds_wait();
+	skiff_synchronize();
 }
 
 static int UVERBS_HANDLER(SKIFF_METHOD_KICK_OPEN)(struct uverbs_attr_bundle *attrs)
@@ -136,11 +121,4 @@ DECLARE_UVERBS_NAMED_OBJECT(SKIFF_OBJECT_KICK,
 						 &kick_operations, "[skiff-kick]", O_RDWR),
 			    &UVERBS_METHOD(SKIFF_METHOD_KICK_OPEN));
 
-const struct uapi_definition skiff_kick_definitions[] = {
-	UAPI_DEF_CHAIN_OBJ_TREE_NAMED(SKIFF_OBJECT_KICK),
-	UAPI_DEF_CHAIN(skiff_attachment_definitions),
-	UAPI_DEF_CHAIN(skiff_context_definitions),
-	UAPI_DEF_CHAIN(skiff_job_definitions),
-	UAPI_DEF_CHAIN(skiff_toolkit_definitions),
-	{},
-};
+SKIFF_DEFINE_METHODS(skiff_kick_methods, SKIFF_OBJECT_KICK);

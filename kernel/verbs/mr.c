@@ -1,12 +1,15 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
-/* Memory regions: a process's pinned pages, a kernel client's DMA key, and fast registration. */
+/*
+ * Memory regions and windows: a process's pinned or on-demand pages, a kernel client's DMA key, and
+ * fast registration. Fast MRs and windows get only their keys here; requests on a QP register, bind
+ * and invalidate them.
+ */
 
 #include <linux/ioport.h>
 #include <rdma/ib_umem.h>
 #include <rdma/iter.h>
 
-#include "engine/doorbell.h"
-#include "mem/paged.h"
+#include "ext/odp/odp.h"
 #include "verbs/verbs.h"
 
 #define USER_ACCESS                                                                        \
@@ -14,32 +17,47 @@
 	 IB_ACCESS_REMOTE_ATOMIC | IB_ACCESS_MW_BIND | IB_ZERO_BASED | IB_ACCESS_HUGETLB | \
 	 IB_ACCESS_FLUSH_GLOBAL | IB_ACCESS_FLUSH_PERSISTENT | IB_ACCESS_OPTIONAL)
 
-/* Gives the region a key. It is otherwise complete. */
-int skiff_region_publish(struct skiff_device *device, struct skiff_region *region)
-{
-	/* Keys 0 and ~0 never work. */
-	int index = skiff_table_reserve_next(&device->keys, 1, SKIFF_KEY_INDEX(U32_MAX) - 1), err;
+struct skiff_mw {
+	struct ib_mw ib;
+	struct skiff_region region; /* has its own lock */
+};
 
-	if (index < 0)
-		return index;
-	region->grant.key = (u32)index << 8 | get_random_u8();
-	err = skiff_table_publish(&device->keys, index, region);
-	if (err)
-		skiff_table_release(&device->keys, index);
-	return err;
+/* Undoes publish(). When it returns, no byte is touched through the region any more. */
+static void withdraw(struct skiff_account *account, enum skiff_kind kind,
+		     struct skiff_region *region)
+{
+	skiff_table_release(&account->device->keys, SKIFF_KEY_INDEX(READ_ONCE(region->attr.key)));
+	skiff_uncharge(account, kind);
 }
 
-/* When this returns, no byte is touched through the region any more. */
-void skiff_region_withdraw(struct skiff_device *device, struct skiff_region *region)
+/* Charges for a region that is otherwise complete, and gives it a key by which it can be found. */
+static int publish(struct skiff_account *account, enum skiff_kind kind, struct skiff_region *region)
 {
-	skiff_table_release(&device->keys, SKIFF_KEY_INDEX(READ_ONCE(region->grant.key)));
+	struct skiff_table *keys = &account->device->keys;
+	int index, err = skiff_charge(account, kind);
+
+	if (err)
+		return err;
+	/* Keys 0 and ~0 never work. */
+	index = skiff_table_reserve_next(keys, 1, SKIFF_KEY_INDEX(U32_MAX) - 1);
+	if (index < 0) {
+		skiff_uncharge(account, kind);
+		return index;
+	}
+	region->attr.key = (u32)index << 8 | get_random_u8();
+	err = skiff_table_publish(keys, index, region);
+	if (err)
+		withdraw(account, kind, region);
+	return err;
 }
 
 static void free_pages_of(struct skiff_mr *mr)
 {
-	skiff_pages_unpin(mr->context, mr->umem);
+	if (mr->umem)
+		skiff_pages_unpin(mr->context->account, mr->umem);
 	kvfree(mr->blocks);
-	skiff_mirror_put(mr->region.mirror);
+	if (skiff_has(ODP) && mr->region.pager)
+		skiff_odp_umem_put(skiff_odp_umem_of(&mr->region));
 }
 
 static struct skiff_mr *new_mr(struct ib_pd *pd, enum skiff_region_kind kind)
@@ -54,27 +72,19 @@ static struct skiff_mr *new_mr(struct ib_pd *pd, enum skiff_region_kind kind)
 /* Publishes an MR, or frees it if that or an earlier step has failed. */
 static struct ib_mr *finish_mr(struct ib_pd *pd, struct skiff_mr *mr, int err)
 {
-	struct skiff_device *device = to_skiff_device(pd->device);
-
-	if (!err)
-		err = skiff_object_charge(device, skiff_account_of(mr->context), SKIFF_KIND_MR);
-	if (!err) {
-		mr->region.grant.blocks = mr->blocks;
-		err = skiff_region_publish(device, &mr->region);
-		if (err)
-			skiff_object_uncharge(device, skiff_account_of(mr->context), SKIFF_KIND_MR);
-	}
+	mr->region.attr.blocks = mr->blocks;
+	err = err ?: publish(skiff_account_of(pd->device, mr->context), SKIFF_KIND_MR, &mr->region);
 	if (err) {
 		free_pages_of(mr);
 		kfree(mr);
 		return ERR_PTR(err);
 	}
-	mr->ib.lkey = mr->region.grant.key;
-	mr->ib.rkey = mr->region.grant.key;
+	mr->ib.lkey = mr->region.attr.key;
+	mr->ib.rkey = mr->region.attr.key;
 	return &mr->ib;
 }
 
-/* Only a kernel client has this PD, so no process can use the key. */
+/* A key to all memory. Only a kernel client has this PD, so no process can use it. */
 static struct ib_mr *get_dma_mr(struct ib_pd *pd, int access)
 {
 	struct skiff_mr *mr;
@@ -84,8 +94,8 @@ static struct ib_mr *get_dma_mr(struct ib_pd *pd, int access)
 	mr = new_mr(pd, SKIFF_REGION_DMA);
 	if (!mr)
 		return ERR_PTR(-ENOMEM);
-	mr->region.grant =
-		(struct skiff_grant){ .access = access, .length = U64_MAX, .valid = true };
+	mr->region.attr =
+		(struct skiff_mr_attr){ .access = access, .length = U64_MAX, .valid = true };
 	return finish_mr(pd, mr, 0);
 }
 
@@ -100,45 +110,45 @@ struct ib_mr *skiff_mr_on_block(struct ib_pd *pd, struct skiff_context *context,
 	mr->context = context;
 	mr->ib.length = length;
 	mr->blocks = kmemdup(&block, sizeof(block), GFP_KERNEL_ACCOUNT);
-	mr->region.grant = (struct skiff_grant){
+	mr->region.attr = (struct skiff_mr_attr){
 		.access = access, .length = length, .block_shift = 31, .valid = true
 	};
 	return finish_mr(pd, mr, mr->blocks ? 0 : -ENOMEM);
 }
 
-static bool run_lies_in(struct scatterlist *run, unsigned long resource)
+static bool extent_lies_in(struct scatterlist *sg, unsigned long resource)
 {
-	return region_intersects(sg_phys(run), run->length, IORESOURCE_MEM, resource) ==
+	return region_intersects(sg_phys(sg), sg->length, IORESOURCE_MEM, resource) ==
 	       REGION_INTERSECTS;
 }
 
-static bool run_is_persistent(struct scatterlist *run)
+static bool extent_is_persistent(struct scatterlist *sg)
 {
 	/* An NVDIMM that was given to the page allocator is ordinary memory. */
-	return is_zone_device_page(sg_page(run)) &&
-	       (run_lies_in(run, IORES_DESC_PERSISTENT_MEMORY) ||
-		run_lies_in(run, IORES_DESC_PERSISTENT_MEMORY_LEGACY));
+	return is_zone_device_page(sg_page(sg)) &&
+	       (extent_lies_in(sg, IORES_DESC_PERSISTENT_MEMORY) ||
+		extent_lies_in(sg, IORES_DESC_PERSISTENT_MEMORY_LEGACY));
 }
 
-/* A key may promise persistence only if all of its pages can keep the promise. */
+/* An MR may allow flushes to persistence only if all of its pages are persistent memory. */
 static int check_persistence(struct ib_umem *umem, int access)
 {
-	struct scatterlist *run;
+	struct scatterlist *sg;
 	unsigned int i;
 
 	if (!(access & IB_ACCESS_FLUSH_PERSISTENT))
 		return 0;
 	if (!IS_ENABLED(CONFIG_ARCH_HAS_PMEM_API))
 		return -EOPNOTSUPP;
-	for_each_sgtable_sg(&umem->sgt_append.sgt, run, i) {
-		if (!run_is_persistent(run))
+	for_each_sgtable_sg(&umem->sgt_append.sgt, sg, i) {
+		if (!extent_is_persistent(sg))
 			return skiff_refuse(umem->ibdev, -EINVAL, "an MR is not all persistent");
 		cond_resched();
 	}
 	return 0;
 }
 
-/* Fills in the pages and the grant, all but its key. */
+/* Pins a process's pages, and fills in the MR's blocks and all its attributes but the key. */
 static int pin(struct skiff_mr *mr, u64 start, u64 length, u64 iova, int access)
 {
 	struct ib_device *device = mr->context->ib.device;
@@ -152,16 +162,16 @@ static int pin(struct skiff_mr *mr, u64 start, u64 length, u64 iova, int access)
 		return skiff_refuse(device, -EOPNOTSUPP, "an MR cannot have access %#x", access);
 	if (length && iova + length - 1 < iova)
 		return skiff_refuse(device, -EINVAL, "an MR's iova wraps round");
-	mr->region.grant = (struct skiff_grant){
+	mr->region.attr = (struct skiff_mr_attr){
 		.access = access,
 		.iova = access & IB_ZERO_BASED ? 0 : iova,
 		.length = length,
 		.valid = true,
 	};
-	/* An empty MR has no pages, wherever it is, and its grant covers no byte. */
+	/* An empty MR has no pages, whatever its address, and covers no byte. */
 	if (!length)
 		return 0;
-	umem = skiff_pages_pin(mr->context, start, length, access);
+	umem = skiff_pages_pin(mr->context->account, start, length, access);
 	if (IS_ERR(umem))
 		return skiff_refuse(device, PTR_ERR(umem), "cannot lock %llu bytes: %pe", length,
 				    umem);
@@ -170,7 +180,9 @@ static int pin(struct skiff_mr *mr, u64 start, u64 length, u64 iova, int access)
 	if (err)
 		return err;
 
-	/* Huge pages make few, large blocks. With no DMA device, they have kernel addresses. */
+	/*
+	 * Huge pages make few, large blocks. With no DMA device, a DMA address is a kernel address.
+	 */
 	block_size = ib_umem_find_best_pgsz(umem, SKIFF_BLOCK_SIZES, iova);
 	if (!block_size)
 		return skiff_refuse(device, -EINVAL, "an MR's iova and address differ in a page");
@@ -182,40 +194,42 @@ static int pin(struct skiff_mr *mr, u64 start, u64 length, u64 iova, int access)
 	rdma_umem_for_each_dma_block(umem, &iter, block_size)
 		*block++ = (u8 *)(uintptr_t)rdma_block_iter_dma_address(&iter);
 
-	mr->region.grant.blocks = mr->blocks;
-	mr->region.grant.offset = ib_umem_dma_offset(umem, block_size);
-	mr->region.grant.block_shift = ilog2(block_size);
+	mr->region.attr.blocks = mr->blocks;
+	mr->region.attr.offset = ib_umem_dma_offset(umem, block_size);
+	mr->region.attr.block_shift = ilog2(block_size);
 	return 0;
 }
 
 static struct ib_mr *reg_user_mr(struct ib_pd *pd, u64 start, u64 length, u64 iova, int access,
 				 SKIFF_DMAH_AND(struct ib_udata *udata))
 {
-	bool paged = (access & IB_ACCESS_ON_DEMAND) && length;
+	bool paged = skiff_has(ODP) && (access & IB_ACCESS_ON_DEMAND) && length;
 	int err = udata ? skiff_check_udata(udata, 0) : -EOPNOTSUPP;
 	struct skiff_mr *mr;
 
 	if (err)
 		return ERR_PTR(err);
-	mr = new_mr(pd, paged ? SKIFF_REGION_PAGED : SKIFF_REGION_USER);
+	mr = new_mr(pd, paged ? SKIFF_REGION_ODP : SKIFF_REGION_USER);
 	if (!mr)
 		return ERR_PTR(-ENOMEM);
 	mr->context = skiff_context_of(udata);
-	return finish_mr(pd, mr,
-			 paged ? skiff_paged_prepare(&mr->region, start, length, iova, access) :
-				 pin(mr, start, length, iova, access & ~IB_ACCESS_ON_DEMAND));
+	if (paged)
+		err = skiff_odp_prepare(&mr->region, start, length, iova, access);
+	else
+		err = pin(mr, start, length, iova, length ? access : access & ~IB_ACCESS_ON_DEMAND);
+	return finish_mr(pd, mr, err);
 }
 
-/* Makes @next what the MR is to become. It has pages of its own only if the old will not do. */
+/* Makes @next what the MR is to become. It pins pages only if the old ones will not do. */
 static int prepare_change(struct skiff_mr *mr, struct skiff_mr *next, int flags, u64 start,
 			  u64 length, u64 iova, int access)
 {
 	struct ib_umem *umem = mr->umem;
 
-	if (mr->region.mirror || mr->ib.type == IB_MR_TYPE_DM)
+	if (mr->region.pager || mr->ib.type == IB_MR_TYPE_DM)
 		return -EOPNOTSUPP;
 	if (!(flags & IB_MR_REREG_ACCESS))
-		access = mr->region.grant.access;
+		access = mr->region.attr.access;
 	if (flags & IB_MR_REREG_TRANS)
 		return pin(next, start, length, iova, access);
 	if (!umem)
@@ -225,10 +239,31 @@ static int prepare_change(struct skiff_mr *mr, struct skiff_mr *next, int flags,
 	if (access & ~USER_ACCESS)
 		return -EOPNOTSUPP;
 
-	next->region.grant = mr->region.grant;
-	next->region.grant.access = access;
-	next->region.grant.iova = access & IB_ZERO_BASED ? 0 : umem->iova;
+	next->region.attr = mr->region.attr;
+	next->region.attr.access = access;
+	next->region.attr.iova = access & IB_ZERO_BASED ? 0 : umem->iova;
 	return check_persistence(umem, access);
+}
+
+/* Exchanges the MR's attributes and pages for those of @next, which gets the pages to be freed. */
+static void commit_change(struct skiff_mr *mr, struct skiff_mr *next, struct ib_pd *pd)
+{
+	struct skiff_mr_attr *old = &mr->region.attr, *new = &next->region.attr;
+	bool moved = next->umem || new->iova != old->iova || new->length != old->length;
+
+	/* No lookup finds a region that has no PD. */
+	WRITE_ONCE(mr->region.pd, NULL);
+	skiff_synchronize();
+	new->version = old->version + moved;
+	new->key = mr->ib.lkey;
+	*old = *new;
+	if (next->umem || !new->length) {
+		swap(mr->umem, next->umem);
+		swap(mr->blocks, next->blocks);
+	}
+	atomic_set(&mr->region.windows, 0);
+	/* Pairs with the acquire in skiff_region_find(). */
+	smp_store_release(&mr->region.pd, pd);
 }
 
 /* The key stays, and does not work while the MR changes. A failure leaves the MR as it was. */
@@ -236,31 +271,14 @@ static struct ib_mr *rereg_user_mr(struct ib_mr *ib, int flags, u64 start, u64 l
 				   int access, struct ib_pd *pd, struct ib_udata *udata)
 {
 	struct skiff_mr *mr = to_skiff_mr(ib), next = { .context = mr->context };
-	int err;
+	int err = skiff_check_udata(udata, 0);
 
-	err = skiff_check_udata(udata, 0) ?:
-		      prepare_change(mr, &next, flags, start, length, iova, access);
+	err = err ?: prepare_change(mr, &next, flags, start, length, iova, access);
 	skiff_doorbells_serve(skiff_context_of(udata));
 	if (!err && !skiff_region_refuse_windows(&mr->region))
 		err = -EBUSY;
-	if (!err) {
-		/* A region without a PD is found by nobody. */
-		WRITE_ONCE(mr->region.pd, NULL);
-		skiff_holds_wait();
-		next.region.grant.version = mr->region.grant.version +
-					    (next.umem ||
-					     next.region.grant.iova != mr->region.grant.iova ||
-					     next.region.grant.length != mr->region.grant.length);
-		mr->region.grant = next.region.grant;
-		mr->region.grant.key = ib->lkey;
-		if (next.umem || !next.region.grant.length) {
-			swap(mr->umem, next.umem);
-			swap(mr->blocks, next.blocks);
-		}
-		atomic_set(&mr->region.windows, 0);
-		/* Pairs with skiff_region_find(). */
-		smp_store_release(&mr->region.pd, pd);
-	}
+	if (!err)
+		commit_change(mr, &next, pd);
 	free_pages_of(&next);
 	return ERR_PTR(err);
 }
@@ -301,24 +319,50 @@ static int map_mr_sg(struct ib_mr *ib, struct scatterlist *sg, int count, unsign
 
 static int dereg_mr(struct ib_mr *ib, struct ib_udata *udata)
 {
-	struct skiff_device *device = to_skiff_device(ib->device);
 	struct skiff_mr *mr = to_skiff_mr(ib);
 
 	skiff_doorbells_serve(mr->context);
 	if (!skiff_region_refuse_windows(&mr->region))
 		return skiff_refuse(ib->device, -EBUSY, "a window is still bound to the MR");
-	skiff_region_withdraw(device, &mr->region);
-	skiff_object_uncharge(device, skiff_account_of(mr->context), SKIFF_KIND_MR);
+	withdraw(skiff_account_of(ib->device, mr->context), SKIFF_KIND_MR, &mr->region);
 	free_pages_of(mr);
 	kfree(mr);
 	return 0;
 }
 
+static int alloc_mw(struct ib_mw *ib, struct ib_udata *udata)
+{
+	struct skiff_region *region = &container_of(ib, struct skiff_mw, ib)->region;
+	int err = skiff_check_udata(udata, 0);
+
+	skiff_region_init(region,
+			  ib->type == IB_MW_TYPE_1 ? SKIFF_REGION_WINDOW_1 : SKIFF_REGION_WINDOW_2,
+			  ib->pd);
+	err = err ?: publish(skiff_context_of(udata)->account, SKIFF_KIND_MW, region);
+	ib->rkey = READ_ONCE(region->attr.key);
+	return err;
+}
+
+static int dealloc_mw(struct ib_mw *ib)
+{
+	struct skiff_region *region = &container_of(ib, struct skiff_mw, ib)->region;
+	struct skiff_context *context = to_skiff_context(ib->uobject->context);
+
+	skiff_doorbells_serve(context);
+	withdraw(context->account, SKIFF_KIND_MW, region);
+	skiff_region_unbind(region);
+	return 0;
+}
+
 const struct ib_device_ops skiff_mr_ops = {
 	.alloc_mr = alloc_mr,
+	.alloc_mw = alloc_mw,
+	.dealloc_mw = dealloc_mw,
 	.dereg_mr = dereg_mr,
 	.get_dma_mr = get_dma_mr,
 	.map_mr_sg = map_mr_sg,
 	.reg_user_mr = reg_user_mr,
 	.rereg_user_mr = rereg_user_mr,
+
+	INIT_RDMA_OBJ_SIZE(ib_mw, skiff_mw, ib),
 };

@@ -1,40 +1,12 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
-/* The device's one port, which follows its netdev, and the port's GIDs. */
+/* The device's one port: its attributes, its GIDs and its statistics. */
 
 #include <rdma/ib_addr.h>
 #include <rdma/ib_mad.h>
 
 #include "verbs/verbs.h"
 
-static enum ib_mtu active_mtu(const struct net_device *netdev)
-{
-	return iboe_get_mtu(READ_ONCE(netdev->mtu)) ?: IB_MTU_256;
-}
-
-void skiff_port_follow_netdev(struct skiff_device *device, bool report)
-{
-	const struct net_device *netdev = device->nic.netdev;
-	bool up = netif_running(netdev) && netif_carrier_ok(netdev) &&
-		  !READ_ONCE(device->nic.held_down);
-	struct ib_event event = {
-		.device = &device->ib,
-		.element.port_num = SKIFF_PORT,
-		.event = up ? IB_EVENT_PORT_ACTIVE : IB_EVENT_PORT_ERR,
-	};
-
-	ASSERT_RTNL();
-	WRITE_ONCE(device->datagram_bytes, ib_mtu_enum_to_int(active_mtu(netdev)));
-	if (device->port_up == up)
-		return;
-	WRITE_ONCE(device->port_up, up);
-	if (!report)
-		return;
-	if (!up)
-		skiff_count(device->nic.counters, SKIFF_LINK_DOWNED, 1);
-	ib_dispatch_event(&event);
-}
-
-/* Without it the core sends events too, and each would arrive twice. */
+/* Unless this operation exists the core sends port events too, and each would arrive twice. */
 static __maybe_unused void report_port_event(struct ib_device *ib, struct net_device *netdev,
 					     unsigned long event)
 {
@@ -53,7 +25,7 @@ static int query_port(struct ib_device *ib, u32 port, struct ib_port_attr *attr)
 								       IB_PORT_PHYS_STATE_DISABLED;
 	}
 	attr->max_mtu = IB_MTU_4096;
-	attr->active_mtu = active_mtu(device->nic.netdev);
+	attr->active_mtu = iboe_get_mtu(READ_ONCE(device->nic.netdev->mtu)) ?: IB_MTU_256;
 	attr->phys_mtu = READ_ONCE(device->nic.netdev->mtu);
 	attr->max_msg_sz = SKIFF_MAX_MESSAGE;
 	attr->gid_tbl_len = SKIFF_MAX_GIDS;
@@ -61,7 +33,7 @@ static int query_port(struct ib_device *ib, u32 port, struct ib_port_attr *attr)
 	attr->max_vl_num = 1;
 	attr->port_cap_flags = IB_PORT_CM_SUP;
 	attr->ip_gids = true;
-	/* Nominal. A virtual netdev's speed is made up, and UCX would plan its protocols by it. */
+	/* A fixed speed: a virtual netdev's is made up, and UCX would plan its protocols by it. */
 	attr->active_speed = IB_SPEED_EDR;
 	attr->active_width = IB_WIDTH_1X;
 	return 0;
@@ -110,9 +82,24 @@ static int del_gid(const struct ib_gid_attr *attr, void **context)
 	return 0;
 }
 
+static struct rdma_hw_stats *alloc_hw_port_stats(struct ib_device *device, u32 port)
+{
+	/* Reading is cheap, so nothing is cached. */
+	return rdma_alloc_hw_stats_struct(skiff_stat_descs, SKIFF_STATS, 0);
+}
+
+static int get_hw_stats(struct ib_device *device, struct rdma_hw_stats *stats, u32 port, int index)
+{
+	for (unsigned int stat = 0; stat < SKIFF_STATS; stat++)
+		stats->value[stat] = skiff_stat_read(to_skiff_device(device)->nic.stats, stat);
+	return SKIFF_STATS;
+}
+
 const struct ib_device_ops skiff_port_ops = {
 	.add_gid = add_gid,
+	.alloc_hw_port_stats = alloc_hw_port_stats,
 	.del_gid = del_gid,
+	.get_hw_stats = get_hw_stats,
 	.get_link_layer = get_link_layer,
 	.get_port_immutable = get_port_immutable,
 	.query_pkey = query_pkey,

@@ -1,10 +1,10 @@
 # SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
-# kernel/atomic's arithmetic, built as the simulator builds it. The simulator and the guest's cases
+# The arithmetic of typed atomics, built as the simulator builds it. This test and the guest's cases
 # share the reference.
 
 ATOMIC_REFERENCE := tests/atomic/reference.c tests/atomic/elements.c
-ATOMIC_OBJECTS := $(patsubst %.c,$(BUILD)/obj/sim/%.o, kernel/atomic/combine.c \
-	kernel/atomic/float.c tests/atomic/combine_test.c $(ATOMIC_REFERENCE))
+ATOMIC_OBJECTS := $(patsubst %.c,$(BUILD)/obj/sim/%.o, kernel/ext/atomic/combine.c \
+	kernel/ext/atomic/float.c tests/atomic/combine_test.c $(ATOMIC_REFERENCE))
 
 # A fused multiply-add would round a complex product less often.
 %/atomic/reference.o: override CFLAGS += -ffp-contract=off

@@ -4,7 +4,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "atomic/combine.h"
+#include "ext/atomic/combine.h"
 #include "reference.h"
 
 /* Sums and products of floating types get this many times the rounds. */

@@ -5,6 +5,7 @@
  */
 #include <isa-l/crc.h>
 #include <libdeflate.h>
+#include <time.h>
 
 #include "crc/crc.h"
 #include "crc/routine.h"
@@ -75,19 +76,27 @@ static u32 run_train(const struct contender *contender, size_t size)
 	return sum;
 }
 
+static u64 now_ns(void)
+{
+	struct timespec now;
+
+	clock_gettime(CLOCK_MONOTONIC, &now);
+	return now.tv_sec * 1000000000ULL + now.tv_nsec;
+}
+
 static void time_round(struct contender *contender, int size, u32 expected)
 {
 	u64 start;
 
 	skiff_crc_use(contender->routine);
-	start = local_clock();
+	start = now_ns();
 	for (int i = 0; i < TRAINS; i++) {
 		if (run_train(contender, sizes[size]) != expected) {
 			fprintf(stderr, "crc-bench: %s disagrees with ISA-L\n", contender->name);
 			exit(1);
 		}
 	}
-	contender->best[size] = min(contender->best[size], local_clock() - start);
+	contender->best[size] = min(contender->best[size], now_ns() - start);
 }
 
 static double ratio(const struct contender *contender, int size)

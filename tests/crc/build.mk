@@ -4,9 +4,9 @@
 
 CRC_BUILD := $(BUILD)/obj/crc
 CRC_HEADERS := $(addprefix $(CRC_BUILD)/include/, asm/cpufeature.h asm/fpu/api.h \
-	$(patsubst %,linux/%.h,bottom_half cache cfi_types crc32 instrumented linkage minmax \
-		moduleparam printk sched/clock slab static_call string))
-CRC_SOURCES := kernel/crc/crc.c kernel/crc/choose.c tests/crc/kernel.c
+	$(patsubst %,linux/%.h,cache cfi_types crc32 instrumented linkage moduleparam printk \
+		static_call string))
+CRC_SOURCES := kernel/crc/crc.c tests/crc/kernel.c
 ifneq ($(filter x86_64-%,$(shell $(CC) -dumpmachine)),)
 CRC_SOURCES += kernel/crc/x86.c kernel/crc/x86_fold.S
 endif

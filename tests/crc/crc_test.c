@@ -243,51 +243,57 @@ static void test_routine(const char *name, bool vector)
 	report(name, "falls back where the FPU is unusable");
 }
 
-static u64 slow_tables(void)
+/* Loading with "auto" must choose @wanted and say so. Only a vector routine may use the FPU. */
+static void expect_choice(const char *wanted)
 {
-	return fake.plain_bytes;
-}
-
-static u64 slow_vectors(void)
-{
-	return fake.fpu_sections;
+	EXPECT(!load("auto") && !strcmp(crc_parameter, wanted) && strstr(fake.log, wanted));
+	EXPECT(!fake.fpu_sections && !fake.plain_bytes);
+	check(0, 0, 4096, 0, reference(0, source, 4096));
+	EXPECT(!fake.fpu_sections == !strcmp(wanted, "kernel"));
 }
 
 static void test_choice(const char *widest)
 {
-	fake = (struct fake_kernel){ .clock = slow_tables };
-	EXPECT(!load("auto") && !strcmp(crc_parameter, widest) && strstr(fake.log, widest));
-	fake = (struct fake_kernel){ .clock = slow_vectors };
-	EXPECT(!load("auto") && (!strcmp(crc_parameter, "kernel") || !fake.fpu_sections));
 	fake = (struct fake_kernel){};
+	expect_choice(widest);
+	report("loading", "picks the widest routine without running any, and logs it");
+
+	fake = (struct fake_kernel){};
+	EXPECT(!load("kernel") && !strcmp(crc_parameter, "kernel"));
 	check(0, 0, 4096, 0, reference(0, source, 4096));
 	EXPECT(!fake.fpu_sections);
-	report("loading", "picks what measures fastest, and logs it");
+	report("loading", "uses no vectors when it is told not to");
 
 	EXPECT(load("abacus") == -EINVAL && strstr(fake.log, "abacus"));
 	report("loading", "refuses an unknown routine by name");
 }
 
-static void test_missing_features(void)
+/* @usable is how many of the vector routines this CPU runs with no feature hidden. */
+static void test_missing_features(size_t usable)
 {
-	static const char *const needs[][2] = {
-		{ "pclmul", "pclmul" },		 { "pclmul", "ssse3" },
-		{ "pclmul", "sse4.1" },		 { "pclmul-avx", "avx" },
-		{ "pclmul-avx", "xstate" },	 { "vpclmul-256", "avx2" },
-		{ "vpclmul-256", "vpclmulqdq" }, { "vpclmul-256", "xstate" },
+	static const char *const names[] = { "kernel", "pclmul", "pclmul-avx", "vpclmul-256" };
+	/* Each feature, and the widest of those routines that does without it. */
+	static const struct {
+		const char *feature;
+		size_t widest;
+	} lacks[] = {
+		{ "pclmul", 0 }, { "ssse3", 0 }, { "sse4.1", 0 },     { "avx", 1 },
+		{ "xstate", 1 }, { "avx2", 2 },	 { "vpclmulqdq", 2 },
 	};
 
-	for (size_t i = 0; i < ARRAY_SIZE(needs); i++) {
-		fake = (struct fake_kernel){ .hidden_feature = needs[i][1], .clock = slow_tables };
-		EXPECT(load(needs[i][0]) < 0);
-		EXPECT(!load("auto") && strcmp(crc_parameter, needs[i][0]));
+	for (size_t i = 0; i < ARRAY_SIZE(lacks); i++) {
+		fake = (struct fake_kernel){ .hidden_feature = lacks[i].feature };
+		for (size_t wider = lacks[i].widest + 1; wider < ARRAY_SIZE(names); wider++)
+			EXPECT(load(names[wider]) == (SKIFF_CRC_ROUTINES ? -EOPNOTSUPP : -EINVAL));
+		expect_choice(names[min(lacks[i].widest, usable)]);
 	}
-	report("loading", "avoids a routine that the CPU lacks");
+	report("loading", "refuses a routine that the CPU lacks, and picks the widest that it has");
 }
 
 int main(void)
 {
 	const char *widest = "kernel";
+	size_t usable = 0;
 
 	setlinebuf(stdout);
 	source = map_guarded();
@@ -305,9 +311,10 @@ int main(void)
 			continue;
 		}
 		widest = skiff_crc_routines[i].name;
+		usable++;
 		test_routine(widest, true);
 	}
 	test_choice(widest);
-	test_missing_features();
+	test_missing_features(usable);
 	return any_failed;
 }

@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 /* The functions that kernel.h promises. */
 #include <assert.h>
-#include <time.h>
 
 #include "kernel.h"
 
@@ -51,14 +50,4 @@ u32 crc32_le(u32 crc, const void *data, size_t length)
 	while (length--)
 		crc = crc >> 8 ^ table[(crc ^ *bytes++) & 0xff];
 	return crc;
-}
-
-u64 local_clock(void)
-{
-	struct timespec now;
-
-	if (fake.clock)
-		return fake.clock();
-	clock_gettime(CLOCK_MONOTONIC, &now);
-	return now.tv_sec * 1000000000ULL + now.tv_nsec;
 }

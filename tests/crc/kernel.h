@@ -23,13 +23,9 @@ typedef uint64_t u64;
 #define U64_MAX UINT64_MAX
 #define __read_mostly
 #define noinline __attribute_noinline__
-#define kmalloc(size, ...) malloc(size)
-#define kfree free
 #define strscpy(to, from, size) snprintf(to, size, "%s", from)
 #define pr_info(...) snprintf(fake.log, sizeof(fake.log), __VA_ARGS__)
 #define pr_err pr_info
-#define local_bh_disable() ((void)0)
-#define local_bh_enable() ((void)0)
 #define instrument_read(...) ((void)0)
 #define instrument_write(...) ((void)0)
 #define DEFINE_STATIC_CALL(name, function) \
@@ -53,7 +49,6 @@ typedef uint64_t u64;
 
 struct fake_kernel {
 	const char *hidden_feature;
-	u64 (*clock)(void); /* replaces the real one */
 	bool fpu_forbidden;
 	bool fpu_held;
 	unsigned long fpu_sections;
@@ -74,7 +69,6 @@ bool irq_fpu_usable(void);
 void kernel_fpu_begin(void);
 void kernel_fpu_end(void);
 u32 crc32_le(u32 crc, const void *data, size_t length);
-u64 local_clock(void);
 #endif
 
 #endif

@@ -5,14 +5,13 @@
 #include <stdlib.h>
 
 #include "crc/crc.h"
-#include "net/receive.h"
-#include "transport/icrc.h"
+#include "link/receive.h"
+#include "link/icrc.h"
 #include "wire.h"
 
 #define IP_OPTION_BYTES 4
 
-static struct skiff_nic nic = { &world.counters };
-static struct skiff_address address = { &nic };
+static struct skiff_address address = { .nic = &device.nic };
 
 /* Tables and no instrumentation, because most of a run would otherwise be spent here. */
 __attribute__((no_sanitize("address", "undefined", "coverage"))) static u32
@@ -49,6 +48,11 @@ struct skiff_address *skiff_address_of_arrival(u64 net_cookie, int ifindex,
 	return gid->s6_addr[15] ? NULL : &address;
 }
 
+struct skiff_address *skiff_address_of_netdev(u64 net_cookie, int ifindex)
+{
+	return NULL;
+}
+
 /* Returns the size of the IP and UDP headers. */
 static u32 write_headers(u8 *headers, const struct train *train)
 {
@@ -56,6 +60,8 @@ static u32 write_headers(u8 *headers, const struct train *train)
 
 	random_fill(headers, ip_bytes + IP_OPTION_BYTES + SKIFF_UDP_BYTES);
 	headers[ip_bytes - 1] = train->oddity == ODDITY_OTHER_HOST;
+	/* Multicast is not simulated. */
+	headers[ip_bytes == SKIFF_IPV4_BYTES ? 16 : 24] &= 0x7f;
 	headers[1] = train->ipv6 % 2 ? train->ecn << 4 : train->ecn;
 	if (ip_bytes == SKIFF_IPV4_BYTES)
 		put_unaligned_be16(train->id, headers + 4);
@@ -117,7 +123,7 @@ static void seal(struct datagram *datagram, const struct train *train, const u8 
 	}
 }
 
-static void cut_into_pieces(struct datagram *datagram, const struct train *train)
+static void split_into_pieces(struct datagram *datagram, const struct train *train)
 {
 	u32 end = train->head ? min(train->head - 1, datagram->size) : datagram->size;
 
@@ -155,7 +161,7 @@ void wire_deliver(struct datagram *datagram, const struct train *train)
 	datagram->segment = train->segment ?: datagram->segment;
 	if (datagram->segment < datagram->size)
 		skb.gso_size = datagram->segment;
-	cut_into_pieces(datagram, train);
+	split_into_pieces(datagram, train);
 	expect_begin(datagram);
 	seal(datagram, train, headers);
 	fill_pieces(datagram, pieces, headers, header_bytes);
@@ -170,5 +176,6 @@ void wire_deliver(struct datagram *datagram, const struct train *train)
 
 __attribute__((constructor)) static void start_receiver(void)
 {
-	check(!skiff_receive_init());
+	skiff_icrc_init();
+	check(!skiff_receive_init(expect_arrival));
 }

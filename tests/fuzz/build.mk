@@ -1,35 +1,23 @@
 # SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
-# Two libFuzzer programs on the simulator's host. tests/fuzz/include stands in for more of the
-# kernel than the simulator does.
+# Two libFuzzer programs, on the same part of the driver as the simulator and with its help.
+
+include tests/sim/native.mk
 
 FUZZ_CC ?= clang
 FUZZ_BUILD := $(BUILD)/obj/fuzz
-FUZZ_SHARED := $(wildcard kernel/atomic/*.c kernel/transport/*.c) kernel/engine/ring.c \
-	$(addprefix kernel/mem/, access.c cursor.c region.c) \
-	$(addprefix tests/sim/, extras.c host.c link.c memory.c paging.c random.c world.c) \
-	$(addprefix tests/fuzz/, driver.c queues.c stage.c)
-FUZZ_PACKETS := kernel/net/receive.c $(addprefix tests/fuzz/, arrive.c expect.c packets.c)
-FUZZ_HEADERS := $(addprefix $(FUZZ_BUILD)/include/, $(filter-out linux/types.h, \
-	$(sort $(shell sed -En 's,^.include <((linux|asm|net|trace)/.*)>,\1,p' $(FUZZ_SHARED) \
-		$(FUZZ_PACKETS) kernel/transport/*.h kernel/mem/*.h))))
-FUZZ_CPPFLAGS = -I$(FUZZ_BUILD)/include -Itests/fuzz/include -Itests/sim $(SIM_CPPFLAGS)
+FUZZ_SIM := $(SIM_PRODUCT) $(addprefix tests/sim/, clock.c extras.c host.c kernel.c link.c \
+	memory.c network.c paging.c random.c world.c)
+FUZZ_SHARED := $(FUZZ_SIM) $(addprefix tests/fuzz/, driver.c queues.c stage.c)
+FUZZ_PACKETS := $(addprefix kernel/link/, icrc.c receive.c) \
+	$(addprefix tests/fuzz/, arrive.c expect.c packets.c)
+FUZZ_CPPFLAGS = -Itests/sim $(SIM_CPPFLAGS)
 FUZZ_CFLAGS = $(SIM_CFLAGS) -Wno-gnu-variable-sized-type-not-at-end -Wno-c2x-extensions
 
-$(FUZZ_HEADERS):
-	@mkdir -p $(@D)
-	@touch $@
+$(FUZZ_BUILD)/kernel/link/receive.o: FUZZ_CPPFLAGS += -include tests/fuzz/skb.h
+# Only the product steers the search.
+$(FUZZ_BUILD)/kernel/%.o: FUZZ_CFLAGS += -fsanitize=fuzzer-no-link -fno-sanitize-coverage=stack-depth
 
-$(FUZZ_BUILD)/include/fetch.inc: kernel/engine/engine.h kernel/engine/run.c
-	@mkdir -p $(@D)
-	sed -n '/^#define SKIFF_FETCH_BATCH/p; /^static bool fetch(/,/^}/p' $^ >$@
-
-$(FUZZ_BUILD)/tests/fuzz/queues.o: $(FUZZ_BUILD)/include/fetch.inc
-$(FUZZ_BUILD)/kernel/engine/ring.o: FUZZ_CPPFLAGS += -include rings.h
-# Only the product, and the one file that has some of it, steer the search.
-$(FUZZ_BUILD)/kernel/%.o $(FUZZ_BUILD)/tests/fuzz/queues.o: FUZZ_CFLAGS += \
-	-fsanitize=fuzzer-no-link -fno-sanitize-coverage=stack-depth
-
-$(FUZZ_BUILD)/%.o: %.c | $(FUZZ_HEADERS)
+$(FUZZ_BUILD)/%.o: %.c | $(SIM_HEADERS)
 	@mkdir -p $(@D)
 	$(FUZZ_CC) $(FUZZ_CPPFLAGS) $(CPPFLAGS) $(CFLAGS) $(FUZZ_CFLAGS) -c -o $@ $<
 
@@ -38,13 +26,15 @@ $(BUILD)/tests/fuzz-rings: $(FUZZ_BUILD)/tests/fuzz/rings.o
 # Where addresses are very random, a position-independent program can land in ASan's own range.
 $(BUILD)/tests/fuzz-packets $(BUILD)/tests/fuzz-rings: $(FUZZ_SHARED:%.c=$(FUZZ_BUILD)/%.o)
 	@mkdir -p $(@D)
-	$(FUZZ_CC) $(CFLAGS) $(FUZZ_CFLAGS) -fsanitize=fuzzer -no-pie $(LDFLAGS) -o $@ $^
+	$(FUZZ_CC) $(CFLAGS) $(FUZZ_CFLAGS) -fsanitize=fuzzer -no-pie $(SIM_LDFLAGS) $(LDFLAGS) -o $@ $^
 
-$(BUILD)/tests/fuzz-seeds: tests/fuzz/seeds.c kernel/transport/packet.c \
-		$(wildcard tests/fuzz/input.h tests/sim/sim.h kernel/transport/*.h) | $(FUZZ_HEADERS)
+# It needs the opcode table, whose rows lead to all the rest.
+$(BUILD)/tests/fuzz-seeds: $(patsubst %.c,$(SIM_BUILD)/%.o,tests/fuzz/seeds.c $(FUZZ_SIM))
 	@mkdir -p $(@D)
-	$(CC) $(FUZZ_CPPFLAGS) $(filter-out -MMD,$(CPPFLAGS)) $(CFLAGS) \
-		$(filter-out $(SIM_INSTRUMENTS),$(SIM_CFLAGS)) $(LDFLAGS) -o $@ $(filter %.c,$^)
+	$(CC) $(CFLAGS) $(SIM_CFLAGS) $(SIM_LDFLAGS) $(LDFLAGS) -o $@ $^ \
+		-Wl,--defsym=model_sent=not_simulated,--defsym=model_received=not_simulated
+
+$(SIM_BUILD)/tests/fuzz/seeds.o: SIM_CPPFLAGS += -Itests/sim
 
 FUZZ_TARGETS := $(addprefix $(BUILD)/tests/fuzz-, packets rings seeds)
 TEST_TARGETS += $(FUZZ_TARGETS)

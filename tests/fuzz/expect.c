@@ -4,7 +4,7 @@
  * and with their own bytes, however it joins them.
  */
 
-#include "net/receive.h"
+#include "link/receive.h"
 #include "wire.h"
 
 /* A packet whose payload lies in more pieces is dropped. */
@@ -79,10 +79,10 @@ static void check_packet(const struct skiff_span *span, u32 index, struct skiff_
 /* A packet is at least 256 bytes' worth of work, and the last span may overdraw the budget. */
 static u32 most_responses(void)
 {
-	return (world.budget + SKIFF_SPAN_BYTES) / 256 + 2;
+	return (run_budget + SKIFF_SPAN_BYTES) / 256 + 2;
 }
 
-void skiff_engine_arrive(struct skiff_arrival *arrival)
+void expect_arrival(struct skiff_arrival *arrival)
 {
 	struct skiff_span *end = arrival->spans + arrival->count;
 	u32 responses = world.packets[SKIFF_OP_READ_RESPONSE];
@@ -93,8 +93,6 @@ void skiff_engine_arrive(struct skiff_arrival *arrival)
 		for (u32 index = 0; index < span->packets; index++)
 			check_packet(span, index, &cursor);
 	}
-	if (arrival->congested)
-		host_congested(arrival->spans);
-	host_arrive(arrival->spans, end);
+	host_arrive(arrival);
 	check(world.packets[SKIFF_OP_READ_RESPONSE] - responses <= most_responses());
 }

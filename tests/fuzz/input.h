@@ -101,7 +101,7 @@ enum packet_options {
 	PACKET_WAITS = 1 << 1, /* for the next to join its train */
 };
 
-/* The header's service, padding, P_Key, QPN, PSN and Q_Key are differences too. */
+/* The header's service, padding, P_Key, QPN, PSN, Q_Key and SRQ number are differences too. */
 struct packet_step {
 	u8 header[SKIFF_MAX_HEADER_BYTES];
 	u8 payload[RENDEZVOUS_HEADER_BYTES]; /* its start; the rest is noise */

@@ -47,19 +47,29 @@ static void resolve_extensions(const struct flow *flow, u8 opcode, u8 *at)
 
 static void resolve_header(const struct flow *flow, u8 *header, u32 length)
 {
-	const struct skiff_transport *transport = &flow->qp->transport;
+	const struct skiff_transport *transport = flow->qp->transport;
 	u32 word = get_unaligned_be32(header + 8), psn = word + flow->lined_up;
 
 	header[0] ^= transport->service << SKIFF_SERVICE_SHIFT;
 	header[1] ^= (-length & 3) << PAD_SHIFT;
 	change_word(header, transport->pkey);
-	change_word(header + 4, transport->scope.qpn);
+	change_word(header + 4, transport->pd_ctx.qpn);
 	psn += skiff_op_is_response(skiff_opcodes[header[0]].op) ? transport->requester.acked_psn :
 								   transport->responder.psn;
 	put_unaligned_be32((word & ~SKIFF_PSN_MASK) | (psn & SKIFF_PSN_MASK), header + 8);
+	if (header[0] >> SKIFF_SERVICE_SHIFT == SKIFF_XRC &&
+	    !skiff_op_is_response(skiff_opcodes[header[0]].op))
+		change_word(header + SKIFF_BTH_BYTES, srqn_of(flow->qp));
 	resolve_extensions(flow, header[0],
 			   header + SKIFF_BTH_BYTES +
 				   (header[0] >> SKIFF_SERVICE_SHIFT == SKIFF_XRC ? 4 : 0));
+}
+
+/* An address and a key follow the tag header of a rendezvous, for the READ that it starts. */
+static void resolve_rendezvous(const struct flow *flow, u8 *payload, u32 length)
+{
+	if (length >= RENDEZVOUS_HEADER_BYTES && payload[0] == TAG_RENDEZVOUS)
+		resolve_range(flow->qp->peer->flow, payload + TAG_HEADER_BYTES);
 }
 
 static void line_up(struct flow *flow, const struct packet_step *step)
@@ -79,6 +89,7 @@ static void line_up(struct flow *flow, const struct packet_step *step)
 	memcpy(packet, header, header_bytes);
 	random_fill(packet + header_bytes, size - header_bytes);
 	memcpy(packet + header_bytes, step->payload, min(length, sizeof(step->payload)));
+	resolve_rendezvous(flow, packet + header_bytes, length);
 	size -= step->cut % size;
 	if (!datagram.size)
 		datagram.segment = size;

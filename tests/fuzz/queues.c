@@ -3,44 +3,76 @@
 
 #include "stage.h"
 
-/* The build copies fetch() out of kernel/engine/run.c, the rest of which needs a kernel. */
-#define skiff_qp qp
-#define skiff_inject_failure(qp) ((void)(qp))
-#include "fetch.inc"
-
-static int take_recv(struct qp *qp, struct skiff_recv_wqe *recv)
+static struct flow *flow_of(struct skiff_link *link)
 {
-	struct flow *flow = qp->flow;
-	int err = skiff_recv_queue_take(&flow->recv_queue, recv);
-
-	if (err && err != -EINVAL)
-		return err;
-	check(!flow->holds_recv);
-	flow->holds_recv = true;
-	flow->recv_id = recv->wr_id;
-	return err;
+	return container_of(link, struct qp, driver.link)->flow;
 }
 
-/* Rings end where their last entry does, so that ASan sees a read past it. */
+static void check_silent_until(const struct flow *flow, u32 end)
+{
+	check(end - flow->unreported <= skiff_ring_depth(&flow->qp->driver.sq.ring));
+	for (u32 index = flow->unreported; index != end; index++)
+		check(!flow->qp->settings.signal_all &&
+		      !(flow->taken[index % MAX_DEPTH].flags & SKIFF_WR_SIGNALED));
+}
+
+/* The script may overwrite an entry as soon as the device has taken it, so this keeps a copy. */
+static void note_request(struct skiff_link *link, struct skiff_request *request)
+{
+	struct flow *flow = flow_of(link);
+	const struct skiff_sq *sq;
+
+	if (!flow || request->internal)
+		return;
+	sq = &flow->qp->driver.sq;
+	check_silent_until(flow, sq->done);
+	flow->unreported = sq->done;
+	check(sq->next - sq->done <= skiff_ring_depth(&sq->ring));
+	memcpy(&flow->taken[(sq->next - 1) % MAX_DEPTH], skiff_ring_entry(&sq->ring, sq->next - 1),
+	       sizeof(*flow->taken));
+}
+
+static u64 next_recv_id(const struct flow *flow)
+{
+	const struct skiff_recv_wqe *wqe = skiff_ring_entry(&flow->qp->rq->ring, flow->recvs_done);
+
+	return wqe->wr_id;
+}
+
+/* The device is about to take a receive, if there is one. */
+static bool note_recv(struct skiff_link *link)
+{
+	struct flow *flow = flow_of(link);
+	const struct skiff_rq *rq;
+
+	if (!flow)
+		return false;
+	rq = flow->qp->rq;
+	check_equal(rq->next, flow->recvs_done);
+	flow->holds_recv = rq->ring.header->client_index - rq->next - 1 <= rq->ring.mask;
+	flow->recv_id = next_recv_id(flow);
+	return false;
+}
+
+/* The hooks for injected faults see all that the device takes. */
+void queues_init(void)
+{
+	static const struct skiff_hooks hooks = { note_request, note_recv };
+
+	skiff_hooks = &hooks;
+	skiff_hooks_key.key = true;
+}
+
 void queues_create(struct flow *flow)
 {
-	struct qp *qp = flow->qp;
-
-	skiff_ring_shape(&qp->send_ring, qp->settings.depth, sizeof(union send_entry));
-	qp->send_ring.header = allocate(skiff_ring_bytes(&qp->send_ring));
-	skiff_recv_queue_shape(&flow->recv_queue, qp->settings.depth, MAX_SGE);
-	flow->recv_queue.ring.header = allocate(skiff_ring_bytes(&flow->recv_queue.ring));
-	flow->recv_queue.next = -below(16);
 	flow->taken = allocate(MAX_DEPTH * sizeof(*flow->taken));
-	qp->take_recv = take_recv;
 	queues_restart(flow);
 }
 
 void queues_restart(struct flow *flow)
 {
-	flow->unreported = flow->qp->transport.requester.tail;
-	flow->qp->send_ring.header->client_index = flow->unreported;
-	flow->recv_queue.ring.header->client_index = flow->recv_queue.next;
+	flow->unreported = flow->qp->driver.sq.done;
+	flow->recvs_done = flow->qp->rq->next;
 	flow->holds_recv = false;
 }
 
@@ -60,20 +92,22 @@ static void resolve_operands(const struct flow *flow, struct skiff_send_wqe *wqe
 	if (wqe->opcode == SKIFF_WR_TYPED_ATOMIC)
 		resolve(flow, &wqe->remote.typed.result_lkey, &wqe->remote.typed.result_addr);
 	if (flow->qp->settings.service == SKIFF_UD) {
-		wqe->datagram.qpn ^= peer->qp->transport.scope.qpn;
+		wqe->datagram.ah ^= flow->qp->number;
+		wqe->datagram.qpn ^= qpn_of(peer->qp);
 		wqe->datagram.qkey ^= QKEY;
 	} else if (wqe->opcode == SKIFF_WR_BIND_MW) {
 		resolve(flow, &wqe->bind.mr_lkey, &wqe->bind.addr);
 		resolve(flow, &wqe->bind.mw_rkey, NULL);
 	} else {
 		resolve(peer, &wqe->remote.rkey, &wqe->remote.addr);
+		wqe->remote.srqn ^= srqn_of(peer->qp);
 	}
 }
 
 /* Neither of these asks whether the ring has room. */
 void queues_write_send(struct flow *flow, const union send_entry *entry)
 {
-	const struct skiff_ring *ring = &flow->qp->send_ring;
+	const struct skiff_ring *ring = &flow->qp->driver.sq.ring;
 	struct skiff_send_wqe *wqe = skiff_ring_entry(ring, ring->header->client_index++);
 
 	memcpy(wqe, entry, sizeof(*entry));
@@ -85,44 +119,20 @@ void queues_write_send(struct flow *flow, const union send_entry *entry)
 
 void queues_write_recv(struct flow *flow, const union recv_entry *entry)
 {
-	const struct skiff_ring *ring = &flow->recv_queue.ring;
+	const struct skiff_ring *ring = &flow->qp->rq->ring;
 	struct skiff_recv_wqe *wqe = skiff_ring_entry(ring, ring->header->client_index++);
 
 	memcpy(wqe, entry, sizeof(*entry));
 	resolve_list(flow, wqe->sge);
 	wqe->wr_id ^= ring->header->client_index;
-}
-
-static void check_silent_until(const struct flow *flow, u32 end)
-{
-	check(end - flow->unreported <= flow->qp->settings.depth);
-	for (u32 index = flow->unreported; index != end; index++)
-		check(!flow->qp->transport.requester.signal_all &&
-		      !(flow->taken[index % MAX_DEPTH].flags & SKIFF_WR_SIGNALED));
-}
-
-/* Returns whether the send ring has more. */
-bool queues_kick(struct flow *flow)
-{
-	struct qp *qp = flow->qp;
-	const struct skiff_requester *requester = &qp->transport.requester;
-	u32 index = requester->tail;
-	bool more;
-
-	check_silent_until(flow, qp->released);
-	flow->unreported = qp->released;
-	more = qp->transport.state >= IB_QPS_RTS && fetch(qp);
-	check(requester->tail - qp->released <= qp->settings.depth);
-	for (; index != requester->tail; index++)
-		memcpy(&flow->taken[index % MAX_DEPTH], skiff_ring_entry(&qp->send_ring, index),
-		       sizeof(*flow->taken));
-	qp_kick(qp);
-	return more;
+	/* Any odd tag matches, and gets the same buffer. */
+	if (flow->qp->settings.extras & WITH_TAGS)
+		tags_add(flow->qp, 1, 1, wqe->sge, min(wqe->count, SKIFF_MAX_TAG_SGE));
 }
 
 void model_sent(struct flow *flow, const struct skiff_completion *completion)
 {
-	u32 index = flow->qp->released - 1;
+	u32 index = flow->qp->driver.sq.done - 1;
 
 	check_silent_until(flow, index);
 	check_equal(completion->wr_id, flow->taken[index % MAX_DEPTH].wr_id);
@@ -133,27 +143,37 @@ void model_sent(struct flow *flow, const struct skiff_completion *completion)
 void model_received(struct flow *flow, const struct skiff_completion *completion, bool solicited)
 {
 	struct flow *receiver = flow->qp->peer->flow;
-	const u64 *counts = receiver->qp->counters[SKIFF_COUNTED_RECV].values;
+	const struct qp *qp = receiver->qp;
+	const u64 *counts = qp->counters[SKIFF_COUNTED_RECV].values;
 
-	if (receiver->qp->settings.extras & WITH_COUNTERS)
-		check_equal(counts[0] + counts[1], receiver->qp->received.count);
-	check(receiver->holds_recv);
-	check_equal(completion->wr_id, receiver->recv_id);
+	if ((qp->settings.extras & WITH_COUNTERS) && !qp->settings.xrc)
+		check_equal(counts[0] + counts[1], qp->received.count + qp->matching.done);
+	if (is_for_tag(completion))
+		return;
+	/* One that is flushed completes as it is taken. */
+	check_equal(completion->wr_id,
+		    receiver->holds_recv ? receiver->recv_id : next_recv_id(receiver));
+	check_equal(qp->rq->next, ++receiver->recvs_done);
 	receiver->holds_recv = false;
 }
 
+/* Only a ring whose index is impossible may have entries left. */
 void queues_check_sends_done(const struct flow *flow)
 {
-	check_equal(flow->qp->released, flow->qp->transport.requester.tail);
-	check_silent_until(flow, flow->qp->released);
+	const struct skiff_sq *sq = &flow->qp->driver.sq;
+
+	check(!skiff_sq_waiting(sq) || skiff_sq_waiting(sq) > skiff_ring_depth(&sq->ring));
+	check_equal(sq->done, sq->next);
+	check_silent_until(flow, sq->done);
 }
 
-/* The QP has failed. Nothing is owed for a ring whose index is impossible. */
+/* The QP has failed. An SRQ is not flushed, and nor is a ring whose index is impossible. */
 void queues_check_receives_done(const struct flow *flow)
 {
-	const struct skiff_recv_queue *queue = &flow->recv_queue;
-	u32 left = queue->ring.header->client_index - queue->next;
+	const struct skiff_rq *rq = flow->qp->rq;
+	u32 left = rq->ring.header->client_index - rq->next;
 
-	check(!flow->holds_recv);
-	check(!left || left > skiff_ring_depth(&queue->ring));
+	check_equal(rq->next, flow->recvs_done);
+	check(!left || left > skiff_ring_depth(&rq->ring) || flow->qp->srq);
+	tags_check_idle(flow->qp);
 }

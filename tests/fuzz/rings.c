@@ -7,8 +7,8 @@ const enum step_kind own_kind = STEP_INDEX;
 
 void play_own_step(struct flow *flow, const struct step *step)
 {
-	const struct skiff_ring *ring = step->index.receive % 2 ? &flow->recv_queue.ring :
-								  &flow->qp->send_ring;
+	const struct skiff_ring *ring = step->index.receive % 2 ? &flow->qp->rq->ring :
+								  &flow->qp->driver.sq.ring;
 
 	ring->header->client_index += step->index.change;
 }

@@ -420,6 +420,11 @@ static void seed_packets(void)
 		seed_tagged_packets(&tagged_sends[i]);
 }
 
+void fail(const char *file, int line, const char *what, u64 got, u64 wanted)
+{
+	abort();
+}
+
 int main(int argc, char **argv)
 {
 	if (argc != 3 || (strcmp(argv[1], "packets") && strcmp(argv[1], "rings"))) {
@@ -427,7 +432,7 @@ int main(int argc, char **argv)
 		return 2;
 	}
 	folder = argv[2];
-	skiff_packet_init();
+	world_init();
 	if (!strcmp(argv[1], "packets"))
 		seed_packets();
 	else

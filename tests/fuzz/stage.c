@@ -5,53 +5,51 @@
  */
 
 #include "stage.h"
-#include "transport/icrc.h"
 
 static struct flow flows[2];
 
 void stage_init(void)
 {
-	skiff_packet_init();
-	skiff_icrc_init();
-	memory_init();
+	world_init();
+	queues_init();
 }
 
 void resolve(const struct flow *flow, u32 *key, u64 *address)
 {
 	u32 role = (*key & 0xff) % (2 * REGION_ROLES);
 	const struct flow *owner = role < REGION_ROLES ? flow : flow->qp->peer->flow;
-	const struct skiff_grant *grant = owner->regions[role % REGION_ROLES];
+	const struct skiff_mr_attr *attr = owner->regions[role % REGION_ROLES];
 
-	*key = grant->key ^ *key >> 8;
+	*key = attr->key ^ *key >> 8;
 	if (address)
-		*address += grant->iova;
+		*address += attr->iova;
 }
 
-/* Invalidation clears its grant, so its memory belongs to another region. */
-static struct skiff_grant *create_fast_region(const struct qp *qp)
+/* Invalidation clears its attributes, so its memory belongs to another region. */
+static struct skiff_mr_attr *create_fast_region(const struct qp *qp)
 {
-	struct skiff_grant *grant = &region_create(qp, SKIFF_REGION_FAST)->grant;
-	u32 key = grant->key;
+	struct skiff_mr_attr *attr = &region_create(qp, SKIFF_REGION_FAST)->attr;
+	u32 key = attr->key;
 
-	*grant = *memory_create(qp, SMALL_REGION_BYTES, ALL_ACCESS);
-	grant->key = key;
-	return grant;
+	*attr = *memory_create(qp, SMALL_REGION_BYTES, ALL_ACCESS);
+	attr->key = key;
+	return attr;
 }
 
 static void create_regions(struct flow *flow, u32 open_bytes)
 {
-	struct skiff_grant **regions = flow->regions;
+	struct skiff_mr_attr **regions = flow->regions;
 	const struct qp *qp = flow->qp;
 
 	regions[REGION_OPEN] = memory_create(qp, open_bytes, ALL_ACCESS);
 	regions[REGION_READ_ONLY] =
 		memory_create(qp, SMALL_REGION_BYTES, IB_ACCESS_REMOTE_READ | IB_ACCESS_MW_BIND);
-	regions[REGION_WINDOW_1] = &region_create(qp, SKIFF_REGION_WINDOW_1)->grant;
-	regions[REGION_WINDOW_2] = &region_create(qp, SKIFF_REGION_WINDOW_2)->grant;
+	regions[REGION_WINDOW_1] = &region_create(qp, SKIFF_REGION_WINDOW_1)->attr;
+	regions[REGION_WINDOW_2] = &region_create(qp, SKIFF_REGION_WINDOW_2)->attr;
 
 	regions[REGION_FAST] = create_fast_region(qp);
 	regions[REGION_FOREIGN] = memory_create(qp, SMALL_REGION_BYTES, ALL_ACCESS);
-	container_of(regions[REGION_FOREIGN], struct skiff_region, grant)->pd = flows;
+	container_of(regions[REGION_FOREIGN], struct skiff_region, attr)->pd = flows;
 	memory_forbid(regions[REGION_FOREIGN]);
 	regions[REGION_GONE] = memory_create(qp, SMALL_REGION_BYTES, ALL_ACCESS);
 	memory_deregister(regions[REGION_GONE]->key);
@@ -69,6 +67,8 @@ static struct settings read_settings(const struct setup *setup)
 	settings.xrc = setup->service % sizeof(services) == 3;
 	settings.mtu_shift = 8 + setup->mtu_shift % 5;
 	settings.depth = MAX_DEPTH >> setup->depth_shift % 8;
+	settings.recv_depth = settings.depth;
+	settings.signal_all = setup->options & SETUP_SIGNAL_ALL;
 	settings.max_rd_atomic = setup->max_rd_atomic % (SKIFF_MAX_RD_ATOMIC + 1);
 	settings.retry_count = setup->retries % 8;
 	settings.rnr_retry = setup->retries / 8 % 7;
@@ -85,7 +85,7 @@ static void begin(const struct setup *setup)
 	struct qp *qp;
 
 	world_begin(setup->seed);
-	world.budget = setup->budget ?: SKIFF_TURN_BUDGET;
+	run_budget = setup->budget ?: FULL_BUDGET;
 	world.link.direct = setup->options & SETUP_DIRECT ? 100 : 0;
 	world.link.severed = setup->options & SETUP_SEVERED;
 	world.link.loss = setup->options & SETUP_LOSSY ? 10 : 0;
@@ -96,36 +96,25 @@ static void begin(const struct setup *setup)
 	for (u32 side = 0; side < 2; side++, qp = qp->peer) {
 		flows[side] = (struct flow){ .qp = qp };
 		qp->flow = &flows[side];
-		qp->transport.requester.signal_all = setup->options & SETUP_SIGNAL_ALL;
 		create_regions(qp->flow, setup->options & SETUP_LARGE ? LARGE_REGION_BYTES :
 									OPEN_REGION_BYTES);
 		queues_create(qp->flow);
-		qp->counters[SKIFF_COUNTED_RECV].tally.bytes = false;
+		qp->counters[SKIFF_COUNTED_RECV].driver.bytes = false;
 	}
 	if (setup->options & SETUP_NOT_READY)
 		qp_set_state(qp->peer, IB_QPS_RTR);
 }
 
-/* As the module does, it first flushes what a failed send queue has fetched. */
-static void resume(struct qp *qp)
-{
-	if (qp->transport.state == IB_QPS_SQE)
-		skiff_requester_flush(&qp->transport,
-				      &(struct skiff_turn){ .request_budget = INT32_MAX });
-	if (qp->transport.state != IB_QPS_ERR)
-		qp_set_state(qp, IB_QPS_RTS);
-}
-
 static void change(struct flow *flow, enum change what)
 {
 	struct skiff_region *open =
-		container_of(flow->regions[REGION_OPEN], struct skiff_region, grant);
+		container_of(flow->regions[REGION_OPEN], struct skiff_region, attr);
 	struct qp *qp = flow->qp;
 
-	if (what == CHANGE_DRAIN && qp->transport.state == IB_QPS_RTS) {
+	if (what == CHANGE_DRAIN && qp->transport->state == IB_QPS_RTS) {
 		qp_set_state(qp, IB_QPS_SQD);
 	} else if (what == CHANGE_RESUME) {
-		resume(qp);
+		qp_set_state(qp, IB_QPS_RTS);
 	} else if (what == CHANGE_FAIL) {
 		qp_set_state(qp, IB_QPS_ERR);
 	} else if (what == CHANGE_RECONNECT) {
@@ -133,11 +122,11 @@ static void change(struct flow *flow, enum change what)
 		queues_restart(flow);
 		queues_restart(qp->peer->flow);
 	} else if (what == CHANGE_DEREGISTER && skiff_region_refuse_windows(open)) {
-		memory_deregister(open->grant.key);
+		memory_deregister(open->attr.key);
 	} else if (what == CHANGE_LINK) {
 		world.link.severed = !world.link.severed;
-	} else if (what == CHANGE_ACCESS) {
-		qp->transport.responder.access ^= REMOTE_ACCESS;
+	} else if (what == CHANGE_ACCESS && qp->transport->state != IB_QPS_SQD) {
+		qp_set_access(qp, qp->transport->responder.access ^ REMOTE_ACCESS);
 	} else if (what == CHANGE_EVICT) {
 		paging_evict();
 	} else if (what == CHANGE_MAPPING) {
@@ -148,8 +137,8 @@ static void change(struct flow *flow, enum change what)
 /* Each half of each end may keep early packets. */
 static u64 most_borrowed(const struct skiff_transport *transport)
 {
-	return 4ULL * (SKIFF_EARLY_REACH_BYTES >> transport->mtu_shift) *
-	       (sizeof(struct skiff_early) + (1U << transport->mtu_shift));
+	return 4ULL * (SKIFF_OOO_REACH_BYTES >> transport->mtu_shift) *
+	       (sizeof(struct skiff_ooo_packet) + (1U << transport->mtu_shift));
 }
 
 static void play(const struct step *step)
@@ -167,25 +156,19 @@ static void play(const struct step *step)
 		change(flow, step->change % CHANGES);
 	else if (kind == own_kind)
 		play_own_step(flow, step);
-	check(world.borrowed <= most_borrowed(&flow->qp->transport));
+	check(device.nic.ooo_bytes <= most_borrowed(flow->qp->transport));
 
 	if (step->no_kick % 2)
 		return;
-	queues_kick(flow);
+	qp_kick(flow->qp);
 	run_until(world.now + 2 * US);
 }
 
 static void finish(struct flow *flow)
 {
-	u32 kicks = 0;
-	bool more;
-
-	do {
-		check(kicks++ <= MAX_DEPTH);
-		resume(flow->qp);
-		more = queues_kick(flow);
-		run_until_idle();
-	} while (more);
+	qp_set_state(flow->qp, IB_QPS_RTS);
+	qp_kick(flow->qp);
+	run_until_idle();
 	queues_check_sends_done(flow);
 	qp_set_state(flow->qp, IB_QPS_ERR);
 	run_until_idle();

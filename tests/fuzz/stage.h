@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
-/* The connection that a script plays on: the simulator's host, posted to through real rings. */
+/* The connection that a script plays on: two of the simulator's QPs. */
 #ifndef FUZZ_STAGE_H
 #define FUZZ_STAGE_H
 
@@ -10,12 +10,12 @@
 /* One end, and what it has taken from its rings and must therefore complete. */
 struct flow {
 	struct qp *qp;
-	struct skiff_grant *regions[REGION_ROLES];
-	struct skiff_recv_queue recv_queue;
+	struct skiff_mr_attr *regions[REGION_ROLES];
 
 	struct skiff_send_wqe *taken; /* MAX_DEPTH of them, by ring index */
 	u32 unreported; /* the index after that of the last completion */
-	bool holds_recv;
+	u32 recvs_done; /* the ring index of the next receive to complete */
+	bool holds_recv; /* that one has been taken for a message, and had @recv_id */
 	u64 recv_id;
 
 	u32 lined_up; /* packets for it that wait for the rest of their train */
@@ -31,11 +31,11 @@ void stage_play(const struct step *steps, u32 count);
 void resolve(const struct flow *flow, u32 *key, u64 *address);
 
 /* queues.c */
+void queues_init(void);
 void queues_create(struct flow *flow);
 void queues_restart(struct flow *flow);
 void queues_write_send(struct flow *flow, const union send_entry *entry);
 void queues_write_recv(struct flow *flow, const union recv_entry *entry);
-bool queues_kick(struct flow *flow);
 void queues_check_sends_done(const struct flow *flow);
 void queues_check_receives_done(const struct flow *flow);
 

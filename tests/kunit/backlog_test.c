@@ -5,11 +5,11 @@
 #include <net/ip.h>
 #include <net/route.h>
 
-#include "mem/hold.h"
-#include "net/receive.h"
-#include "transport/icrc.h"
+#include "lib/sync.h"
+#include "link/icrc.h"
+#include "link/receive.h"
 
-/* More than the queue holds. Its worker is on this CPU, and so waits for the hold to end. */
+/* More than the queue holds. Its worker is on this CPU, and so waits for the section to end. */
 #define PACKETS 1100
 
 static struct sk_buff *runt(struct kunit *test, __be32 destination, int ifindex)
@@ -25,13 +25,13 @@ static struct sk_buff *runt(struct kunit *test, __be32 destination, int ifindex)
 	return skb;
 }
 
-static u64 total(const struct skiff_nic *nic, enum skiff_counter counter)
+static u64 total(const struct skiff_nic *nic, enum skiff_stat counter)
 {
 	u64 sum = 0;
 	int cpu;
 
 	for_each_possible_cpu(cpu)
-		sum += READ_ONCE(per_cpu_ptr(nic->counters, cpu)->value[counter]);
+		sum += READ_ONCE(per_cpu_ptr(nic->stats, cpu)->value[counter]);
 	return sum;
 }
 
@@ -48,8 +48,8 @@ static void overflow_is_counted(struct kunit *test)
 	struct in6_addr gid;
 	struct sk_buff *skb;
 
-	nic.counters = alloc_percpu(struct skiff_counters);
-	KUNIT_ASSERT_TRUE(test, !!nic.counters);
+	nic.stats = alloc_percpu(struct skiff_stats);
+	KUNIT_ASSERT_TRUE(test, !!nic.stats);
 	ipv6_addr_set_v4mapped(htonl(INADDR_LOOPBACK), &gid);
 	__skb_queue_head_init(&packets);
 	for (int i = 0; i < PACKETS; i++)
@@ -57,17 +57,17 @@ static void overflow_is_counted(struct kunit *test)
 	address = skiff_address_add(&nic, nic.netdev, &gid);
 	KUNIT_ASSERT_NOT_ERR_OR_NULL(test, address);
 
-	skiff_hold_begin();
+	skiff_read_lock();
 	while ((skb = __skb_dequeue(&packets)))
 		skiff_receive(&init_net, skb, true);
-	skiff_hold_end();
+	skiff_read_unlock();
 	for (int waits = 0; waits < 6000 && accounted(&nic) < PACKETS; waits++)
 		msleep(20);
 
 	KUNIT_EXPECT_EQ(test, accounted(&nic), PACKETS);
 	KUNIT_EXPECT_GT(test, total(&nic, SKIFF_DROP_BACKLOG), 0);
 	skiff_address_del(address);
-	free_percpu(nic.counters);
+	free_percpu(nic.stats);
 }
 
 static struct kunit_case cases[] = {

@@ -53,14 +53,13 @@ static int post_recv(struct client *client, int end, struct ib_cqe *cqe)
 	return ib_post_recv(client->ends[end].qp, &wr, NULL);
 }
 
-static u64 count(struct client *client, enum skiff_counter which)
+static u64 count(struct client *client, enum skiff_stat which)
 {
 	u64 sum = 0;
 	int cpu;
 
 	for_each_possible_cpu(cpu)
-		sum += per_cpu_ptr(to_skiff_device(client->device)->nic.counters, cpu)
-			       ->value[which];
+		sum += per_cpu_ptr(to_skiff_device(client->device)->nic.stats, cpu)->value[which];
 	return sum;
 }
 
@@ -83,8 +82,8 @@ static void posts_with_interrupts_off(struct kunit *test)
 	KUNIT_EXPECT_EQ(test, skiff_client_poll(client, 0, IB_WC_SUCCESS).opcode, IB_WC_SEND);
 	KUNIT_EXPECT_EQ(test, memcmp(client->ends[0].buffer, client->ends[1].buffer, CLIENT_BYTES),
 			0);
-	/* The counts come after the completions, in the same hold. */
-	skiff_holds_wait();
+	/* The counts come after the completions, in the same read-side section. */
+	skiff_synchronize();
 	KUNIT_EXPECT_EQ(test, count(client, SKIFF_DIRECT_PKTS) > 0, carrier->direct);
 }
 

@@ -10,7 +10,7 @@
 
 #include "crc/crc.h"
 #include "crc/routine.h"
-#include "transport/icrc.h"
+#include "link/icrc.h"
 
 #define MAX_LENGTH 4200
 

@@ -16,16 +16,17 @@ static void open_scattered(struct skiff_cursor *cursor, u8 *memory, u8 **blocks)
 	cursor->range = (struct skiff_range){ memory + 3 * BLOCK + 3, 5, 23, blocks, BLOCK };
 }
 
-static void neighbours_make_one_run(struct kunit *test)
+static void neighbours_are_contiguous(struct kunit *test)
 {
-	static const u32 runs[] = { 5, 16, 2 }, starts[] = { 27, 0, 32 };
+	static const u32 lengths[] = { 5, 16, 2 }, starts[] = { 27, 0, 32 };
 	struct skiff_cursor cursor;
 	u8 memory[5 * BLOCK], *blocks[3];
 
 	open_scattered(&cursor, memory, blocks);
-	for (unsigned int i = 0; i < ARRAY_SIZE(runs); i++) {
-		KUNIT_ASSERT_EQ(test, skiff_cursor_run(&cursor), runs[i]);
-		KUNIT_EXPECT_PTR_EQ(test, skiff_cursor_take(&cursor, runs[i]), memory + starts[i]);
+	for (unsigned int i = 0; i < ARRAY_SIZE(lengths); i++) {
+		KUNIT_ASSERT_EQ(test, skiff_cursor_contig(&cursor), lengths[i]);
+		KUNIT_EXPECT_PTR_EQ(test, skiff_cursor_take(&cursor, lengths[i]),
+				    memory + starts[i]);
 	}
 	KUNIT_EXPECT_EQ(test, cursor.range.length, 0);
 }
@@ -77,7 +78,7 @@ static void every_alignment_and_length(struct kunit *test)
 }
 
 static struct kunit_case cases[] = {
-	KUNIT_CASE(neighbours_make_one_run),
+	KUNIT_CASE(neighbours_are_contiguous),
 	KUNIT_CASE(write_lands_in_its_blocks_only),
 	KUNIT_CASE(skip_crosses_ranges),
 	KUNIT_CASE(every_alignment_and_length),

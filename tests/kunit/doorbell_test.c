@@ -3,8 +3,8 @@
 
 #include <kunit/test.h>
 
-#include "engine/doorbell.h"
-#include "engine/engine.h"
+#include "queue/doorbell.h"
+#include "sched/sched.h"
 
 static int make_context(struct kunit *test)
 {
@@ -13,8 +13,8 @@ static int make_context(struct kunit *test)
 	KUNIT_ASSERT_NOT_NULL(test, context);
 	skiff_table_init(&context->qps);
 	test->priv = context;
-	context->page = kunit_kzalloc(test, sizeof(*context->page), GFP_KERNEL);
-	return context->page ? 0 : -ENOMEM;
+	context->memory.addr = kunit_kzalloc(test, sizeof(struct skiff_doorbell_page), GFP_KERNEL);
+	return context->memory.addr ? 0 : -ENOMEM;
 }
 
 static void free_context(struct kunit *test)
@@ -35,13 +35,13 @@ static struct skiff_qp *make_qp(struct kunit *test)
 	return qp;
 }
 
-static enum skiff_served serve_turn(struct skiff_context *context)
+static enum skiff_served serve_some(struct skiff_context *context)
 {
 	enum skiff_served served;
 
-	skiff_hold_begin();
-	served = skiff_doorbells_serve_turn(context);
-	skiff_hold_end();
+	skiff_read_lock();
+	served = skiff_doorbells_serve_some(context);
+	skiff_read_unlock();
 	return served;
 }
 
@@ -72,28 +72,29 @@ static void newest_bell_is_found(struct kunit *test)
 		if ((slot + 1) % SKIFF_BELL_LINES > 2)
 			continue;
 		skiff_doorbell_ring(context, qp->doorbell);
-		KUNIT_ASSERT_EQ(test, serve_turn(context), SKIFF_SERVED_ALL);
+		KUNIT_ASSERT_EQ(test, serve_some(context), SKIFF_SERVED_ALL);
 		KUNIT_ASSERT_FALSE(test, skiff_doorbell_answer(context, qp->doorbell));
 	}
-	KUNIT_EXPECT_EQ(test, serve_turn(context), SKIFF_SERVED_NOTHING);
+	KUNIT_EXPECT_EQ(test, serve_some(context), SKIFF_SERVED_NOTHING);
 }
 
 static void busy_bells_starve_no_other(struct kunit *test)
 {
-	u32 per_turn = SKIFF_TURN_BUDGET / SKIFF_SPAN_COST, busy = 4 * per_turn;
+	u32 per_call = SKIFF_RUN_BUDGET / SKIFF_SPAN_COST, busy = 4 * per_call;
 	struct skiff_context *context = test->priv;
-	u32 turns = 0;
+	u32 calls = 0;
 
 	atomic_set(&context->slots, SKIFF_DOORBELLS);
 	skiff_doorbell_ring(context, SKIFF_DOORBELLS - 1);
 	while (atomic_read(skiff_doorbell_word(context, SKIFF_DOORBELLS - 1))) {
-		KUNIT_ASSERT_LE(test, turns++, busy / per_turn);
+		KUNIT_ASSERT_LE(test, calls++, busy / per_call);
 		for (u32 i = 0; i < busy; i++)
 			skiff_doorbell_ring(context, i / 32 * SKIFF_BELLS_PER_LINE + i % 32);
-		KUNIT_ASSERT_EQ(test, serve_turn(context), SKIFF_SERVED_SOME);
+		KUNIT_ASSERT_EQ(test, serve_some(context), SKIFF_SERVED_SOME);
 	}
 	skiff_doorbells_serve(context);
-	KUNIT_EXPECT_NULL(test, memchr_inv(context->page, 0, sizeof(*context->page)));
+	KUNIT_EXPECT_NULL(test, memchr_inv(skiff_doorbell_page(context), 0,
+					   sizeof(struct skiff_doorbell_page)));
 }
 
 static struct kunit_case cases[] = {

@@ -4,30 +4,31 @@
 #include <kunit/test.h>
 #include <rdma/ib_verbs.h>
 
-#include "mem/access.h"
-#include "mem/hold.h"
+#include "lib/sync.h"
+#include "mem/key.h"
 
 #define BLOCK_SHIFT 6
 #define IOVA 0x1010
 #define LENGTH 100
-#define READ IB_ACCESS_REMOTE_READ
-#define WRITE IB_ACCESS_REMOTE_WRITE
+#define PEER_READ IB_ACCESS_REMOTE_READ
+#define PEER_WRITE IB_ACCESS_REMOTE_WRITE
 
 /* A region's index is its kind. */
 #define KEY(kind, tag) (SKIFF_REGION_##kind << 8 | (tag))
 
-#define IN_HOLD(call)               \
-	({                          \
-		bool result;        \
-		skiff_hold_begin(); \
-		result = (call);    \
-		skiff_hold_end();   \
-		result;             \
+/* Makes the call in a read-side section. */
+#define LOCKED(call)                 \
+	({                           \
+		bool result;         \
+		skiff_read_lock();   \
+		result = (call);     \
+		skiff_read_unlock(); \
+		result;              \
 	})
 
 struct fixture {
 	struct skiff_table keys;
-	struct skiff_scope scope;
+	struct skiff_pd_ctx pd_ctx;
 	struct skiff_region regions[SKIFF_REGION_WINDOW_2 + 1];
 	u8 *blocks[2];
 	u8 memory[2 << BLOCK_SHIFT];
@@ -40,7 +41,7 @@ static int make_keys(struct kunit *test)
 	KUNIT_ASSERT_NOT_NULL(test, f);
 	test->priv = f;
 	skiff_table_init(&f->keys);
-	f->scope = (struct skiff_scope){ &f->keys, f, 7 };
+	f->pd_ctx = (struct skiff_pd_ctx){ &f->keys, f, 7 };
 	f->blocks[0] = f->memory + (1 << BLOCK_SHIFT);
 	f->blocks[1] = f->memory;
 	for (unsigned int kind = 0; kind < ARRAY_SIZE(f->regions); kind++) {
@@ -48,10 +49,10 @@ static int make_keys(struct kunit *test)
 		KUNIT_EXPECT_EQ(test, skiff_table_reserve(&f->keys, kind, kind), kind);
 		KUNIT_EXPECT_EQ(test, skiff_table_publish(&f->keys, kind, &f->regions[kind]), 0);
 	}
-	f->regions[SKIFF_REGION_FAST].grant.blocks = f->blocks;
-	f->regions[SKIFF_REGION_USER].grant = (struct skiff_grant){
+	f->regions[SKIFF_REGION_FAST].attr.blocks = f->blocks;
+	f->regions[SKIFF_REGION_USER].attr = (struct skiff_mr_attr){
 		.key = KEY(USER, 1),
-		.access = READ | IB_ACCESS_MW_BIND,
+		.access = PEER_READ | IB_ACCESS_MW_BIND,
 		.iova = IOVA,
 		.length = LENGTH,
 		.blocks = f->blocks,
@@ -81,34 +82,34 @@ static long reach(struct fixture *f, u32 key, u64 iova, u32 length, u32 access)
 	struct skiff_cursor cursor;
 	bool open;
 
-	skiff_hold_begin();
-	open = skiff_open_remote(&f->scope, key, iova, length, length, access, &cursor, &in_use);
+	skiff_read_lock();
+	open = skiff_open_remote(&f->pd_ctx, key, iova, length, length, access, &cursor, &in_use);
 	skiff_close_remote(&in_use);
-	skiff_hold_end();
+	skiff_read_unlock();
 	return open ? cursor.range.addr - f->memory : -1;
 }
 
 static bool open_local(struct fixture *f, u32 key, u64 iova)
 {
-	struct skiff_sge sge = { iova, 1, key };
+	struct ib_sge sge = { iova, 1, key };
 	struct skiff_cursor cursor;
 	struct skiff_range range;
 
-	return IN_HOLD(skiff_open_local(&f->scope, &sge, 0, 1, 0, &cursor, &range));
+	return LOCKED(skiff_open_local(&f->pd_ctx, &sge, 0, 1, 0, &cursor, &range));
 }
 
 static void tag_rights_and_domain(struct kunit *test)
 {
 	struct fixture *f = test->priv;
 
-	KUNIT_EXPECT_EQ(test, reach(f, KEY(USER, 1), IOVA, 1, READ), 0x50);
-	KUNIT_EXPECT_EQ(test, reach(f, KEY(USER, 2), IOVA, 1, READ), -1);
-	KUNIT_EXPECT_EQ(test, reach(f, 0xffffff01, IOVA, 1, READ), -1);
-	KUNIT_EXPECT_EQ(test, reach(f, KEY(USER, 1), IOVA, 1, READ | WRITE), -1);
-	KUNIT_EXPECT_FALSE(test, IN_HOLD(skiff_key_invalidate(&f->scope, KEY(USER, 1))));
+	KUNIT_EXPECT_EQ(test, reach(f, KEY(USER, 1), IOVA, 1, PEER_READ), 0x50);
+	KUNIT_EXPECT_EQ(test, reach(f, KEY(USER, 2), IOVA, 1, PEER_READ), -1);
+	KUNIT_EXPECT_EQ(test, reach(f, 0xffffff01, IOVA, 1, PEER_READ), -1);
+	KUNIT_EXPECT_EQ(test, reach(f, KEY(USER, 1), IOVA, 1, PEER_READ | PEER_WRITE), -1);
+	KUNIT_EXPECT_FALSE(test, LOCKED(skiff_key_invalidate(&f->pd_ctx, KEY(USER, 1))));
 	KUNIT_EXPECT_TRUE(test, open_local(f, KEY(USER, 1), IOVA));
-	f->scope.pd = test;
-	KUNIT_EXPECT_EQ(test, reach(f, KEY(USER, 1), IOVA, 1, READ), -1);
+	f->pd_ctx.pd = test;
+	KUNIT_EXPECT_EQ(test, reach(f, KEY(USER, 1), IOVA, 1, PEER_READ), -1);
 	KUNIT_EXPECT_FALSE(test, open_local(f, KEY(USER, 1), IOVA));
 }
 
@@ -121,44 +122,44 @@ static void ranges_do_not_wrap(struct kunit *test)
 	for (unsigned int i = 0; i < ARRAY_SIZE(bases); i++) {
 		u64 base = bases[i];
 
-		f->regions[SKIFF_REGION_USER].grant.iova = base;
-		KUNIT_EXPECT_EQ(test, reach(f, key, base, LENGTH, READ), 0x50);
-		KUNIT_EXPECT_EQ(test, reach(f, key, base + LENGTH - 1, 1, READ), 0x33);
-		KUNIT_EXPECT_EQ(test, reach(f, key, base + LENGTH - 1, 2, READ), -1);
-		KUNIT_EXPECT_EQ(test, reach(f, key, base + LENGTH, 1, READ), -1);
-		KUNIT_EXPECT_EQ(test, reach(f, key, base - 1, 2, READ), -1);
-		KUNIT_EXPECT_EQ(test, reach(f, key, base + 1, U32_MAX, READ), -1);
-		KUNIT_EXPECT_EQ(test, reach(f, key, base + BIT_ULL(32), 1, READ), -1);
+		f->regions[SKIFF_REGION_USER].attr.iova = base;
+		KUNIT_EXPECT_EQ(test, reach(f, key, base, LENGTH, PEER_READ), 0x50);
+		KUNIT_EXPECT_EQ(test, reach(f, key, base + LENGTH - 1, 1, PEER_READ), 0x33);
+		KUNIT_EXPECT_EQ(test, reach(f, key, base + LENGTH - 1, 2, PEER_READ), -1);
+		KUNIT_EXPECT_EQ(test, reach(f, key, base + LENGTH, 1, PEER_READ), -1);
+		KUNIT_EXPECT_EQ(test, reach(f, key, base - 1, 2, PEER_READ), -1);
+		KUNIT_EXPECT_EQ(test, reach(f, key, base + 1, U32_MAX, PEER_READ), -1);
+		KUNIT_EXPECT_EQ(test, reach(f, key, base + BIT_ULL(32), 1, PEER_READ), -1);
 	}
 }
 
 static void fast_registration(struct kunit *test)
 {
 	struct fixture *f = test->priv;
-	struct skiff_grant grant = f->regions[SKIFF_REGION_USER].grant;
+	struct skiff_mr_attr attr = f->regions[SKIFF_REGION_USER].attr;
 
-	KUNIT_EXPECT_FALSE(test, IN_HOLD(skiff_key_register(&f->scope, &grant)));
-	grant.blocks = NULL;
+	KUNIT_EXPECT_FALSE(test, LOCKED(skiff_key_register(&f->pd_ctx, &attr)));
+	attr.blocks = NULL;
 	for (u32 key = KEY(FAST, 1); key <= KEY(FAST, 2); key++) {
-		grant.key = key;
-		KUNIT_EXPECT_EQ(test, reach(f, key, IOVA, 1, READ), -1);
-		KUNIT_EXPECT_TRUE(test, IN_HOLD(skiff_key_register(&f->scope, &grant)));
-		KUNIT_EXPECT_FALSE(test, IN_HOLD(skiff_key_register(&f->scope, &grant)));
-		KUNIT_EXPECT_FALSE(test, IN_HOLD(skiff_key_invalidate(&f->scope, key - 1)));
-		KUNIT_EXPECT_EQ(test, reach(f, key, IOVA, 1, READ), 0x50);
-		KUNIT_EXPECT_EQ(test, reach(f, key - 1, IOVA, 1, READ), -1);
+		attr.key = key;
+		KUNIT_EXPECT_EQ(test, reach(f, key, IOVA, 1, PEER_READ), -1);
+		KUNIT_EXPECT_TRUE(test, LOCKED(skiff_key_register(&f->pd_ctx, &attr)));
+		KUNIT_EXPECT_FALSE(test, LOCKED(skiff_key_register(&f->pd_ctx, &attr)));
+		KUNIT_EXPECT_FALSE(test, LOCKED(skiff_key_invalidate(&f->pd_ctx, key - 1)));
+		KUNIT_EXPECT_EQ(test, reach(f, key, IOVA, 1, PEER_READ), 0x50);
+		KUNIT_EXPECT_EQ(test, reach(f, key - 1, IOVA, 1, PEER_READ), -1);
 		KUNIT_EXPECT_TRUE(test, open_local(f, key, IOVA));
-		KUNIT_EXPECT_TRUE(test, IN_HOLD(skiff_key_invalidate(&f->scope, key)));
-		KUNIT_EXPECT_EQ(test, reach(f, key, IOVA, 1, READ), -1);
+		KUNIT_EXPECT_TRUE(test, LOCKED(skiff_key_invalidate(&f->pd_ctx, key)));
+		KUNIT_EXPECT_EQ(test, reach(f, key, IOVA, 1, PEER_READ), -1);
 		KUNIT_EXPECT_FALSE(test, open_local(f, key, IOVA));
 	}
 }
 
 static bool bind_window(struct fixture *f, u32 key, u64 addr, u64 length, u32 access)
 {
-	struct skiff_wqe_bind bind = { addr, length, KEY(USER, 1), key, key, access };
+	struct skiff_bind bind = { addr, length, KEY(USER, 1), key, key, access };
 
-	return IN_HOLD(skiff_key_bind(&f->scope, &bind));
+	return LOCKED(skiff_key_bind(&f->pd_ctx, &bind));
 }
 
 static void type_1_window(struct kunit *test)
@@ -167,23 +168,23 @@ static void type_1_window(struct kunit *test)
 	struct skiff_region *parent = &f->regions[SKIFF_REGION_USER];
 	u32 key = KEY(WINDOW_1, 1);
 
-	KUNIT_EXPECT_FALSE(test, bind_window(f, key, IOVA + 1, LENGTH, READ));
-	KUNIT_EXPECT_FALSE(test, bind_window(f, key, IOVA + 1, U64_MAX, READ));
-	KUNIT_EXPECT_FALSE(test, bind_window(f, key, IOVA, 8, WRITE));
-	KUNIT_EXPECT_FALSE(test, bind_window(f, key, IOVA, 8, READ | IB_ZERO_BASED));
-	KUNIT_EXPECT_TRUE(test, bind_window(f, key, IOVA + 60, 8, READ));
-	KUNIT_EXPECT_EQ(test, reach(f, key, IOVA + 60, 8, READ), 12);
-	KUNIT_EXPECT_EQ(test, reach(f, key, IOVA + 60, 9, READ), -1);
+	KUNIT_EXPECT_FALSE(test, bind_window(f, key, IOVA + 1, LENGTH, PEER_READ));
+	KUNIT_EXPECT_FALSE(test, bind_window(f, key, IOVA + 1, U64_MAX, PEER_READ));
+	KUNIT_EXPECT_FALSE(test, bind_window(f, key, IOVA, 8, PEER_WRITE));
+	KUNIT_EXPECT_FALSE(test, bind_window(f, key, IOVA, 8, PEER_READ | IB_ZERO_BASED));
+	KUNIT_EXPECT_TRUE(test, bind_window(f, key, IOVA + 60, 8, PEER_READ));
+	KUNIT_EXPECT_EQ(test, reach(f, key, IOVA + 60, 8, PEER_READ), 12);
+	KUNIT_EXPECT_EQ(test, reach(f, key, IOVA + 60, 9, PEER_READ), -1);
 	KUNIT_EXPECT_FALSE(test, open_local(f, key, IOVA + 60));
-	KUNIT_EXPECT_FALSE(test, IN_HOLD(skiff_key_invalidate(&f->scope, key)));
+	KUNIT_EXPECT_FALSE(test, LOCKED(skiff_key_invalidate(&f->pd_ctx, key)));
 
-	KUNIT_EXPECT_TRUE(test, bind_window(f, key + 1, IOVA + 60, 8, READ));
-	KUNIT_EXPECT_EQ(test, reach(f, key, IOVA + 60, 8, READ), -1);
+	KUNIT_EXPECT_TRUE(test, bind_window(f, key + 1, IOVA + 60, 8, PEER_READ));
+	KUNIT_EXPECT_EQ(test, reach(f, key, IOVA + 60, 8, PEER_READ), -1);
 	KUNIT_EXPECT_FALSE(test, skiff_region_refuse_windows(parent));
 	KUNIT_EXPECT_TRUE(test, bind_window(f, key + 1, 0, 0, 0));
-	KUNIT_EXPECT_EQ(test, reach(f, key + 1, IOVA + 60, 8, READ), -1);
+	KUNIT_EXPECT_EQ(test, reach(f, key + 1, IOVA + 60, 8, PEER_READ), -1);
 	KUNIT_EXPECT_TRUE(test, skiff_region_refuse_windows(parent));
-	KUNIT_EXPECT_FALSE(test, bind_window(f, key, IOVA, 8, READ));
+	KUNIT_EXPECT_FALSE(test, bind_window(f, key, IOVA, 8, PEER_READ));
 }
 
 static void type_2_window(struct kunit *test)
@@ -191,16 +192,16 @@ static void type_2_window(struct kunit *test)
 	struct fixture *f = test->priv;
 	u32 key = KEY(WINDOW_2, 1);
 
-	KUNIT_EXPECT_FALSE(test, bind_window(f, key, IOVA, 0, READ));
-	KUNIT_EXPECT_TRUE(test, bind_window(f, key, IOVA + 60, 8, READ | IB_ZERO_BASED));
-	KUNIT_EXPECT_FALSE(test, bind_window(f, key + 1, IOVA, 8, READ));
-	f->scope.qpn++;
-	KUNIT_EXPECT_EQ(test, reach(f, key, 0, 8, READ), -1);
-	KUNIT_EXPECT_FALSE(test, IN_HOLD(skiff_key_invalidate(&f->scope, key)));
-	f->scope.qpn--;
-	KUNIT_EXPECT_EQ(test, reach(f, key, 0, 8, READ), 12);
-	KUNIT_EXPECT_TRUE(test, IN_HOLD(skiff_key_invalidate(&f->scope, key)));
-	KUNIT_EXPECT_EQ(test, reach(f, key, 0, 8, READ), -1);
+	KUNIT_EXPECT_FALSE(test, bind_window(f, key, IOVA, 0, PEER_READ));
+	KUNIT_EXPECT_TRUE(test, bind_window(f, key, IOVA + 60, 8, PEER_READ | IB_ZERO_BASED));
+	KUNIT_EXPECT_FALSE(test, bind_window(f, key + 1, IOVA, 8, PEER_READ));
+	f->pd_ctx.qpn++;
+	KUNIT_EXPECT_EQ(test, reach(f, key, 0, 8, PEER_READ), -1);
+	KUNIT_EXPECT_FALSE(test, LOCKED(skiff_key_invalidate(&f->pd_ctx, key)));
+	f->pd_ctx.qpn--;
+	KUNIT_EXPECT_EQ(test, reach(f, key, 0, 8, PEER_READ), 12);
+	KUNIT_EXPECT_TRUE(test, LOCKED(skiff_key_invalidate(&f->pd_ctx, key)));
+	KUNIT_EXPECT_EQ(test, reach(f, key, 0, 8, PEER_READ), -1);
 	KUNIT_EXPECT_TRUE(test, skiff_region_refuse_windows(&f->regions[SKIFF_REGION_USER]));
 }
 

@@ -3,7 +3,7 @@
 
 #include <kunit/test.h>
 
-#include "transport/packet.h"
+#include "proto/packet.h"
 
 #define BTH(opcode, flags, ack) opcode flags "ffff00123456" ack "abcdef"
 #define ADDRESS "0102030405060708090a0b0c"
@@ -70,7 +70,7 @@ static const struct vector {
 	  BTH("1c", "40", "00") "00000011" RETH,
 	  { .op = SKIFF_OP_FLUSH,
 	    .flags = SKIFF_ONLY,
-	    .flush = SKIFF_FLUSH_GLOBAL | SKIFF_FLUSH_WHOLE_REGION,
+	    .feth = SKIFF_FLUSH_GLOBAL | SKIFF_FLUSH_WHOLE_REGION,
 	    REMOTE } },
 	{ "ATOMIC WRITE",
 	  BTH("1d", "40", "00") RETH,

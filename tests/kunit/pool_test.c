@@ -3,8 +3,8 @@
 
 #include <kunit/test.h>
 
-#include "net/pool.h"
-#include "transport/packet.h"
+#include "link/train.h"
+#include "proto/packet.h"
 
 static int make_pool(struct kunit *test)
 {

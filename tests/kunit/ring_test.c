@@ -3,8 +3,7 @@
 
 #include <kunit/test.h>
 
-#include "engine/cq.h"
-#include "engine/engine.h"
+#include "queue/qp.h"
 
 #define DEPTH 4
 #define MAX_SGE 2
@@ -17,11 +16,11 @@ static void give_memory(struct kunit *test, struct skiff_ring *ring)
 	ring->header->client_index = START;
 }
 
-static struct skiff_recv_wqe *make_queue(struct kunit *test, struct skiff_recv_queue *queue)
+static struct skiff_recv *make_queue(struct kunit *test, struct skiff_rq *queue)
 {
-	struct skiff_recv_wqe *recv;
+	struct skiff_recv *recv;
 
-	skiff_recv_queue_shape(queue, DEPTH - 1, MAX_SGE);
+	skiff_rq_shape(queue, DEPTH - 1, MAX_SGE);
 	give_memory(test, &queue->ring);
 	queue->next = START;
 	recv = kunit_kzalloc(test, struct_size(recv, sge, MAX_SGE), GFP_KERNEL);
@@ -29,7 +28,7 @@ static struct skiff_recv_wqe *make_queue(struct kunit *test, struct skiff_recv_q
 	return recv;
 }
 
-static struct skiff_recv_wqe *post(struct skiff_recv_queue *queue, u64 wr_id, u32 count)
+static struct skiff_recv_wqe *post(struct skiff_rq *queue, u64 wr_id, u32 count)
 {
 	struct skiff_recv_wqe *entry =
 		skiff_ring_entry(&queue->ring, queue->ring.header->client_index++);
@@ -41,33 +40,33 @@ static struct skiff_recv_wqe *post(struct skiff_recv_queue *queue, u64 wr_id, u3
 
 static void receives_in_order_across_wrap(struct kunit *test)
 {
-	struct skiff_recv_queue queue;
-	struct skiff_recv_wqe *recv = make_queue(test, &queue);
+	struct skiff_rq queue;
+	struct skiff_recv *recv = make_queue(test, &queue);
 
 	for (u32 i = 1; i <= DEPTH; i++)
 		post(&queue, i, MAX_SGE);
 	for (u32 i = 1; i <= DEPTH; i++) {
 		queue.ring.header->device_index = 12345;
-		KUNIT_EXPECT_EQ(test, skiff_recv_queue_take(&queue, recv), 0);
+		KUNIT_EXPECT_EQ(test, skiff_rq_take(&queue, recv), 0);
 		KUNIT_EXPECT_EQ(test, recv->wr_id, i);
 		KUNIT_EXPECT_EQ(test, recv->sge[1].lkey, i);
 		KUNIT_EXPECT_EQ(test, queue.ring.header->device_index, START + i);
 	}
-	KUNIT_EXPECT_EQ(test, skiff_recv_queue_take(&queue, recv), -EAGAIN);
+	KUNIT_EXPECT_EQ(test, skiff_rq_take(&queue, recv), -EAGAIN);
 }
 
 static void malformed_receives(struct kunit *test)
 {
-	struct skiff_recv_queue queue;
-	struct skiff_recv_wqe *recv = make_queue(test, &queue);
+	struct skiff_rq queue;
+	struct skiff_recv *recv = make_queue(test, &queue);
 
 	post(&queue, 1, MAX_SGE + 1);
 	post(&queue, 2, U32_MAX);
 	post(&queue, 3, 1)->reserved = 1;
 	for (u32 i = 1; i <= 3; i++) {
-		KUNIT_EXPECT_EQ(test, skiff_recv_queue_take(&queue, recv), -EINVAL);
+		KUNIT_EXPECT_EQ(test, skiff_rq_take(&queue, recv), -EINVAL);
 		KUNIT_EXPECT_EQ(test, recv->wr_id, i);
-		KUNIT_EXPECT_EQ(test, recv->count, 0);
+		KUNIT_EXPECT_EQ(test, recv->num_sge, 0);
 	}
 }
 
@@ -75,12 +74,12 @@ static const u32 wild_offsets[] = { DEPTH + 1, 1U << 31, U32_MAX };
 
 static void wild_receive_index(struct kunit *test)
 {
-	struct skiff_recv_queue queue;
-	struct skiff_recv_wqe *recv = make_queue(test, &queue);
+	struct skiff_rq queue;
+	struct skiff_recv *recv = make_queue(test, &queue);
 
 	for (unsigned int i = 0; i < ARRAY_SIZE(wild_offsets); i++) {
 		queue.ring.header->client_index = START + wild_offsets[i];
-		KUNIT_EXPECT_EQ(test, skiff_recv_queue_take(&queue, recv), -EIO);
+		KUNIT_EXPECT_EQ(test, skiff_rq_take(&queue, recv), -EIO);
 		KUNIT_EXPECT_EQ(test, queue.next, START);
 	}
 }
@@ -125,14 +124,17 @@ static struct counted_cq *make_cq(struct kunit *test)
 
 static bool push(struct counted_cq *counted, u64 wr_id, bool solicited)
 {
-	struct skiff_completion completion = { .wr_id = wr_id };
 	static struct ib_qp qp;
-	bool pushed;
+	struct skiff_cqe *entry;
 
-	skiff_hold_begin();
-	pushed = skiff_cq_push(&counted->cq, &completion, &qp, solicited);
-	skiff_hold_end();
-	return pushed;
+	skiff_read_lock();
+	entry = skiff_cq_begin(&counted->cq, &qp);
+	if (entry) {
+		entry->completion = (struct skiff_completion){ .wr_id = wr_id };
+		skiff_cq_end(&counted->cq, entry, solicited);
+	}
+	skiff_read_unlock();
+	return entry;
 }
 
 static void overrun_is_final(struct kunit *test)

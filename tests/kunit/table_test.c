@@ -3,7 +3,7 @@
 
 #include <kunit/test.h>
 
-#include "mem/table.h"
+#include "lib/table.h"
 
 static struct skiff_table *make_table(struct kunit *test)
 {
@@ -12,6 +12,26 @@ static struct skiff_table *make_table(struct kunit *test)
 	KUNIT_ASSERT_NOT_NULL(test, table);
 	skiff_table_init(table);
 	return table;
+}
+
+static void *find(const struct skiff_table *table, u32 number)
+{
+	void *object;
+
+	skiff_read_lock();
+	object = skiff_table_find(table, number);
+	skiff_read_unlock();
+	return object;
+}
+
+static void *find_next(const struct skiff_table *table, unsigned long *number)
+{
+	void *object;
+
+	skiff_read_lock();
+	object = skiff_table_find_next(table, number);
+	skiff_read_unlock();
+	return object;
 }
 
 /* The numbers lie on both sides of the edge of a leaf, and of a branch. */
@@ -27,7 +47,7 @@ static void releasing_leaves_the_others(struct kunit *test)
 	for (unsigned int gone = 0; gone < ARRAY_SIZE(numbers); gone++) {
 		skiff_table_release(table, numbers[gone]);
 		for (unsigned int i = 0; i < ARRAY_SIZE(numbers); i++)
-			KUNIT_EXPECT_PTR_EQ(test, skiff_table_find(table, numbers[i]),
+			KUNIT_EXPECT_PTR_EQ(test, find(table, numbers[i]),
 					    i > gone ? (void *)&numbers[i] : NULL);
 	}
 	KUNIT_EXPECT_MEMEQ(test, table->roots, empty->roots, sizeof(table->roots));
@@ -44,13 +64,13 @@ static void walks_in_order(struct kunit *test)
 		KUNIT_EXPECT_EQ(test, skiff_table_publish(table, numbers[i], &numbers[i]), 0);
 	}
 	for (unsigned int i = 0; i < ARRAY_SIZE(numbers); i++, number++) {
-		KUNIT_EXPECT_PTR_EQ(test, skiff_table_find_next(table, &number), &numbers[i]);
+		KUNIT_EXPECT_PTR_EQ(test, find_next(table, &number), &numbers[i]);
 		KUNIT_EXPECT_EQ(test, number, numbers[i]);
 		skiff_table_release(table, numbers[i]);
 	}
-	KUNIT_EXPECT_NULL(test, skiff_table_find_next(table, &number));
+	KUNIT_EXPECT_NULL(test, find_next(table, &number));
 	number = 0;
-	KUNIT_EXPECT_NULL(test, skiff_table_find_next(table, &number));
+	KUNIT_EXPECT_NULL(test, find_next(table, &number));
 	KUNIT_EXPECT_GT(test, number, 0xffffff);
 }
 

@@ -5,9 +5,9 @@
  * CQ as armed for as long as it sleeps.
  */
 
-#define NOTIFY 1 /* kernel/engine/cq.c notify_if_armed smp_mb() */
+#define NOTIFY 1 /* kernel/queue/cq.c __skiff_cq_notify smp_mb() */
 #define PROVIDER_ARM 2 /* user/ring/cq.c skiff_cq_arm __atomic_thread_fence(__ATOMIC_SEQ_CST) */
-#define KERNEL_ARM 3 /* kernel/verbs/cq.c req_notify_cq atomic_fetch_or( */
+#define KERNEL_ARM 3 /* kernel/queue/client.c skiff_client_arm_cq atomic_fetch_or( */
 /* This need only be atomic. */
 #define DISARM 255
 
@@ -27,7 +27,7 @@ byte asked;
 bool counted; /* the provider's cq->armed */
 byte arming_fence;
 
-/* skiff_cq_push() */
+/* skiff_cq_end() */
 active proctype device()
 {
 	byte mask, old;
@@ -53,7 +53,7 @@ active proctype device()
 	od
 }
 
-/* req_notify_cq(), of the module or of the provider */
+/* skiff_client_arm_cq() in the module, or skiff_cq_arm() in user/ring */
 inline arm()
 {
 	armings++;

@@ -2,7 +2,7 @@
 /* A burst's timer ends its watch while the program posts and never polls. No post may be left. */
 
 #define RING 1 /* user/ring/doorbell.c ring_bell __ATOMIC_SEQ_CST */
-#define END_WATCH 2 /* kernel/engine/timer.c end_watch smp_mb() */
+#define END_BURST 2 /* kernel/sched/timer.c end_burst smp_mb() */
 /* Nothing depends on these here. */
 #define ANSWER 254
 #define ANNOUNCE 255
@@ -18,7 +18,7 @@ end:	do
 		lock(QP_LOCK);
 		watching = false;
 		store(WATCHED, 0);
-		fence(END_WATCH);
+		fence(END_BURST);
 		fetch();
 		unlock(QP_LOCK)
 	od

@@ -5,7 +5,7 @@
  */
 
 #define RING 1 /* user/ring/doorbell.c ring_bell __ATOMIC_SEQ_CST */
-#define ANSWER 2 /* kernel/engine/doorbell.h skiff_doorbell_answer atomic_fetch_andnot( */
+#define ANSWER 2 /* kernel/queue/doorbell.h skiff_doorbell_answer atomic_fetch_andnot( */
 #define ANNOUNCE 3 /* user/ring/doorbell.c announce_deferral exchange( */
 #define ARMED 4 /* user/ring/doorbell.c skiff_doorbell_cq_armed __ATOMIC_SEQ_CST */
 #define TAKE 5 /* user/ring/doorbell.c skiff_doorbell_serve_waiting exchange( */

@@ -1,22 +1,22 @@
 /* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
 /*
  * An engine thread falls asleep, or loses the context, while a program posts and the device defers
- * work. Every post must be served, and every deferred turn taken.
+ * work. Every post must be served, and every deferred run done.
  *
- * A sweep's hold has a barrier too. It is left out, because falling asleep does not count on it.
+ * A sweep's read-side section has a barrier too. It is left out, because falling asleep does not count on it.
  */
 
 #define RING 1 /* user/ring/doorbell.c ring_bell __ATOMIC_SEQ_CST */
-#define ANSWER 2 /* kernel/engine/doorbell.h skiff_doorbell_answer atomic_fetch_andnot( */
-#define SLEEP 3 /* kernel/engine/poller.c set_awake smp_mb() */
-#define DEFER 4 /* kernel/engine/doorbell.h skiff_doorbell_ring atomic_fetch_or( */
-#define HOLD 5 /* kernel/mem/hold.h skiff_hold_begin smp_mb() */
+#define ANSWER 2 /* kernel/queue/doorbell.h skiff_doorbell_answer atomic_fetch_andnot( */
+#define SLEEP 3 /* kernel/sched/thread.c set_awake smp_mb() */
+#define DEFER 4 /* kernel/queue/doorbell.h skiff_doorbell_ring atomic_fetch_or( */
+#define READ_LOCK 5 /* kernel/lib/sync.h skiff_read_lock smp_mb() */
 
 #define INDEX 0
 #define BELL 1
 #define QP_LOCK 2
 #define POLLED 3
-#define POLLER_LOCK 4
+#define THREAD_LOCK 4
 #define WORDS 5
 #define CPUS 3
 
@@ -24,7 +24,7 @@
 #include "parts/qp.pml"
 
 bool wanted = true;
-bool attached = true; /* under POLLER_LOCK */
+bool attached = true; /* under THREAD_LOCK */
 
 /* skiff_doorbell_ring_and_unlock() */
 active proctype poster()
@@ -51,27 +51,27 @@ next:		skip
 
 inline set_awake(awake)
 {
-	lock(POLLER_LOCK);
+	lock(THREAD_LOCK);
 	if
 	:: attached -> store(POLLED, awake)
 	:: else
 	fi;
-	unlock(POLLER_LOCK);
+	unlock(THREAD_LOCK);
 	fence(SLEEP)
 }
 
 inline sweep()
 {
-	lock(POLLER_LOCK);
+	lock(THREAD_LOCK);
 	busy = attached && load(BELL);
 	if
 	:: busy -> run_qp()
 	:: else
 	fi;
-	unlock(POLLER_LOCK)
+	unlock(THREAD_LOCK)
 }
 
-/* run() in poller.c */
+/* run() in thread.c */
 active proctype engine()
 {
 	bool busy;
@@ -97,19 +97,19 @@ active proctype device()
 {
 	started;
 	if
-	:: /* skiff_qp_defer(). If nobody polls, the worker takes the turn. */
-		turn_owed = true;
+	:: /* queue_deferred(). If nobody polls, the worker does the run. */
+		run_owed = true;
 		update(DEFER, BELL, 1);
 		if
 		:: load(POLLED)
-		:: else -> turn_owed = false
+		:: else -> run_owed = false
 		fi
-	:: /* skiff_pollers_remove_context() */
-		lock(POLLER_LOCK);
+	:: /* skiff_threads_remove_context() */
+		lock(THREAD_LOCK);
 		attached = false;
 		store(POLLED, 0);
-		unlock(POLLER_LOCK);
-		fence(HOLD);
+		unlock(THREAD_LOCK);
+		fence(READ_LOCK);
 		serve_if_rung()
 	:: skip
 	fi
@@ -118,5 +118,5 @@ active proctype device()
 init
 {
 	run_machine();
-	assert(served == posted && !turn_owed)
+	assert(served == posted && !run_owed)
 }

@@ -2,7 +2,7 @@
 /* A QP fails while a program posts receives. Every one of them must be flushed. */
 
 #define POST 1 /* user/ring/recv.h skiff_rq_kick_if_flushing __atomic_thread_fence(__ATOMIC_SEQ_CST) */
-#define FLUSH 2 /* kernel/engine/run.c skiff_publish_recv_flags smp_store_mb( */
+#define FLUSH 2 /* kernel/queue/recv.c skiff_rq_publish_flags smp_store_mb( */
 
 #define INDEX 0
 #define FLUSHING 1

@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
-/* A program spins on its CQ and starves the worker. It must take every turn that is deferred. */
+/* A program spins on its CQ and starves the worker. It must do every run that is deferred. */
 
-#define HELP 1 /* kernel/verbs/kick.c help smp_store_mb( */
-#define ANSWER 2 /* kernel/engine/doorbell.h skiff_doorbell_answer atomic_fetch_andnot( */
+#define HELP 1 /* kernel/verbs/kick.c help smp_mb() */
+#define ANSWER 2 /* kernel/queue/doorbell.h skiff_doorbell_answer atomic_fetch_andnot( */
 /* Here it need only be a release. */
 #define DEFER 255
 
@@ -16,7 +16,7 @@
 #include "parts/memory.pml"
 #include "parts/qp.pml"
 
-/* skiff_qp_defer(). As far as the bell goes, a turn is a post. */
+/* queue_deferred(). As far as the bell goes, a deferred run is a post. */
 active proctype device()
 {
 	started;

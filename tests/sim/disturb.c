@@ -2,21 +2,22 @@
 /* What a program may do to a connection while its requests are in flight. */
 
 #include "model.h"
-#include "transport/requester.h"
+#include "proto/requester.h"
 
 /* What has begun must finish, and nothing else may begin. */
 static void drain(struct qp *qp)
 {
-	struct skiff_requester *requester = &qp->transport.requester;
-	u32 events = qp->events[IB_EVENT_SQ_DRAINED], psn = requester->high_psn;
+	struct skiff_requester *requester = &qp->transport->requester;
+	u32 events = qp->events[IB_EVENT_SQ_DRAINED], psn;
 
+	qp_set_state(qp, IB_QPS_SQD);
+	psn = requester->high_psn;
 	for (u32 index = requester->head; index != requester->tail; index++) {
 		const struct skiff_request *request = skiff_request_at(requester, index);
 
 		if (skiff_before(request->first_psn, requester->high_psn))
 			psn = skiff_request_end(request);
 	}
-	qp_set_state(qp, IB_QPS_SQD);
 	if (chance(50)) {
 		provide_all_receives();
 		run_until_idle();
@@ -36,17 +37,23 @@ static void excuse_failure(struct qp *qp)
 	qp->peer->flow->send_excuses |= EXCUSE(IB_WC_WR_FLUSH_ERR) | EXCUSE(IB_WC_RETRY_EXC_ERR);
 }
 
+static u32 completions_of(const struct qp *qp)
+{
+	return qp->sent.count + qp->received.count + qp->matching.done;
+}
+
 /* The peer may go on for a while, and must bring about nothing at the end that was reset. */
 static void reset_and_reconnect(struct qp *qp)
 {
-	u32 completions = qp->sent.count + qp->received.count;
+	u32 completions;
 
 	qp_reset(qp);
+	completions = completions_of(qp);
 	if (chance(50)) {
 		excuse_failure(qp);
 		run_until(world.now + below(chance(50) ? 4 * LATENCY : 50000 * US));
 	}
-	check_equal(qp->sent.count + qp->received.count, completions);
+	check_equal(completions_of(qp), completions);
 	model_check_interrupted(qp->flow);
 	model_check_interrupted(qp->peer->flow);
 
@@ -81,9 +88,15 @@ static void deregister_request(struct flow *flow)
 static void deregister_receive(struct flow *flow)
 {
 	const struct qp *peer = flow->qp->peer;
-	const struct skiff_recv_wqe *recv = &peer->recvs[flow->recvs_completed].wqe;
+	const struct skiff_recv_wqe *recv = &flow->recvs[flow->recvs_completed].wqe;
+	const struct tag *tag = NULL;
 
-	if (flow->recvs_completed < peer->recvs_posted && deregister_from(recv->sge, recv->count)) {
+	if (peer->matching.count && chance(50))
+		tag = &peer->matching.tags[below(peer->matching.count)];
+	if (tag ? !tag->done && deregister_from(tag->sge, tag->count) :
+		  flow->recvs_completed < peer->recvs_posted &&
+			    deregister_from(recv->sge, recv->count)) {
+		flow->tag_excuses |= tag ? EXCUSE(IB_WC_LOC_PROT_ERR) : 0;
 		flow->send_excuses |= EXCUSE(IB_WC_REM_OP_ERR);
 		flow->recv_excuses |= EXCUSE(IB_WC_LOC_PROT_ERR);
 	}

@@ -13,7 +13,7 @@ static struct scene begin_with(u8 service, u8 extras)
 	settings.service = service;
 	settings.extras = extras;
 	world.link.direct = below(2) * 100;
-	world.budget = chance(50) ? 1 : SKIFF_TURN_BUDGET;
+	run_budget = chance(50) ? 1 : FULL_BUDGET;
 	return scene_create(&settings);
 }
 
@@ -39,13 +39,13 @@ static void fails_with(const struct scene *scene, const union send_entry *entry,
 	check_equal(log->entries[1].status, IB_WC_SUCCESS);
 	check_equal(log->entries[2].status, status);
 	check_equal(log->entries[3].status, IB_WC_WR_FLUSH_ERR);
-	check_equal(scene->qp->transport.state, IB_QPS_ERR);
+	check_equal(scene->qp->transport->state, IB_QPS_ERR);
 }
 
 /* The peer learns of it once: from a receive, or else from an event. */
 static void peer_failed(const struct scene *scene, enum ib_wc_status status, int event)
 {
-	check_equal(scene->peer->transport.state, IB_QPS_ERR);
+	check_equal(scene->peer->transport->state, IB_QPS_ERR);
 	check_equal(scene->peer->received.count, !!status);
 	check_equal(scene->peer->received.entries[0].status, status);
 	for (int type = 0; type < SIM_EVENT_TYPES; type++)
@@ -88,14 +88,14 @@ static void local_protection_error(void)
 	else
 		entry.wqe.sge[0] = whole(memory_create(read ? scene.qp : scene.peer, 8, 0));
 	fails_with(&scene, &entry, IB_WC_LOC_PROT_ERR);
-	check_equal(scene.peer->transport.state, IB_QPS_RTS);
+	check_equal(scene.peer->transport->state, IB_QPS_RTS);
 }
 
 static void bind_error(void)
 {
 	struct scene scene = begin(SKIFF_RC);
 	union send_entry entry = scene_request(&scene, SKIFF_WR_BIND_MW, 0);
-	u32 key = region_create(scene.qp, SKIFF_REGION_WINDOW_1)->grant.key;
+	u32 key = region_create(scene.qp, SKIFF_REGION_WINDOW_1)->attr.key;
 
 	entry.wqe.bind = (struct skiff_wqe_bind){
 		scene.local->iova, SCENE_BYTES + 1, scene.local->key, key, key, REMOTE_ACCESS
@@ -113,7 +113,7 @@ static void remote_access_error(void)
 	if (chance(50)) {
 		entry.wqe.remote.addr += chance(50) ? SCENE_BYTES : -8;
 	} else {
-		struct skiff_grant *memory = memory_create(scene.peer, 16, 0);
+		struct skiff_mr_attr *memory = memory_create(scene.peer, 16, 0);
 
 		entry.wqe.remote.addr = (memory->iova + 7) & ~7ULL;
 		entry.wqe.remote.rkey = memory->key;
@@ -138,12 +138,9 @@ static void invalid_typed_atomic(void)
 	union send_entry entry = scene_typed(&scene, 4);
 	struct skiff_wqe_remote *remote = &entry.wqe.remote;
 
-	switch (below(8)) {
-	case 0:
-		scene.qp->transport.extras = NULL;
-		break;
+	switch (1 + below(7)) {
 	case 1:
-		scene.qp->transport.extras->typed_atomics = false;
+		skiff_transport_extend(scene.qp->transport, 0, 0);
 		break;
 	case 2:
 		remote->typed.op = SKIFF_ATOMIC_MSWAP + 1;
@@ -184,7 +181,7 @@ static void typed_atomic_without_memory(void)
 {
 	struct scene scene = begin_with(SKIFF_RC, WITH_TYPED_ATOMICS);
 	union send_entry entry = scene_typed(&scene, 4);
-	struct skiff_grant *read_only = memory_create(scene.qp, 8, 0);
+	struct skiff_mr_attr *read_only = memory_create(scene.qp, 8, 0);
 
 	if (chance(30)) {
 		entry.wqe.sge[0].lkey++;
@@ -200,7 +197,7 @@ static void typed_atomic_without_memory(void)
 /* The end of the run finds any change to memory that lacks local write access. */
 static void aim_at_fresh_memory(const struct scene *scene, union send_entry *entry, u32 access)
 {
-	struct skiff_grant *memory = memory_create(scene->peer, 64, IB_ACCESS_REMOTE_ATOMIC);
+	struct skiff_mr_attr *memory = memory_create(scene->peer, 64, IB_ACCESS_REMOTE_ATOMIC);
 
 	memory->access = access;
 	entry->wqe.remote.addr = memory->iova;
@@ -246,7 +243,7 @@ static void typed_atomic_refused_by_peer(void)
 {
 	struct scene scene = begin_with(SKIFF_RC, WITH_TYPED_ATOMICS);
 	union send_entry entry = scene_typed(&scene, 4);
-	struct skiff_grant *memory = memory_create(scene.peer, 64, REMOTE_ACCESS);
+	struct skiff_mr_attr *memory = memory_create(scene.peer, 64, REMOTE_ACCESS);
 	u32 way = below(8);
 
 	entry.wqe.remote.rkey = memory->key;
@@ -255,10 +252,10 @@ static void typed_atomic_refused_by_peer(void)
 		memory->iova = 1;
 	entry.wqe.remote.addr = memory->iova + (way == 1);
 	if (way == 2) {
-		scene.peer->transport.extras = NULL;
+		skiff_transport_extend(scene.peer->transport, 0, 0);
 		pair_reconnect(scene.qp);
 	} else if (way == 3) {
-		scene.peer->transport.responder.access &= ~IB_ACCESS_REMOTE_ATOMIC;
+		qp_set_access(scene.peer, REMOTE_ACCESS & ~IB_ACCESS_REMOTE_ATOMIC);
 	} else if (way > 3) {
 		world.link.direct = 0;
 		world.link.filter = spoil_typed_header;
@@ -309,14 +306,32 @@ static void broken_receive_queue(void)
 {
 	struct scene scene = begin(SKIFF_RC);
 	union send_entry entry = scene_request(&scene, SKIFF_WR_SEND, 8);
+	union recv_entry recv = { .wqe.count = chance(50) ? MAX_SGE + 1 : 0 };
+	bool malformed = chance(50);
 
-	scene.peer->recv_error = chance(50) ? -EINVAL : -EIO;
-	scene_post_recv(&scene, whole(scene.remote));
+	recv.wqe.reserved = !recv.wqe.count;
+	qp_post_recv(scene.peer, &recv);
+	if (!malformed)
+		scene.peer->rq->ring.header->client_index += MAX_RECVS;
 	fails_with(&scene, &entry, IB_WC_REM_OP_ERR);
-	if (scene.peer->recv_error == -EINVAL)
+	if (malformed)
 		peer_failed(&scene, IB_WC_LOC_QP_OP_ERR, NO_EVENT);
 	else
 		peer_failed(&scene, IB_WC_SUCCESS, IB_EVENT_QP_FATAL);
+}
+
+/* A request keeps its place in the ring until it has completed. */
+static void overfull_send_queue(void)
+{
+	struct scene scene = begin(SKIFF_RC);
+
+	qp_set_state(scene.peer, IB_QPS_ERR);
+	scene_post(&scene, SKIFF_WR_WRITE, 8);
+	qp_kick_now(scene.qp);
+	scene.qp->driver.sq.ring.header->client_index += default_settings.depth;
+	run_until_idle();
+	check_equal(scene.qp->events[IB_EVENT_QP_FATAL], 1);
+	check_equal(scene.qp->sent.entries[0].status, IB_WC_WR_FLUSH_ERR);
 }
 
 static void invalidating_a_plain_key(void)
@@ -356,7 +371,7 @@ static void receive_completion_is_lost(void)
 	u8 opcode = chance(50) ? SKIFF_WR_SEND : SKIFF_WR_WRITE_WITH_IMM;
 	u32 room = 1 + below(3), length = below(700);
 
-	scene.peer->cq_room = room;
+	qp_limit_recv_cq(scene.peer, room);
 	for (u32 i = 0; i < room + 2; i++) {
 		scene_post_recv(&scene, whole(scene.remote));
 		scene_post(&scene, opcode, length);
@@ -433,7 +448,7 @@ static void unreliable_send_error(void)
 	qp_post_send(scene.qp, &entry);
 	scene_post(&scene, SKIFF_WR_SEND, 8);
 	run_until_idle();
-	check_equal(scene.qp->transport.state, IB_QPS_SQE);
+	check_equal(scene.qp->transport->state, IB_QPS_SQE);
 	qp_set_state(scene.qp, IB_QPS_RTS);
 	scene_post(&scene, SKIFF_WR_SEND, 8);
 	run_until_idle();
@@ -452,15 +467,15 @@ static void wrong_partition_or_queue_key(void)
 
 	scene_post_recv(&scene, whole(scene.remote));
 	if (partition)
-		scene.qp->transport.pkey ^= 1 << below(15);
+		scene.qp->transport->pkey ^= 1 << below(15);
 	else
 		entry.wqe.datagram.qkey ^= 1 << below(31);
 	qp_post_send(scene.qp, &entry);
 	run_until_idle();
 	check_equal(scene.peer->received.count, 0);
-	check_equal(world.counters.value[partition ? SKIFF_DROP_BAD_PKEY : SKIFF_DROP_BAD_QKEY], 1);
+	check_equal(world.stats.value[partition ? SKIFF_DROP_BAD_PKEY : SKIFF_DROP_BAD_QKEY], 1);
 
-	scene.qp->transport.pkey = SKIFF_DEFAULT_PKEY;
+	scene.qp->transport->pkey = SKIFF_DEFAULT_PKEY;
 	scene_post(&scene, SKIFF_WR_SEND, 8);
 	run_until_idle();
 	check_equal(scene.peer->received.count, 1);
@@ -482,6 +497,7 @@ const struct test error_tests[] = {
 	TEST(short_receive, 20),
 	TEST(read_only_receive, 20),
 	TEST(broken_receive_queue, 40),
+	TEST(overfull_send_queue, 10),
 	TEST(invalidating_a_plain_key, 20),
 	TEST(write_with_imm_and_bad_key, 60),
 	TEST(receive_completion_is_lost, 100),

@@ -16,7 +16,7 @@ static struct {
 	u64 due; /* the bytes that must be persistent before any response */
 	u8 request[64]; /* the last FLUSH on the link */
 	u32 request_bytes;
-	const struct skiff_grant *huge;
+	const struct skiff_mr_attr *huge;
 } seen;
 
 static u8 image[REGION_BYTES];
@@ -82,25 +82,27 @@ static struct scene begin_stalled(void)
 	seen.due = REGION_BYTES;
 	post_flush(&scene, SKIFF_FLUSH_PERSISTENT, below(2), 0, REGION_BYTES);
 	run_until(world.now + LATENCY - 1);
-	world.budget = 0;
+	run_budget = 0;
 	run_until(world.now + 2 * US + 1);
-	check_equal(scene.peer->transport.responder.msn, 1);
+	check_equal(scene.peer->transport->responder.msn, 1);
 	check_equal(world.persisted, 0);
 	return scene;
 }
 
 static void take_unfinished_turn(const struct scene *scene, int budget)
 {
-	struct skiff_turn turn = { .reply_budget = budget };
+	struct skiff_run run = { .response_budget = budget };
 	struct skiff_span span;
 
-	check(!skiff_responder_next(&scene->peer->transport, &turn, &span));
-	check(skiff_responder_owes(&scene->peer->transport));
+	skiff_read_lock();
+	check(!skiff_responder_next(scene->peer->transport, &run, &span));
+	skiff_read_unlock();
+	check(skiff_responder_owes(scene->peer->transport));
 }
 
 static void resume(void)
 {
-	world.budget = SKIFF_TURN_BUDGET;
+	run_budget = FULL_BUDGET;
 	run_until_idle();
 }
 
@@ -153,15 +155,15 @@ static void flush_persists_over_4_gib(void)
 
 	for (uintptr_t i = 0; i < ARRAY_SIZE(blocks); i++)
 		blocks[i] = (u8 *)((i + 1) << HUGE_BLOCK_SHIFT);
-	scene.qp->transport.requester.timeout = 0;
-	scene.remote = &region_create(scene.peer, SKIFF_REGION_USER)->grant;
-	*scene.remote = (struct skiff_grant){ .key = scene.remote->key,
-					      .access = PERSISTENT_ACCESS,
-					      .iova = 3ULL << 30,
-					      .length = (1ULL << 32) + REGION_BYTES,
-					      .blocks = blocks,
-					      .block_shift = HUGE_BLOCK_SHIFT,
-					      .valid = true };
+	scene.qp->transport->requester.timeout = 0;
+	scene.remote = &region_create(scene.peer, SKIFF_REGION_USER)->attr;
+	*scene.remote = (struct skiff_mr_attr){ .key = scene.remote->key,
+						.access = PERSISTENT_ACCESS,
+						.iova = 3ULL << 30,
+						.length = (1ULL << 32) + REGION_BYTES,
+						.blocks = blocks,
+						.block_shift = HUGE_BLOCK_SHIFT,
+						.valid = true };
 	seen.huge = scene.remote;
 	seen.due = scene.remote->length;
 	world.write_back = follow_huge_region;
@@ -192,8 +194,8 @@ static void direct_flushes_end_the_turn(void)
 	world.link.direct = 100;
 	for (int i = 0; i < 20; i++)
 		post_flush(&scene, SKIFF_FLUSH_PERSISTENT, RANGE, 0, SKIFF_SPAN_BYTES);
-	qp_set_state(scene.qp, IB_QPS_RTS);
-	check_equal(world.persisted, SKIFF_TURN_BUDGET);
+	qp_kick_now(scene.qp);
+	check_equal(world.persisted, FULL_BUDGET);
 	run_until_idle();
 	check_all_succeeded(scene.qp, 20);
 	check_equal(world.persisted, 20 * SKIFF_SPAN_BYTES);
@@ -224,7 +226,7 @@ static void repeated_flush_carries_on(void)
 	take_unfinished_turn(&scene, 1);
 	link_send_bytes(seen.request, seen.request_bytes, 0);
 	run_until(world.now + 2 * LATENCY);
-	check_equal(world.counters.value[SKIFF_DUPLICATE_REQUEST], 1);
+	check_equal(world.stats.value[SKIFF_DUPLICATE_REQUEST], 1);
 	resume();
 	check_all_succeeded(scene.qp, 1);
 	check_equal(world.packets[SKIFF_OP_READ_RESPONSE], 1);
@@ -238,7 +240,7 @@ static void repeated_flush_carries_on(void)
 
 static void mark_before_commit(u8 *bytes, size_t length)
 {
-	check_equal(world.qps[1]->transport.responder.msn, 1);
+	check_equal(world.qps[1]->transport->responder.msn, 1);
 	mark(bytes, length);
 }
 
@@ -257,7 +259,7 @@ static void atomic_write_waits_for_a_flush(void)
 	scene_post(&commit, SKIFF_WR_WRITE, 0);
 	run_until_idle();
 	check_all_succeeded(scene.qp, 3);
-	check_equal(world.counters.value[SKIFF_ACK_TIMEOUTS], 0);
+	check_equal(world.stats.value[SKIFF_ACK_TIMEOUTS], 0);
 	check(memory_holds(commit.remote, 0, &word, sizeof(word)));
 	check_written_back_once(&scene, 0, REGION_BYTES);
 }
@@ -265,21 +267,23 @@ static void atomic_write_waits_for_a_flush(void)
 static void only_registration_grants_persistence(void)
 {
 	struct scene scene = begin();
-	const struct skiff_scope *scope = &scene.peer->transport.scope;
-	struct skiff_grant *window = &region_create(scene.peer, SKIFF_REGION_WINDOW_1)->grant;
-	struct skiff_grant fast = region_create(scene.peer, SKIFF_REGION_FAST)->grant;
-	struct skiff_wqe_bind bind = { .addr = scene.remote->iova,
-				       .length = REGION_BYTES,
-				       .mr_lkey = scene.remote->key,
-				       .mw_rkey = window->key,
-				       .access = PERSISTENT_ACCESS };
+	const struct skiff_pd_ctx *pd_ctx = &scene.peer->transport->pd_ctx;
+	struct skiff_mr_attr *window = &region_create(scene.peer, SKIFF_REGION_WINDOW_1)->attr;
+	struct skiff_mr_attr fast = region_create(scene.peer, SKIFF_REGION_FAST)->attr;
+	struct skiff_bind bind = { .addr = scene.remote->iova,
+				   .length = REGION_BYTES,
+				   .mr_lkey = scene.remote->key,
+				   .mw_rkey = window->key,
+				   .access = PERSISTENT_ACCESS };
 
+	skiff_read_lock();
 	fast.access = PERSISTENT_ACCESS;
-	check(!skiff_key_register(scope, &fast));
+	check(!skiff_key_register(pd_ctx, &fast));
 	fast.access = ALL_ACCESS;
-	check(skiff_key_register(scope, &fast));
+	check(skiff_key_register(pd_ctx, &fast));
 
-	check(skiff_key_bind(scope, &bind));
+	check(skiff_key_bind(pd_ctx, &bind));
+	skiff_read_unlock();
 	scene.remote = window;
 	post_flush(&scene, SKIFF_FLUSH_PERSISTENT, below(2), 0, 8);
 	run_until_idle();

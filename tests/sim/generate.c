@@ -55,8 +55,8 @@ static bool may_post(const struct flow *flow, u8 opcode)
 /* @reverse is the flow that is to use the window. */
 static void build_bind(struct flow *reverse, struct skiff_send_wqe *wqe)
 {
-	const struct skiff_grant *target = reverse->target;
-	struct skiff_grant grant = *target;
+	const struct skiff_mr_attr *target = reverse->target;
+	struct skiff_mr_attr attr = *target;
 
 	reverse->window_key = (reverse->window_key & ~0xffU) | (u8)(reverse->window_key + 1);
 	reverse->window_iova = chance(50) ? 0 : target->iova;
@@ -70,12 +70,12 @@ static void build_bind(struct flow *reverse, struct skiff_send_wqe *wqe)
 	if (reverse->window->kind != SKIFF_REGION_FAST)
 		return;
 
-	grant.key = reverse->window_key;
-	grant.iova = reverse->window_iova;
+	attr.key = reverse->window_key;
+	attr.iova = reverse->window_iova;
 	wqe->opcode = SKIFF_WR_REG_MR;
 	wqe->flags |= SKIFF_WR_INLINE;
-	wqe->count = sizeof(grant);
-	memcpy(wqe->sge, &grant, sizeof(grant));
+	wqe->count = sizeof(attr);
+	memcpy(wqe->sge, &attr, sizeof(attr));
 }
 
 /* A READ may be done again, so a request that would change its result needs a fence. */
@@ -118,7 +118,7 @@ static void shape_typed(const struct flow *flow, struct request *request)
 			  (chance(70) ? 64 : ~0U);
 	request->offset -= request->offset % skiff_atomic_alignment(size);
 	if (op == SKIFF_ATOMIC_READ || chance(60)) {
-		struct skiff_grant *result =
+		struct skiff_mr_attr *result =
 			memory_create(flow->qp, request->length, IB_ACCESS_LOCAL_WRITE);
 
 		wqe->remote.typed.flags = SKIFF_ATOMIC_FETCH;
@@ -166,7 +166,7 @@ static void attach(const struct flow *flow, struct skiff_send_wqe *wqe, const u8
 		wqe->count = length;
 		memcpy(wqe->sge, bytes, length);
 	} else {
-		wqe->count = list_create(flow->qp, wqe->sge, bytes, length);
+		wqe->count = list_create(flow->qp, wqe->sge, MAX_SGE, bytes, length);
 	}
 }
 
@@ -192,7 +192,7 @@ static void give_data(struct flow *flow, struct request *request)
 	if (sends)
 		random_fill(request->data, request->length);
 	if (matches_tags(flow, request))
-		tags_write_header(request);
+		tags_prepare(flow, request);
 	if (wqe->opcode == SKIFF_WR_TYPED_ATOMIC)
 		give_operands(flow, request);
 	else
@@ -205,7 +205,8 @@ static void build_transfer(struct flow *flow, struct request *request)
 
 	request->length = random_length(flow);
 	if (flow->qp->settings.service == SKIFF_UD) {
-		wqe->datagram.qpn = flow->qp->peer->transport.scope.qpn;
+		wqe->datagram.ah = flow->qp->number;
+		wqe->datagram.qpn = qpn_of(flow->qp->peer);
 		wqe->datagram.qkey = chance(50) ? QKEY : 1U << 31;
 	} else if (wqe->opcode == SKIFF_WR_SEND_WITH_INV) {
 		wqe->invalidate_rkey = flow->window_key;
@@ -214,32 +215,41 @@ static void build_transfer(struct flow *flow, struct request *request)
 		aim(flow, request);
 	}
 	if (flow->qp->settings.xrc)
-		wqe->remote.srqn = flow->qp->settings.srqn;
+		wqe->remote.srqn = srqn_of(flow->qp->peer);
 	give_data(flow, request);
 	if (disturbs_a_read(flow, request))
 		wqe->flags |= SKIFF_WR_FENCE;
 }
 
-/* Only a reliable flow knows which message a receive will get. */
-void provide_receives(struct flow *flow, u32 requests)
+void provide_receive(struct flow *flow, u32 length)
 {
 	struct qp *peer = flow->qp->peer;
+	union recv_entry *entry = &flow->recvs[peer->recvs_posted];
+
+	entry->wqe.wr_id = peer->recvs_posted;
+	entry->wqe.count = list_create(peer, entry->wqe.sge, MAX_SGE, NULL, length);
+	qp_post_recv(peer, entry);
+}
+
+/*
+ * Only a reliable flow knows which message a receive will get, and only if the replies to
+ * rendezvous cannot come in between.
+ */
+void provide_receives(struct flow *flow, u32 requests)
+{
+	const struct settings *settings = &flow->qp->settings;
 
 	for (; flow->provided < requests; flow->provided++) {
 		const struct request *request = &flow->requests[flow->provided];
-		union recv_entry entry = { .wqe.wr_id = peer->recvs_posted };
 		u32 length = request->length + (chance(50) ? 0 : below(100));
 
-		if (!needs_recv(request->entry.wqe.opcode))
+		if (!needs_recv(request->entry.wqe.opcode) || request->tag)
 			continue;
-		if (peer->settings.service != SKIFF_RC)
+		if (settings->service != SKIFF_RC || (settings->extras & WITH_TAGS))
 			length = SKIFF_GRH_BYTES + flow->max_length;
 		else if (request->entry.wqe.opcode == SKIFF_WR_WRITE_WITH_IMM)
 			length = 0;
-		else if (matches_tags(flow, request))
-			length = tags_buffer_length(flow, request);
-		entry.wqe.count = list_create(peer, entry.wqe.sge, NULL, length);
-		qp_post_recv(peer, &entry);
+		provide_receive(flow, length);
 	}
 }
 

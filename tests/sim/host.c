@@ -1,18 +1,14 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
-/* Drives the transport as kernel/engine does: QPs, their turns, both carriers, and the clock. */
+/*
+ * The program that uses the device. It makes and connects QPs by the driver's verbs, posts to their
+ * rings, kicks them, and polls their CQs.
+ */
 
-#include <stdlib.h>
-
+#include "proto/requester.h"
 #include "sim.h"
-#include "transport/requester.h"
 
-#define FIRST_QPN 0x100
-#define MAX_STEPS 2000000
 #define OPEN_WINDOW 1024
-
-struct world world;
-static struct skiff_turn turn;
-static const struct skiff_origin origin = { .vlan_id = 0xffff };
+#define CQ_DEPTH 4
 
 const struct settings default_settings = {
 	.service = SKIFF_RC,
@@ -23,322 +19,223 @@ const struct settings default_settings = {
 	.rnr_timer = 1,
 	.max_rd_atomic = 4,
 	.depth = 256,
+	.recv_depth = MAX_RECVS,
 	.psn = SKIFF_PSN_MASK - 1,
 };
 
-static void defer(struct qp *qp)
+static void check_requester(spinlock_t *lock)
 {
-	if (qp->turn_at == NEVER)
-		qp->turn_at = world.now + below(2 * US);
-}
-
-void skiff_host_complete_send(struct skiff_transport *transport,
-			      struct skiff_completion *completion)
-{
-	struct qp *qp = qp_of(transport);
-
-	check_equal(completion->qpn, transport->scope.qpn);
-	record(&qp->sent, completion);
-	if (qp->flow)
-		model_sent(qp->flow, completion);
-}
-
-void skiff_host_complete_recv(struct skiff_transport *transport,
-			      struct skiff_completion *completion, bool solicited)
-{
-	struct qp *qp = qp_of(transport);
-
-	check_equal(completion->qpn, transport->scope.qpn);
-	if (qp->cq_room && qp->received.count == qp->cq_room) {
-		/* As when the QP's other half has met the same CQ on another CPU. */
-		if (chance(50))
-			skiff_transport_abort(transport, SKIFF_CAUSE_CQ_OVERRUN);
-		skiff_responder_overrun(transport, completion);
-		return;
-	}
-	record(&qp->received, completion);
-	if (qp->flow)
-		model_received(qp->peer->flow, completion, solicited);
-}
-
-const void *skiff_host_xrc_pd(struct skiff_transport *transport, u32 srqn)
-{
-	return srqn == qp_of(transport)->settings.srqn ? qp_of(transport)->pd : NULL;
-}
-
-void skiff_host_complete_xrc(struct skiff_transport *transport, struct skiff_completion *completion,
-			     bool solicited)
-{
-	check(qp_of(transport)->settings.xrc);
-	skiff_host_complete_recv(transport, completion, solicited);
-}
-
-void skiff_host_event(struct skiff_transport *transport, enum ib_event_type event)
-{
-	qp_of(transport)->events[event]++;
-}
-
-void skiff_host_failed(struct skiff_transport *transport)
-{
-	defer(qp_of(transport));
-}
-
-int skiff_host_take_recv(struct skiff_transport *transport, struct skiff_recv_wqe *recv)
-{
-	struct qp *qp = qp_of(transport);
-
-	if (qp->take_recv)
-		return qp->take_recv(qp, recv);
-	if (qp->recv_error == -EIO)
-		return -EIO;
-	if (qp->recvs_taken == qp->recvs_posted)
-		return -EAGAIN;
-	memcpy(recv, &qp->recvs[qp->recvs_taken++ % MAX_RECVS], sizeof(union recv_entry));
-	return qp->recv_error;
-}
-
-u64 skiff_host_time(struct skiff_transport *transport)
-{
-	return world.now;
-}
-
-/* The simulated link carries packets of any size. */
-u32 skiff_host_route_mtu(struct skiff_transport *transport, u32 *ip_bytes)
-{
-	return 0;
-}
-
-void skiff_host_wake(struct skiff_transport *transport)
-{
-	defer(qp_of(transport));
-}
-
-bool skiff_host_still_queued(struct skiff_transport *transport)
-{
-	return world.now < qp_of(transport)->queued_until;
-}
-
-void *skiff_host_borrow(struct skiff_transport *transport, size_t bytes)
-{
-	if (chance(world.no_memory))
-		return NULL;
-	world.borrowed += bytes;
-	return malloc(bytes);
-}
-
-void skiff_host_give_back(struct skiff_transport *transport, void *memory, size_t bytes)
-{
-	world.borrowed -= bytes;
-	free(memory);
-}
-
-static void receive_request(struct qp *qp, struct skiff_span *span)
-{
-	if (span->service == SKIFF_UD)
-		span->origin = &origin;
-	skiff_responder_receive(&qp->transport, &turn, span);
-}
-
-static void pull_replies(struct qp *qp, struct qp *peer)
-{
-	struct skiff_span reply;
-
-	turn.reply_budget = min(world.budget, SKIFF_SPAN_BYTES);
-	turn.reply_burst = SKIFF_SPAN_BYTES;
-	while (skiff_responder_next(&peer->transport, &turn, &reply)) {
-		skiff_requester_receive(&qp->transport, &turn, &reply);
-		/* The module stops here, and counts on nothing being left. */
-		if (reply.op == SKIFF_OP_ACK)
-			check(!skiff_responder_owes(&peer->transport) &&
-			      !peer->transport.responder.in_use);
-	}
-	if (skiff_responder_owes(&peer->transport))
-		defer(peer);
-}
-
-static void call_peer(struct qp *qp, struct skiff_span *span)
-{
-	struct qp *peer = qp_find(span->dest_qpn);
-
-	if (!peer || peer != qp->peer)
-		return;
-	receive_request(peer, span);
-	pull_replies(qp, peer);
-}
-
-static void confirm(struct skiff_transport *transport)
-{
-	if (!skiff_is_reliable(transport) && transport->state < IB_QPS_SQE)
-		skiff_requester_confirm(transport, transport->requester.next_psn);
-}
-
-static void send_direct(struct qp *qp)
-{
-	struct skiff_span span;
-
-	skiff_turn_unhindered(&turn, &qp->transport);
-	while (skiff_requester_next(&qp->transport, &turn, &span)) {
-		check(span.length <= SKIFF_SPAN_BYTES);
-		call_peer(qp, &span);
-		confirm(&qp->transport);
-	}
-}
-
-/* Returns whether the QP should have another turn at once. */
-static bool take_turn(struct skiff_transport *transport)
-{
-	bool reliable = skiff_is_reliable(transport), refused = false, hindered, pending;
-	u32 allowed = INT_MAX, first_psn = transport->requester.next_psn, sent;
-	struct skiff_span span;
-
-	if (reliable)
-		allowed = skiff_share_admit(transport, &turn);
-	else
-		skiff_turn_unhindered(&turn, transport);
-	if (world.link.refusals) {
-		allowed = min_t(u32, allowed, 1 << world.now % 8);
-		turn.read_shift = below(8);
-	}
-	turn.allowance = allowed;
-	while (!refused && skiff_requester_next(transport, &turn, &span)) {
-		check(span.length <= SKIFF_SPAN_BYTES);
-		refused = world.link.refusals && !skiff_before(span.psn, first_psn) &&
-			  chance(world.link.refusals);
-		if (refused)
-			skiff_requester_seek(transport, span.psn);
-		else
-			link_send(&span);
-	}
-	confirm(transport);
-
-	sent = allowed - turn.allowance;
-	pending = skiff_requester_pending(transport);
-	hindered = refused || turn.allowance <= 0 || turn.request_budget <= 0;
-	if (reliable)
-		skiff_share_settle(transport, sent, pending && hindered);
-	return sent && pending && (hindered || !reliable);
-}
-
-/* Returns whether the short way for one packet has settled it. */
-static bool send_lone(struct skiff_transport *transport)
-{
-	const struct skiff_requester *requester = &transport->requester;
-	struct skiff_span span;
-
-	if (requester->tail_psn - requester->acked_psn != 1 ||
-	    requester->next_psn != requester->acked_psn || !skiff_is_reliable(transport) ||
-	    !skiff_share_admit_one(transport, &turn))
-		return false;
-	turn.allowance = 1;
-	while (skiff_requester_next(transport, &turn, &span))
-		link_send(&span);
-	if (skiff_requester_pending(transport) || requester->next_psn == requester->acked_psn)
-		skiff_share_settle(transport, 0, false);
-	return !skiff_requester_pending(transport);
-}
-
-/* Returns whether it went to the wire. */
-static bool send_requests(struct qp *qp, bool direct)
-{
-	struct skiff_transport *transport = &qp->transport;
-
-	if (direct || !skiff_requester_pending(transport)) {
-		send_direct(qp);
-		return false;
-	}
-	if (turn.request_budget <= 0 && skiff_is_reliable(transport))
-		skiff_share_settle(transport, 0, true);
-	if (turn.request_budget > 0 && send_lone(transport))
-		return true;
-	while (turn.request_budget > 0 && take_turn(transport))
-		;
-	return true;
-}
-
-static void check_requester(const struct qp *qp)
-{
-	const struct skiff_requester *requester = &qp->transport.requester;
+	const struct qp *qp = container_of(lock, struct qp, driver.link.requester_lock);
+	const struct skiff_requester *requester = &qp->transport->requester;
 
 	check(requester->next - requester->head <= requester->tail - requester->head);
-	check_equal(qp->released, requester->head);
-	if (qp->transport.state >= IB_QPS_SQE)
+	check_equal(requester->reaped, requester->head);
+	check_equal(qp->driver.sq.ring.header->device_index, qp->driver.sq.done);
+	check(skiff_cpus->request.length <= SKIFF_SPAN_BYTES);
+	if (qp->driver.link.deferred.dead || qp->transport->state < IB_QPS_RTS ||
+	    qp->transport->state >= IB_QPS_SQE)
 		return;
 	check(!skiff_before(requester->next_psn, requester->acked_psn));
 	check(!skiff_before(requester->high_psn, requester->next_psn));
 	check(!skiff_before(requester->tail_psn, requester->high_psn));
-	check(requester->next_psn - requester->acked_psn <= skiff_full_window(&qp->transport));
-	check(qp->congestion->window <= qp->congestion->max_window);
-	check(requester->repair_state || !qp->transport.recovery->responses.first);
+	check(requester->next_psn - requester->acked_psn <= skiff_full_window(qp->transport));
+	check(congestion_of(qp)->window <= congestion_of(qp)->max_window);
+	check(requester->rtx_state || !qp->transport->recovery->responses.first);
 	check(requester->awaited <= max(requester->max_rd_atomic, 1));
 }
 
-static void run_requester(struct qp *qp, int budget)
+static void check_responder(spinlock_t *lock)
 {
-	struct skiff_transport *transport = &qp->transport;
-	struct skiff_requester *requester = &transport->requester;
-	bool direct = chance(world.link.direct), wire_used = false, stalled;
-	struct skiff_span span;
+	check(!container_of(lock, struct skiff_link, responder_lock)->transport.responder.in_use);
+}
 
-	turn.request_budget = budget;
-	if (requester->quiet) {
-		qp->deadline = skiff_requester_quiet_until(transport);
-		if (qp->deadline)
-			return;
+static void take_completion(struct qp *qp, struct cq *cq, const struct skiff_cqe *entry)
+{
+	const struct skiff_completion *completion = &entry->completion;
+
+	if (cq == &qp->send_cq) {
+		check_equal(completion->qpn, qpn_of(qp));
+		qp->sends_polled++;
+		record(&qp->sent, completion);
+		if (qp->flow)
+			model_sent(qp->flow, completion);
+		return;
 	}
-	if (transport->state >= IB_QPS_SQE) {
-		skiff_requester_flush(transport, &turn);
-		stalled = requester->head != requester->tail;
-	} else {
-		if (direct && qp->peer &&
-		    skiff_lockstep(transport, &qp->peer->transport, &turn, &span))
-			pull_replies(qp, qp->peer);
-		/* A burst that never comes. */
-		requester->ack_can_wait = chance(world.link.false_bursts);
-		wire_used = send_requests(qp, direct);
-		if (requester->ack_can_wait) {
-			requester->ack_can_wait = false;
-			skiff_requester_solicit(transport);
-			wire_used = send_requests(qp, direct);
-		}
-		stalled = skiff_requester_pending(transport);
+	if ((qp->settings.extras & WITH_TAGS) && !tags_take_completion(qp, entry))
+		return;
+	check_equal(completion->qpn, qpn_of(qp));
+	if (!is_for_tag(completion))
+		record(&qp->received, completion);
+	if (qp->flow)
+		model_received(qp->peer->flow, completion, cq->solicited);
+}
+
+/* The event comes only for a solicited completion or an error, before the eventfd's signal. */
+static void arm(struct cq *cq)
+{
+	cq->solicited = false;
+	cq->driver.ring.header->arm = SKIFF_ARM_SOLICITED;
+	cq->driver.ring.header->watch = true;
+}
+
+static void note_solicited(struct ib_cq *ib, void *context)
+{
+	container_of(ib, struct cq, driver.ib)->solicited = true;
+}
+
+/* So the model sees memory just as it is when each completion is written. */
+static void poll_cq(struct eventfd_ctx *eventfd)
+{
+	struct cq *cq = container_of(eventfd, struct cq, eventfd);
+	const struct skiff_cqe *entry = skiff_ring_entry(&cq->driver.ring, cq->next);
+
+	if (entry->stamp != SKIFF_CQE_STAMP(cq->next))
+		return;
+	cq->next++;
+	take_completion(cq->driver.ib.cq_context, cq, entry);
+	if (!cq->neglected)
+		cq->driver.ring.header->client_index = cq->next;
+	arm(cq);
+}
+
+/* At times the QP's other half has met the same full CQ on another CPU, a moment earlier. */
+static void note_overrun(struct ib_event *event, void *context)
+{
+	struct qp *qp = context;
+
+	check(qp->recv_cq.neglected);
+	if (chance(50))
+		skiff_transport_abort(qp->transport, SKIFF_CAUSE_CQ_OVERRUN);
+}
+
+/* Before its first completion. The receive CQ will overrun after @room of them. */
+void qp_limit_recv_cq(struct qp *qp, u32 room)
+{
+	check(room <= CQ_DEPTH && !qp->recv_cq.next);
+	qp->recv_cq.driver.ring.header->client_index = room - CQ_DEPTH;
+	qp->recv_cq.neglected = true;
+}
+
+static struct ib_cq *create_cq(struct qp *qp, struct cq *cq)
+{
+	cq->driver.ib = (struct ib_cq){ &device.ib, note_solicited, note_overrun, qp };
+	check(!skiff_cq_ops.create_cq(&cq->driver.ib, &(struct ib_cq_init_attr){ CQ_DEPTH },
+				      &qp->udata));
+	cq->eventfd.signal = poll_cq;
+	cq->driver.eventfd = &cq->eventfd;
+	arm(cq);
+	return &cq->driver.ib;
+}
+
+static void note_event(struct ib_event *event, void *context)
+{
+	((struct qp *)context)->events[event->event]++;
+}
+
+static void create_srq(struct qp *qp, enum ib_srq_type type)
+{
+	struct ib_srq_init_attr init = { { qp->settings.recv_depth, MAX_SGE },
+					 type,
+					 { { MAX_TAGS } } };
+
+	qp->srq = allocate(sizeof(*qp->srq));
+	qp->srq->ib = (struct ib_srq){ &device.ib, qp->pd, note_event, qp, type };
+	qp->srq->ib.ext.cq = &qp->recv_cq.driver.ib;
+	qp->srq->ib.ext.xrc.xrcd = world.xrcd;
+	device.xrc_srqs.next = below(SKIFF_QPN_MASK + 1);
+	check(!skiff_srq_ops.create_srq(&qp->srq->ib, &init, &qp->udata));
+	qp->rq = &qp->srq->rq;
+}
+
+static void create_queues(struct qp *qp)
+{
+	static const u8 types[] = {
+		[SKIFF_RC] = IB_QPT_RC, [SKIFF_UC] = IB_QPT_UC, [SKIFF_UD] = IB_QPT_UD
+	};
+	const struct settings *settings = &qp->settings;
+	struct ib_qp_init_attr init = {
+		.cap = { settings->depth, settings->recv_depth, MAX_SGE, MAX_SGE, MAX_INLINE },
+		.qp_type = settings->xrc ? IB_QPT_XRC_INI : types[settings->service],
+		.sq_sig_type = settings->signal_all ? IB_SIGNAL_ALL_WR : IB_SIGNAL_REQ_WR,
+		.send_cq = create_cq(qp, &qp->send_cq),
+		.recv_cq = create_cq(qp, &qp->recv_cq),
+	};
+
+	qp->rq = &qp->driver.rq;
+	if (settings->xrc) {
+		create_srq(qp, IB_SRQT_XRC);
+	} else if (settings->extras & WITH_TAGS) {
+		create_srq(qp, IB_SRQT_TM);
+		init.srq = &qp->srq->ib;
 	}
-	if (skiff_is_reliable(transport) && (!wire_used || transport->state >= IB_QPS_SQE))
-		skiff_share_settle(transport, 0, false);
-	if (turn.request_budget <= 0 && stalled)
-		defer(qp);
-	qp->deadline = skiff_requester_deadline(transport, world.now) ?: NEVER;
-	check_requester(qp);
+	qp->driver.ib = (struct ib_qp){ &device.ib,   qp->pd,	init.send_cq,
+					init.recv_cq, init.srq, world.xrcd,
+					note_event,   qp,	init.qp_type };
+	check(!skiff_qp_ops.create_qp(&qp->driver.ib, &init, &qp->udata));
+	check_equal(init.cap.max_send_sge, MAX_SGE);
+
+	/* Every index is about to wrap. The reset that follows takes them from here. */
+	qp->driver.sq.ring.header->client_index = -below(16);
+	qp->transport->requester.tail = -below(16);
+	qp->rq->next = -below(16);
+	qp->rq->ring.header->client_index = qp->rq->next;
 }
 
-static void send_replies(struct qp *qp)
+/* At once. It may announce more posts, though it does not know that any will come. */
+void qp_kick_now(struct qp *qp)
 {
-	struct skiff_span span;
-
-	turn.reply_burst = world.link.refusals ? 1 + below(2000) : SKIFF_SPAN_BYTES;
-	while (skiff_responder_next(&qp->transport, &turn, &span))
-		link_send(&span);
+	/* To drop early packets is said to be safe at any time. */
+	if (chance(world.no_memory))
+		skiff_transport_drop_ooo(qp->transport);
+	skiff_read_lock();
+	skiff_qp_kick(&qp->driver, chance(world.link.false_bursts));
+	skiff_read_unlock();
 }
 
-static void run_responder(struct qp *qp)
+static void kick(struct event *event)
 {
-	struct skiff_transport *transport = &qp->transport;
-	bool done = transport->state != IB_QPS_ERR || skiff_responder_flush(transport, &turn, true);
-
-	send_replies(qp);
-	if (!done || skiff_responder_owes(transport))
-		defer(qp);
+	qp_kick_now(container_of(event, struct qp, kick));
 }
 
-static void run_turn(struct qp *qp)
+/* Soon, so that posts which are made together share a kick. */
+void qp_kick(struct qp *qp)
 {
-	qp->turn_at = NEVER;
-	if (world.no_memory && chance(world.no_memory))
-		skiff_transport_drop_early(&qp->transport);
-	run_requester(qp, world.budget);
-	turn.reply_budget = world.budget;
-	if (qp->transport.responder.stalled)
-		skiff_responder_resume(&qp->transport, &turn);
-	run_responder(qp);
+	qp->kick.run = kick;
+	event_schedule_soon(&qp->kick);
+}
+
+static struct qp *qp_create(const struct settings *settings)
+{
+	struct qp *qp = allocate(sizeof(*qp));
+	u32 number = world.qp_count++;
+
+	check(number < MAX_QPS);
+	world.qps[number] = qp;
+	qp->settings = *settings;
+	qp->number = number;
+	qp->transport = &qp->driver.link.transport;
+	qp->udata.context = settings->kernel_client ? &world.kernel_client.ib : &world.process.ib;
+	qp->pd = settings->own_pd ? allocate(sizeof(*qp->pd)) : &world.pds[number % 2];
+	qp->host = settings->same_hosts && number >= 2 ? world.qps[number % 2]->host :
+							 host_create(number);
+	create_queues(qp);
+	check_equal(qpn_of(qp), FIRST_QPN + number);
+	qp->driver.link.requester_lock.check = check_requester;
+	qp->driver.link.responder_lock.check = check_responder;
+	extras_create(qp);
+	return qp;
+}
+
+void qp_destroy(struct qp *qp)
+{
+	event_cancel(&qp->kick);
+	check(!skiff_qp_ops.destroy_qp(&qp->driver.ib, &qp->udata));
+	paging_cancel(qp);
+	extras_destroy(qp);
+	if (qp->srq)
+		check(!skiff_srq_ops.destroy_srq(&qp->srq->ib, &qp->udata));
+	check(!skiff_cq_ops.destroy_cq(&qp->send_cq.driver.ib, &qp->udata));
+	check(!skiff_cq_ops.destroy_cq(&qp->recv_cq.driver.ib, &qp->udata));
 }
 
 struct qp *qp_find(u32 qpn)
@@ -346,249 +243,148 @@ struct qp *qp_find(u32 qpn)
 	return qpn - FIRST_QPN < world.qp_count ? world.qps[qpn - FIRST_QPN] : NULL;
 }
 
-/* A switch has marked @span. */
-void host_congested(const struct skiff_span *span)
+/* Only a QP that has failed may refuse, and it may do so in the run that comes first. */
+static void modify(struct qp *qp, struct ib_qp_attr *attr, int mask)
 {
-	struct qp *qp = qp_find(span->dest_qpn);
-	struct skiff_span cnp;
-
-	if (!qp || span->op > SKIFF_OP_READ_RESPONSE)
-		return;
-	if (span->op == SKIFF_OP_READ_RESPONSE)
-		skiff_requester_congested(&qp->transport);
-	if (skiff_responder_congested(&qp->transport, &cnp))
-		link_send(&cnp);
+	check(!skiff_qp_ops.modify_qp(&qp->driver.ib, attr, mask, &qp->udata) ||
+	      qp->transport->state >= IB_QPS_SQE);
 }
 
-void host_arrive(struct skiff_span *span, struct skiff_span *end)
+/* Like any change, it first serves what has been posted. */
+void qp_set_state(struct qp *qp, enum ib_qp_state state)
 {
-	turn.reply_budget = world.budget;
-	for (; span < end; span++) {
-		bool response = skiff_op_is_response(span->op);
-		bool last = span + 1 == end || span[1].dest_qpn != span->dest_qpn ||
-			    skiff_op_is_response(span[1].op) != response;
-		struct qp *qp = qp_find(span->dest_qpn);
-
-		if (!qp)
-			continue;
-		if (response) {
-			skiff_requester_receive(&qp->transport, &turn, span);
-			/* The last turn may have left no budget. Scripts count on exact times. */
-			if (last)
-				run_requester(qp,
-					      world.link.filter || chance(75) ? world.budget : 0);
-			continue;
-		}
-		receive_request(qp, span);
-		if (last)
-			run_responder(qp);
-		else if (skiff_op_awaits_response(span->op))
-			send_replies(qp);
-	}
+	modify(qp, &(struct ib_qp_attr){ .qp_state = state, .en_sqd_async_notify = true },
+	       IB_QP_STATE | (state == IB_QPS_SQD ? IB_QP_EN_SQD_ASYNC_NOTIFY : 0));
 }
 
-/* Does the earliest thing that is due by @limit, and returns whether there was one. */
-static bool step(u64 limit)
+void qp_set_access(struct qp *qp, u32 access)
 {
-	u64 next = link_next_arrival();
-	struct qp *due = NULL;
-
-	for (u32 i = 0; i < world.qp_count; i++) {
-		u64 time = min3(world.qps[i]->turn_at, world.qps[i]->deadline,
-				paging_next_done(world.qps[i]));
-
-		if (time < next) {
-			next = time;
-			due = world.qps[i];
-		}
-	}
-	if (next == NEVER || next > limit)
-		return false;
-
-	world.now = max(world.now, next);
-	if (!due) {
-		link_deliver_train();
-	} else if (paging_next_done(due) == next) {
-		paging_finish(due);
-	} else if (due->turn_at == next) {
-		run_turn(due);
-	} else {
-		skiff_requester_tick(&due->transport, world.now);
-		run_requester(due, world.budget);
-	}
-	return true;
+	modify(qp, &(struct ib_qp_attr){ .qp_access_flags = access }, IB_QP_ACCESS_FLAGS);
 }
 
-void run_until(u64 time)
-{
-	for (u32 steps = 0; step(time); steps++)
-		check(steps < MAX_STEPS);
-	if (time != NEVER)
-		world.now = time;
-}
-
-void run_until_idle(void)
-{
-	run_until(NEVER);
-}
-
-/* What was posted is dropped, without completions. */
+/* What was posted is dropped, without completions, and so is what is on its way to the QP. */
 void qp_reset(struct qp *qp)
 {
-	struct skiff_transport *transport = &qp->transport;
-
-	transport->state = IB_QPS_RESET;
-	skiff_share_move(transport, qp->congestion);
-	skiff_requester_reset(transport, transport->requester.tail);
-	skiff_responder_reset(transport);
-	link_forget(transport->scope.qpn);
-	check_equal(qp->matching.unexpected, 0);
-	qp->matching.announced = false;
+	qp_set_state(qp, IB_QPS_RESET);
+	link_forget(qpn_of(qp));
+	qp->sends_polled = 0;
 	qp->recvs_posted = 0;
-	qp->recvs_taken = 0;
-	qp->turn_at = NEVER;
-	qp->deadline = NEVER;
+	/* An SRQ keeps its receives, so the program takes them back. */
+	qp->rq->ring.header->client_index = qp->rq->next;
+	qp->first_recv = qp->rq->next;
+	if (qp->settings.extras & WITH_TAGS)
+		tags_reset(qp);
 }
 
-static void start_requester(struct qp *qp, u32 psn)
-{
-	struct skiff_requester *requester = &qp->transport.requester;
-
-	skiff_requester_start(&qp->transport, psn);
-	requester->timeout = qp->settings.timeout;
-	requester->retry_count = qp->settings.retry_count;
-	requester->rnr_retry = qp->settings.rnr_retry;
-	requester->max_rd_atomic = qp->settings.max_rd_atomic;
-}
-
-/* As a program that resets and reconnects its own QP, and not the peer. */
-void qp_restart_sender(struct qp *qp, u32 psn)
-{
-	skiff_share_move(&qp->transport, qp->congestion);
-	skiff_requester_reset(&qp->transport, qp->transport.requester.tail);
-	qp->transport.state = IB_QPS_RTS;
-	start_requester(qp, psn);
-}
-
-static void connect_qp(struct qp *qp)
+/* Takes a QP that has been reset through INIT and RTR to RTS. */
+void qp_connect(struct qp *qp, u32 dest_qpn, u32 send_psn)
 {
 	const struct settings *settings = &qp->settings;
-	struct skiff_transport *transport = &qp->transport;
-	struct skiff_responder *responder = &transport->responder;
+	struct ib_qp_attr attr = {
+		.qp_state = IB_QPS_INIT,
+		.path_mtu = settings->mtu_shift - SKIFF_MTU_SHIFT_BASE,
+		.qkey = QKEY,
+		.rq_psn = settings->psn,
+		.sq_psn = send_psn,
+		.dest_qp_num = dest_qpn,
+		.qp_access_flags = REMOTE_ACCESS,
+		.ah_attr.path = &qp->av.path,
+		.max_rd_atomic = settings->max_rd_atomic,
+		.max_dest_rd_atomic = settings->max_rd_atomic,
+		.min_rnr_timer = settings->rnr_timer,
+		.timeout = settings->timeout,
+		.retry_cnt = settings->retry_count,
+		.rnr_retry = settings->rnr_retry,
+	};
+	bool datagrams = settings->service == SKIFF_UD, reliable = settings->service == SKIFF_RC;
 
-	qp_reset(qp);
-	transport->state = IB_QPS_RTS;
-	transport->scope.pd = qp->pd;
-	transport->dest_qpn = qp->peer->transport.scope.qpn;
-	start_requester(qp, settings->psn);
-	responder->psn = settings->psn;
-	responder->access = REMOTE_ACCESS;
-	responder->rnr_timer = settings->rnr_timer;
-	responder->max_rd_atomic = settings->max_rd_atomic;
-	while (responder->reply_mask + 1 < settings->max_rd_atomic)
-		responder->reply_mask = 2 * responder->reply_mask + 1;
-	responder->keeps_results = transport->extras && transport->extras->typed_atomics;
-	responder->replies = allocate((responder->reply_mask + 1) *
-				      (sizeof(*responder->replies) +
-				       responder->keeps_results * SKIFF_ATOMIC_MAX_BYTES));
+	modify(qp, &attr, IB_QP_STATE | (datagrams ? IB_QP_QKEY : IB_QP_ACCESS_FLAGS));
+	attr.qp_state = IB_QPS_RTR;
+	modify(qp, &attr,
+	       IB_QP_STATE |
+		       (datagrams ? 0 : IB_QP_AV | IB_QP_PATH_MTU | IB_QP_DEST_QPN | IB_QP_RQ_PSN) |
+		       (reliable ? IB_QP_MAX_DEST_RD_ATOMIC | IB_QP_MIN_RNR_TIMER : 0));
+	attr.qp_state = IB_QPS_RTS;
+	modify(qp, &attr,
+	       IB_QP_STATE | IB_QP_SQ_PSN |
+		       (reliable ? IB_QP_TIMEOUT | IB_QP_RETRY_CNT | IB_QP_RNR_RETRY |
+					   IB_QP_MAX_QP_RD_ATOMIC :
+				   0));
+
+	if (!settings->slow_start && qp->driver.link.wire->peer->users == 1) {
+		congestion_of(qp)->cubic.window = OPEN_WINDOW;
+		congestion_of(qp)->window = OPEN_WINDOW;
+		congestion_of(qp)->burst = congestion_of(qp)->max_burst;
+	}
 }
 
 void pair_reconnect(struct qp *qp)
 {
-	connect_qp(qp);
-	connect_qp(qp->peer);
+	qp_reset(qp);
+	qp_reset(qp->peer);
+	/* The peer's last run may have sent more. */
+	link_forget(qpn_of(qp));
+	qp_connect(qp, qpn_of(qp->peer), qp->settings.psn);
+	qp_connect(qp->peer, qpn_of(qp), qp->peer->settings.psn);
 }
 
-static struct skiff_congestion *congestion_for(const struct settings *settings)
+/* Each QP has an AH for its peer, whose number is the QP's. */
+static void introduce(struct qp *qp, struct qp *peer)
 {
-	struct skiff_congestion *congestion;
-
-	if (settings->same_hosts && world.qp_count >= 2)
-		return world.qps[world.qp_count % 2]->congestion;
-	congestion = allocate(sizeof(*congestion));
-	skiff_congestion_init(congestion, settings->mtu_shift);
-	if (!settings->slow_start) {
-		congestion->cubic.window = OPEN_WINDOW;
-		congestion->window = OPEN_WINDOW;
-		congestion->burst = congestion->max_burst;
-	}
-	return congestion;
-}
-
-static struct qp *qp_create(const struct settings *settings)
-{
-	size_t stride = sizeof(struct skiff_request) + MAX_INLINE;
-	struct qp *qp = allocate(sizeof(*qp));
-	struct skiff_scope scope = { &keys, &world.domains[world.qp_count % 2],
-				     FIRST_QPN + world.qp_count };
-
-	check(world.qp_count < MAX_QPS);
-	qp->congestion = congestion_for(settings);
-	world.qps[world.qp_count++] = qp;
-	qp->settings = *settings;
-	qp->pd = scope.pd;
-	qp->transport = (struct skiff_transport){
-		.service = settings->xrc ? SKIFF_XRC : settings->service,
-		.mtu_shift = settings->mtu_shift,
-		.pkey = SKIFF_DEFAULT_PKEY,
-		.qkey = QKEY,
-		.scope = scope,
-		.counters = &world.counters,
-		.recovery = allocate(sizeof(struct skiff_recovery)),
-		.requester.queue = allocate(settings->depth * stride),
-		.requester.released = &qp->released,
-		.requester.unreported = &qp->unreported,
-		.requester.mask = settings->depth - 1,
-		.requester.stride = stride,
-		.requester.max_inline = MAX_INLINE,
-		.requester.max_sge = MAX_SGE,
-		.requester.tail = -below(16),
-		.responder.recv = allocate(sizeof(union recv_entry)),
-		.responder.recv_scope = scope,
-	};
-	if (settings->extras || settings->xrc)
-		extras_create(qp);
-	return qp;
+	qp->peer = peer;
+	qp->av.pd = qp->pd;
+	qp->av.path.source = qp->host->gid;
+	qp->av.path.destination = peer->host->gid;
+	device.nic.ahs.entries[qp->number] = &qp->av;
+	device.nic.datagram_bytes = max(device.nic.datagram_bytes, 1U << qp->settings.mtu_shift);
 }
 
 struct qp *pair_create(const struct settings *settings)
 {
-	struct qp *qp = qp_create(settings);
+	struct qp *qp = qp_create(settings), *peer = qp_create(settings);
 
-	qp->peer = qp_create(settings);
-	qp->peer->peer = qp;
+	introduce(qp, peer);
+	introduce(peer, qp);
 	pair_reconnect(qp);
 	return qp;
 }
 
-void qp_set_state(struct qp *qp, enum ib_qp_state state)
+/* How many requests are in the send queue, by the ABI's rule. */
+u32 qp_sends_outstanding(const struct qp *qp)
 {
-	qp->transport.state = state;
-	qp->transport.requester.notify_drained = state == IB_QPS_SQD;
-	run_turn(qp);
-}
+	const struct skiff_ring_header *header = qp->driver.sq.ring.header;
 
-void qp_kick(struct qp *qp)
-{
-	defer(qp);
+	return header->client_index - header->unreported - qp->sends_polled;
 }
 
 bool qp_has_room(const struct qp *qp)
 {
-	return qp->transport.requester.tail - qp->released < qp->settings.depth;
+	return qp_sends_outstanding(qp) < qp->settings.depth;
 }
 
 void qp_post_send(struct qp *qp, const union send_entry *entry)
 {
-	check(qp_has_room(qp));
-	skiff_requester_post(&qp->transport, &entry->wqe);
-	defer(qp);
+	const struct skiff_ring *ring = &qp->driver.sq.ring;
+
+	check(qp_has_room(qp) && (ring->header->flags & SKIFF_RING_OPEN));
+	memcpy(skiff_ring_entry(ring, ring->header->client_index++), entry, sizeof(*entry));
+	if (!(ring->header->flags & SKIFF_RING_WATCHED) || chance(50))
+		qp_kick(qp);
 }
 
 void qp_post_recv(struct qp *qp, const union recv_entry *entry)
 {
-	check(qp->recvs_posted - qp->recvs_taken < MAX_RECVS);
-	qp->recvs[qp->recvs_posted++ % MAX_RECVS] = *entry;
-	if (qp->transport.state == IB_QPS_ERR)
-		defer(qp);
+	const struct skiff_ring *ring = &qp->rq->ring;
+
+	check(ring->header->client_index - qp->rq->next < skiff_ring_depth(ring));
+	qp->recvs_posted++;
+	memcpy(skiff_ring_entry(ring, ring->header->client_index++), entry, sizeof(*entry));
+	if (ring->header->flags & SKIFF_RING_FLUSHING)
+		qp_kick(qp);
+}
+
+/* How many receives a QP in error must have completed. It does not flush an SRQ. */
+u32 qp_recvs_due(const struct qp *qp)
+{
+	return qp->srq ? qp->rq->next - qp->first_recv : qp->recvs_posted;
 }

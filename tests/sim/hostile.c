@@ -4,12 +4,13 @@
  * is poisoned or guarded, every request must still complete once, and a bystander must not notice.
  */
 
+#include "proto/private.h"
 #include "scene.h"
 
 #define ROUNDS 30
 
 /* The keys and addresses that an attacker may try. */
-static const struct skiff_grant *known[8];
+static const struct skiff_mr_attr *known[8];
 
 static struct scene begin(void)
 {
@@ -20,19 +21,20 @@ static struct scene begin(void)
 	settings.service = services[below(sizeof(services))];
 	settings.rnr_retry = 2;
 	settings.depth = 16;
+	settings.signal_all = true;
 	settings.extras = below(ALL_EXTRAS + 1) &
 			  (settings.service == SKIFF_RC ? ALL_EXTRAS : WITH_COUNTERS);
-	world.budget = chance(70) ? SKIFF_TURN_BUDGET : 1;
+	run_budget = chance(70) ? FULL_BUDGET : 1;
 	scene = scene_create(&settings);
 	known[0] = scene.local;
 	known[1] = scene.remote;
 	known[2] = memory_create(scene.qp, 500, IB_ACCESS_REMOTE_READ | IB_ACCESS_MW_BIND);
 	known[3] = memory_create(scene.peer, 500, IB_ACCESS_REMOTE_READ);
-	known[4] = &region_create(scene.qp, SKIFF_REGION_WINDOW_1)->grant;
-	known[5] = &region_create(scene.qp, SKIFF_REGION_WINDOW_2)->grant;
-	known[6] = &region_create(scene.qp, SKIFF_REGION_FAST)->grant;
+	known[4] = &region_create(scene.qp, SKIFF_REGION_WINDOW_1)->attr;
+	known[5] = &region_create(scene.qp, SKIFF_REGION_WINDOW_2)->attr;
+	known[6] = &region_create(scene.qp, SKIFF_REGION_FAST)->attr;
 	known[7] = memory_create(scene.peer, 512, ALL_ACCESS);
-	container_of(known[7], struct skiff_region, grant)->pd = known;
+	container_of(known[7], struct skiff_region, attr)->pd = known;
 	memory_forbid(known[7]);
 	return scene;
 }
@@ -48,11 +50,11 @@ static u32 odd_length(void)
 
 static struct skiff_sge odd_range(void)
 {
-	const struct skiff_grant *grant = known[below(ARRAY_SIZE(known))];
-	struct skiff_sge sge = { grant->iova, odd_length(), grant->key };
+	const struct skiff_mr_attr *attr = known[below(ARRAY_SIZE(known))];
+	struct skiff_sge sge = { attr->iova, odd_length(), attr->key };
 
 	if (chance(50))
-		sge.addr += (chance(50) ? grant->length - sge.length : 0) + below(3) - 1;
+		sge.addr += (chance(50) ? attr->length - sge.length : 0) + below(3) - 1;
 	return sge;
 }
 
@@ -89,10 +91,13 @@ static void spoil_entry(union send_entry *entry)
 /* SENDs start with it. */
 static void write_tag_header(const struct scene *scene)
 {
+	struct skiff_sge source = chance(50) ? whole(scene->local) : odd_range();
 	u8 header[RENDEZVOUS_HEADER_BYTES];
 
 	random_fill(header, sizeof(header));
 	header[0] = below(TAG_EAGER + 2);
+	put_unaligned_be64(source.addr, header + 16);
+	put_unaligned_be32(source.lkey, header + 24);
 	put_unaligned_be32(odd_length(), header + sizeof(header) - 4);
 	memory_write(scene->local, 0, header, sizeof(header));
 }
@@ -101,6 +106,7 @@ static void post_requests(const struct scene *scene, bool spoiled)
 {
 	for (u32 count = 1 + below(6); count; count--) {
 		u8 opcode = below(spoiled && chance(10) ? SKIFF_WR_REG_MR + 1 : 7);
+		struct skiff_sge buffer = chance(90) ? whole(scene->remote) : odd_range();
 		union send_entry entry;
 
 		if (chance(20))
@@ -114,7 +120,10 @@ static void post_requests(const struct scene *scene, bool spoiled)
 		if (spoiled && chance(60))
 			spoil_entry(&entry);
 		qp_post_send(scene->qp, &entry);
-		scene_post_recv(scene, chance(90) ? whole(scene->remote) : odd_range());
+		scene_post_recv(scene, buffer);
+		/* Any odd tag matches. */
+		if (scene->qp->settings.extras & WITH_TAGS)
+			tags_add(scene->peer, 1, 1, &buffer, 1);
 	}
 }
 
@@ -123,10 +132,11 @@ static void end_round(const struct scene *scene, u32 first_index)
 	struct qp *qp = scene->qp, *peer = scene->peer;
 
 	run_until_idle();
-	check_equal(qp->sent.count, qp->transport.requester.tail - first_index);
+	check_equal(qp->sent.count, qp->driver.sq.ring.header->client_index - first_index);
 	qp_set_state(peer, IB_QPS_ERR);
 	run_until_idle();
-	check_equal(peer->received.count, peer->recvs_posted);
+	check_equal(peer->received.count, qp_recvs_due(peer));
+	tags_check_idle(peer);
 	qp->sent.count = 0;
 	peer->received.count = 0;
 	pair_reconnect(qp);
@@ -163,17 +173,14 @@ static bool spoil_packet(u8 *packet, u32 *bytes)
 
 static void run_rounds(bool spoiled_entries)
 {
-	struct scene scene = begin(), bystander = scene_create(&default_settings);
+	struct settings settings = default_settings;
+	struct scene scene = begin(), bystander;
 
 	/* Its keys stay unknown, and out of reach of a flipped bit. */
-	bystander.qp->transport.scope.pd = &bystander.qp;
-	bystander.peer->transport.scope.pd = &bystander.peer;
-	container_of(bystander.local, struct skiff_region, grant)->pd = &bystander.qp;
-	container_of(bystander.remote, struct skiff_region, grant)->pd = &bystander.peer;
-
-	scene.qp->transport.requester.signal_all = true;
+	settings.own_pd = true;
+	bystander = scene_create(&settings);
 	for (int round = 0; round < ROUNDS; round++) {
-		u32 first_index = scene.qp->transport.requester.tail;
+		u32 first_index = scene.qp->driver.sq.ring.header->client_index;
 
 		write_tag_header(&scene);
 		post_requests(&scene, spoiled_entries);
@@ -193,6 +200,41 @@ static void hostile_packets(void)
 {
 	world.link.filter = spoil_packet;
 	run_rounds(false);
+}
+
+static void forge_with_imm(const struct scene *scene, bool write)
+{
+	u8 header[TAG_HEADER_BYTES] = { TAG_EAGER };
+	struct skiff_span span;
+
+	skiff_span_begin(scene->qp->transport, &span, write ? SKIFF_OP_WRITE : SKIFF_OP_SEND,
+			 default_settings.psn);
+	span.flags |= SKIFF_IMM;
+	span.iova = scene->remote->iova;
+	span.rkey = scene->remote->key;
+	span.extent = sizeof(header);
+	span.length = sizeof(header);
+	skiff_cursor_init(&span.payload, header, sizeof(header));
+	link_send(&span);
+	run_until_idle();
+}
+
+/* The first request keeps its receive while it waits for a page, and another comes in its place. */
+static void changed_retry_keeps_the_unexpected_count(void)
+{
+	struct settings settings = default_settings;
+	bool write_first = chance(50);
+	struct scene scene;
+
+	settings.extras = WITH_TAGS;
+	scene = scene_create(&settings);
+	paging_adopt(scene.remote);
+	scene_post_recv(&scene, whole(scene.remote));
+	forge_with_imm(&scene, write_first);
+	check_equal(scene.peer->received.count, 0);
+	forge_with_imm(&scene, !write_first);
+	check_equal(scene.peer->received.count, 1);
+	tags_check_idle(scene.peer);
 }
 
 static struct expected_read {
@@ -222,7 +264,7 @@ static void read_of_several_spans(void)
 {
 	u32 length = SKIFF_SPAN_BYTES + 1 + below(3 * SKIFF_SPAN_BYTES);
 	struct qp *qp = pair_create(&default_settings);
-	struct skiff_grant *memory = memory_create(qp->peer, length, ALL_ACCESS);
+	struct skiff_mr_attr *memory = memory_create(qp->peer, length, ALL_ACCESS);
 	u8 *bytes = allocate(length);
 	struct skiff_span request;
 
@@ -231,7 +273,7 @@ static void read_of_several_spans(void)
 	long_read = (struct expected_read){ bytes, length, default_settings.psn };
 	world.link.filter = check_response;
 
-	skiff_span_begin(&qp->transport, &request, SKIFF_OP_READ, default_settings.psn);
+	skiff_span_begin(qp->transport, &request, SKIFF_OP_READ, default_settings.psn);
 	request.iova = memory->iova;
 	request.rkey = memory->key;
 	request.extent = length;
@@ -243,6 +285,7 @@ static void read_of_several_spans(void)
 const struct test hostile_tests[] = {
 	TEST(hostile_ring_entries, 1000),
 	TEST(hostile_packets, 1000),
+	TEST(changed_retry_keeps_the_unexpected_count, 10),
 	TEST(read_of_several_spans, 10),
 	{},
 };

@@ -2,7 +2,6 @@
 /* The wire: cuts spans into packets, mistreats them, and joins what arrives into spans again. */
 
 #include <stdlib.h>
-#include <sys/queue.h>
 
 #include "sim.h"
 
@@ -13,7 +12,7 @@
 #define MERCY_RETRIES 2
 
 struct packet {
-	TAILQ_ENTRY(packet) in_flight;
+	struct list_head node;
 	u64 arrival;
 	bool marked;
 	u32 size;
@@ -21,24 +20,22 @@ struct packet {
 };
 
 /* In order of arrival. */
-static TAILQ_HEAD(packets, packet) flight = TAILQ_HEAD_INITIALIZER(flight);
+static struct list_head flight = LIST_HEAD_INIT(flight);
 
 static struct packet *launch(const u8 *bytes, u32 size, u64 delay)
 {
 	struct packet *packet = malloc(offsetof(struct packet, bytes) + size);
-	struct packet *before = TAILQ_LAST(&flight, packets);
+	struct list_head *before = flight.prev;
 
 	check(packet);
 	packet->arrival = world.now + LATENCY + world.link.latency + delay;
 	packet->marked = false;
 	packet->size = size;
 	memcpy(packet->bytes, bytes, size);
-	while (before && before->arrival > packet->arrival)
-		before = TAILQ_PREV(before, packets, in_flight);
-	if (before)
-		TAILQ_INSERT_AFTER(&flight, before, packet, in_flight);
-	else
-		TAILQ_INSERT_HEAD(&flight, packet, in_flight);
+	while (before != &flight &&
+	       container_of(before, struct packet, node)->arrival > packet->arrival)
+		before = before->prev;
+	list_add(&packet->node, before);
 	return packet;
 }
 
@@ -67,12 +64,12 @@ static void enqueue(const u8 *bytes, u32 size)
 static void mistreat(const struct qp *to, u8 *bytes, u32 size)
 {
 	const struct link *link = &world.link;
-	bool mercy = !to || to->transport.requester.retries >= MERCY_RETRIES ||
-		     to->peer->transport.requester.retries >= MERCY_RETRIES;
+	bool mercy = !to || to->transport->requester.retries >= MERCY_RETRIES ||
+		     to->peer->transport->requester.retries >= MERCY_RETRIES;
 
 	if (link->severed || (link->filter && !link->filter(bytes, &size)))
 		return;
-	if (link->packet_ns && to && to->transport.scope.qpn % 2) {
+	if (link->packet_ns && to && qpn_of(to) % 2) {
 		enqueue(bytes, size);
 		return;
 	}
@@ -85,13 +82,14 @@ static void mistreat(const struct qp *to, u8 *bytes, u32 size)
 		link_send_bytes(bytes, size, below(link->max_delay));
 }
 
-void link_send(struct skiff_span *span)
+/* Only the first @packets. */
+void link_send_part(struct skiff_span *span, u32 packets)
 {
 	static u8 bytes[MAX_PACKET];
 	u32 left = span->length;
 
-	world.packets[span->op] += span->packets;
-	for (u32 index = 0; index < span->packets; index++) {
+	world.packets[span->op] += packets;
+	for (u32 index = 0; index < packets; index++) {
 		u8 opcode = skiff_packet_opcode(span, index);
 		u32 header = skiff_opcodes[opcode].header_bytes, length = min(left, span->segment);
 
@@ -102,12 +100,22 @@ void link_send(struct skiff_span *span)
 			 header + (length + 3) / 4 * 4 + SKIFF_ICRC_BYTES);
 		left -= length;
 	}
-	check_equal(left, 0);
+	check(!left || packets < span->packets);
+}
+
+void link_send(struct skiff_span *span)
+{
+	link_send_part(span, span->packets);
+}
+
+static struct packet *first_packet(void)
+{
+	return list_first_entry(&flight, struct packet, node);
 }
 
 u64 link_next_arrival(void)
 {
-	return TAILQ_EMPTY(&flight) ? NEVER : TAILQ_FIRST(&flight)->arrival;
+	return list_empty(&flight) ? NEVER : first_packet()->arrival;
 }
 
 /* Fields that a packet does not carry are junk, as they are in the module. */
@@ -118,6 +126,7 @@ static bool parse(const struct packet *packet, struct skiff_span *span)
 	       skiff_packet_parse(packet->bytes, packet->size, span);
 }
 
+/* As with GRO, the packets of a train are all marked or all unmarked. */
 void link_deliver_train(void)
 {
 	static struct skiff_range ranges[MAX_TRAIN];
@@ -125,17 +134,17 @@ void link_deliver_train(void)
 	u32 count = 0, limit = 1 + below(world.link.max_train);
 	struct skiff_range *range = ranges;
 	struct skiff_span *span = spans;
+	bool marked = first_packet()->marked;
 	struct packet *train[MAX_TRAIN];
 
-	while (count < limit && link_next_arrival() <= world.now) {
-		struct packet *packet = train[count++] = TAILQ_FIRST(&flight);
+	while (count < limit && link_next_arrival() <= world.now &&
+	       first_packet()->marked == marked) {
+		struct packet *packet = train[count++] = first_packet();
 		struct skiff_range *payload = range;
 
-		TAILQ_REMOVE(&flight, packet, in_flight);
+		list_del(&packet->node);
 		if (!parse(packet, span))
 			continue;
-		if (packet->marked)
-			host_congested(span);
 		if (span->length)
 			skiff_range_init(range++,
 					 packet->bytes +
@@ -144,7 +153,12 @@ void link_deliver_train(void)
 		if (span == spans || !skiff_span_join(span - 1, span))
 			span++->payload = (struct skiff_cursor){ .next = payload };
 	}
-	host_arrive(spans, span);
+	skiff_read_lock();
+	host_arrive(&(struct skiff_arrival){ .congested = marked,
+					     .ip_header = &(struct ipv6hdr){},
+					     .spans = spans,
+					     .count = span - spans });
+	skiff_read_unlock();
 	while (count)
 		free(train[--count]);
 }
@@ -152,14 +166,13 @@ void link_deliver_train(void)
 /* Drops what is on its way to a QP, or to none. */
 void link_forget(u32 qpn)
 {
-	struct packet *next;
+	struct packet *packet, *next;
 
-	for (struct packet *packet = TAILQ_FIRST(&flight); packet; packet = next) {
+	list_for_each_entry_safe(packet, next, &flight, node) {
 		u32 to = get_unaligned_be32(packet->bytes + 4) & SKIFF_QPN_MASK;
 
-		next = TAILQ_NEXT(packet, in_flight);
 		if (to == qpn || !qp_find(to)) {
-			TAILQ_REMOVE(&flight, packet, in_flight);
+			list_del(&packet->node);
 			free(packet);
 		}
 	}

@@ -77,8 +77,7 @@ int main(int argc, char **argv)
 			    MAP_SHARED | MAP_ANONYMOUS, -1, 0);
 	check(current_seed != MAP_FAILED);
 	setlinebuf(stdout);
-	skiff_packet_init();
-	memory_init();
+	world_init();
 
 	for (size_t i = 0; i < ARRAY_SIZE(suites); i++) {
 		for (const struct test *test = suites[i]; test->name; test++) {

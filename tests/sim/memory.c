@@ -24,7 +24,6 @@ struct memory {
 	size_t arena_bytes;
 };
 
-struct skiff_table keys;
 static struct skiff_table_node leaves[32];
 static struct memory *memories[ARRAY_SIZE(leaves) * SKIFF_TABLE_SLOTS]; /* registered or not */
 static u32 key_count;
@@ -55,7 +54,7 @@ void memory_init(void)
 		empty_branch.slots[i] = &empty_leaf;
 	}
 	for (u32 i = 0; i < SKIFF_TABLE_ROOTS; i++)
-		keys.roots[i] = i ? &empty_branch : &branch;
+		device.keys.roots[i] = i ? &empty_branch : &branch;
 }
 
 struct skiff_region *region_create(const struct qp *owner, enum skiff_region_kind kind)
@@ -64,7 +63,7 @@ struct skiff_region *region_create(const struct qp *owner, enum skiff_region_kin
 
 	check(key_count < ARRAY_SIZE(memories));
 	skiff_region_init(&memory->region, kind, owner->pd);
-	memory->region.grant.key = key_count << 8 | below(256);
+	memory->region.attr.key = key_count << 8 | below(256);
 	memories[key_count] = memory;
 	*key_slot(key_count++) = &memory->region;
 	return &memory->region;
@@ -80,14 +79,14 @@ enum visit {
 };
 
 /* The model's own way to the bytes, which shares nothing with the cursor. */
-static bool visit(const struct skiff_grant *grant, u32 offset, u8 *bytes, u32 length,
+static bool visit(const struct skiff_mr_attr *attr, u32 offset, u8 *bytes, u32 length,
 		  enum visit action)
 {
-	u32 size = 1U << grant->block_shift;
+	u32 size = 1U << attr->block_shift;
 
 	for (u32 done = 0, step; done < length; done += step) {
-		u64 position = grant->offset + offset + done;
-		u8 *at = grant->blocks[position / size] + position % size;
+		u64 position = attr->offset + offset + done;
+		u8 *at = attr->blocks[position / size] + position % size;
 
 		step = min(length - done, size - position % size);
 		if (action == READ)
@@ -109,62 +108,62 @@ static bool visit(const struct skiff_grant *grant, u32 offset, u8 *bytes, u32 le
 /* Runs of neighbouring blocks, laid out from the arena's end to its start. */
 static void scatter(struct memory *memory)
 {
-	struct skiff_grant *grant = &memory->region.grant;
-	u32 size = 1U << grant->block_shift;
-	u32 count = (grant->offset + grant->length + size - 1) / size;
+	struct skiff_mr_attr *attr = &memory->region.attr;
+	u32 size = 1U << attr->block_shift;
+	u32 count = (attr->offset + attr->length + size - 1) / size;
 	u8 **blocks = allocate(count * sizeof(*blocks)), *end;
 
-	grant->blocks = blocks;
+	attr->blocks = blocks;
 	memory->arena_bytes = (size_t)count * (size + GAP);
 	memory->arena = allocate(memory->arena_bytes);
 	memset(memory->arena, GUARD, memory->arena_bytes);
 	ASAN_POISON_MEMORY_REGION(memory->arena, memory->arena_bytes);
 	end = memory->arena + memory->arena_bytes;
 	while (count) {
-		u32 run = 1 + below(min(count, 3));
+		u32 contig = 1 + below(min(count, 3));
 
-		end -= run * size + GAP;
-		for (u32 i = 0; i < run; i++)
+		end -= contig * size + GAP;
+		for (u32 i = 0; i < contig; i++)
 			*blocks++ = end + i * size;
-		count -= run;
+		count -= contig;
 	}
-	visit(grant, 0, NULL, grant->length, ALLOW);
+	visit(attr, 0, NULL, attr->length, ALLOW);
 }
 
 /* It is full of guard bytes. Memory for atomics is aligned, and any may end at 2^64. */
-struct skiff_grant *memory_create(const struct qp *owner, u32 length, u32 access)
+struct skiff_mr_attr *memory_create(const struct qp *owner, u32 length, u32 access)
 {
 	struct skiff_region *region = region_create(owner, SKIFF_REGION_USER);
 	u64 alignment = access & IB_ACCESS_REMOTE_ATOMIC ? ~15ULL : ~0ULL;
-	struct skiff_grant *grant = &region->grant;
+	struct skiff_mr_attr *attr = &region->attr;
 
-	grant->block_shift = (length < 2048 ? 5 : 10) + below(3);
-	grant->offset = below(1U << grant->block_shift) & alignment;
-	grant->iova = (chance(10) ? -(u64)length : random_word() >> 1) & alignment;
-	grant->length = length;
-	grant->access = access;
-	grant->valid = true;
+	attr->block_shift = (length < 2048 ? 5 : 10) + below(3);
+	attr->offset = below(1U << attr->block_shift) & alignment;
+	attr->iova = (chance(10) ? -(u64)length : random_word() >> 1) & alignment;
+	attr->length = length;
+	attr->access = access;
+	attr->valid = true;
 	scatter(container_of(region, struct memory, region));
-	return grant;
+	return attr;
 }
 
-void memory_read(const struct skiff_grant *memory, u32 offset, void *to, u32 length)
+void memory_read(const struct skiff_mr_attr *memory, u32 offset, void *to, u32 length)
 {
 	visit(memory, offset, to, length, READ);
 }
 
-void memory_write(const struct skiff_grant *memory, u32 offset, const void *from, u32 length)
+void memory_write(const struct skiff_mr_attr *memory, u32 offset, const void *from, u32 length)
 {
 	visit(memory, offset, (u8 *)from, length, WRITE);
 }
 
-bool memory_holds(const struct skiff_grant *memory, u32 offset, const void *bytes, u32 length)
+bool memory_holds(const struct skiff_mr_attr *memory, u32 offset, const void *bytes, u32 length)
 {
 	return visit(memory, offset, (u8 *)bytes, length, COMPARE);
 }
 
 /* From now on even reading it is an error. */
-void memory_forbid(const struct skiff_grant *memory)
+void memory_forbid(const struct skiff_mr_attr *memory)
 {
 	visit(memory, 0, NULL, memory->length, FORBID);
 }
@@ -173,18 +172,18 @@ void memory_forbid(const struct skiff_grant *memory)
 void memory_deregister(u32 key)
 {
 	struct memory *memory = memories[SKIFF_KEY_INDEX(key)];
-	struct skiff_grant *grant = &memory->region.grant;
-	u8 *bytes = allocate(grant->length);
+	struct skiff_mr_attr *attr = &memory->region.attr;
+	u8 *bytes = allocate(attr->length);
 
 	if (memory->abandoned)
 		return;
 	*key_slot(SKIFF_KEY_INDEX(key)) = NULL;
-	memory_read(grant, 0, bytes, grant->length);
-	visit(grant, 0, NULL, grant->length, ERASE);
-	memory_forbid(grant);
+	memory_read(attr, 0, bytes, attr->length);
+	visit(attr, 0, NULL, attr->length, ERASE);
+	memory_forbid(attr);
 	memory->abandoned = memory->arena;
 	scatter(memory);
-	memory_write(grant, 0, bytes, grant->length);
+	memory_write(attr, 0, bytes, attr->length);
 }
 
 void order_stores(void)
@@ -214,14 +213,14 @@ static bool all_guard(const u8 *bytes, size_t length)
 
 static void check_guards(struct memory *memory)
 {
-	const struct skiff_grant *grant = &memory->region.grant;
+	const struct skiff_mr_attr *attr = &memory->region.attr;
 
 	check_equal(memory->region.remote_users, 0);
 	if (!memory->arena)
 		return;
 	ASAN_UNPOISON_MEMORY_REGION(memory->arena, memory->arena_bytes);
-	if (grant->access & IB_ACCESS_LOCAL_WRITE)
-		visit(grant, 0, NULL, grant->length, ERASE);
+	if (attr->access & IB_ACCESS_LOCAL_WRITE)
+		visit(attr, 0, NULL, attr->length, ERASE);
 	check(all_guard(memory->arena, memory->arena_bytes));
 	if (memory->abandoned) {
 		ASAN_UNPOISON_MEMORY_REGION(memory->abandoned, memory->arena_bytes);
@@ -244,13 +243,14 @@ void memory_release(void)
 }
 
 /* Cuts @length bytes into SGEs, some empty, and fills them if @bytes. Returns their number. */
-u32 list_create(const struct qp *owner, struct skiff_sge *list, const u8 *bytes, u32 length)
+u32 list_create(const struct qp *owner, struct skiff_sge *list, u32 max_count, const u8 *bytes,
+		u32 length)
 {
-	u32 count = chance(50) ? !!length : 1 + below(MAX_SGE);
+	u32 count = chance(50) ? !!length : 1 + below(max_count);
 
 	for (u32 i = 0, done = 0; i < count; done += list[i++].length) {
 		u32 left = length - done, piece = i + 1 == count ? left : below(left + 1);
-		struct skiff_grant *memory;
+		struct skiff_mr_attr *memory;
 
 		list[i] = (struct skiff_sge){ .lkey = ~0U };
 		if (!piece || (i + 1 < count && chance(10)))
@@ -271,7 +271,7 @@ bool list_holds(const struct skiff_sge *list, u32 count, const u8 *bytes, u32 le
 	for (; length && count; list++, count--) {
 		u32 step = min(length, list->length);
 
-		if (step && !memory_holds(&memories[SKIFF_KEY_INDEX(list->lkey)]->region.grant, 0,
+		if (step && !memory_holds(&memories[SKIFF_KEY_INDEX(list->lkey)]->region.attr, 0,
 					  bytes, step))
 			return false;
 		bytes += step;

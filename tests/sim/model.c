@@ -4,7 +4,7 @@
  * each and in order on a shadow of the target, and the real target must agree with it.
  */
 
-#include "atomic/combine.h"
+#include "ext/atomic/combine.h"
 #include "model.h"
 
 struct tally tally;
@@ -102,17 +102,17 @@ static void succeed(struct flow *flow)
 	} else if (wqe->opcode == SKIFF_WR_TYPED_ATOMIC) {
 		check_results(request);
 	} else if (wqe->opcode == SKIFF_WR_BIND_MW || wqe->opcode == SKIFF_WR_REG_MR) {
-		check(reverse->window->grant.valid);
+		check(reverse->window->attr.valid);
 		reverse->window_state = WINDOW_BOUND;
 	} else if (wqe->opcode == SKIFF_WR_LOCAL_INV) {
-		check(!reverse->window->grant.valid);
+		check(!reverse->window->attr.valid);
 		reverse->window_state = WINDOW_FREE;
 	}
 }
 
 static bool is_signaled(const struct flow *flow, u32 index)
 {
-	return flow->qp->transport.requester.signal_all ||
+	return flow->qp->settings.signal_all ||
 	       (flow->requests[index].entry.wqe.flags & SKIFF_WR_SIGNALED);
 }
 
@@ -155,7 +155,8 @@ void model_sent(struct flow *flow, const struct skiff_completion *completion)
 static bool matches(const struct flow *flow, const struct request *request,
 		    const struct skiff_completion *completion, bool solicited)
 {
-	const struct skiff_recv_wqe *recv = &flow->qp->peer->recvs[completion->wr_id].wqe;
+	const struct skiff_recv_wqe *recv = &flow->recvs[completion->wr_id].wqe;
+	const struct tag *tag = request->tag;
 	const struct skiff_send_wqe *wqe = &request->entry.wqe;
 	u32 header = flow->qp->settings.service == SKIFF_UD ? SKIFF_GRH_BYTES : 0;
 	struct delivery due = {
@@ -169,17 +170,24 @@ static bool matches(const struct flow *flow, const struct request *request,
 	if (wqe->opcode != SKIFF_WR_SEND)
 		due.flags |= wqe->opcode == SKIFF_WR_SEND_WITH_INV ? IB_WC_WITH_INVALIDATE :
 								     IB_WC_WITH_IMM;
+	if (tag !=
+	    (is_for_tag(completion) ? &flow->qp->peer->matching.tags[completion->wr_id] : NULL))
+		return false;
 	if (matches_tags(flow, request))
-		tags_expect(flow, request, recv, &due);
+		tags_expect(flow, request, &due);
 	if (!needs_recv(wqe->opcode) || completion->status != due.status ||
 	    completion->opcode != due.opcode || completion->byte_len != due.byte_len ||
-	    (completion->flags & ~IB_WC_WITH_NETWORK_HDR_TYPE) != due.flags ||
-	    solicited != !!(wqe->flags & SKIFF_WR_SOLICITED) ||
+	    completion->flags != due.flags ||
+	    solicited != (due.status || (wqe->flags & SKIFF_WR_SOLICITED)) ||
 	    (wqe->opcode != SKIFF_WR_SEND && completion->imm_data != wqe->imm_data))
 		return false;
 
 	wanted = allocate(header + due.length);
 	memcpy(wanted + header, request->data + due.start, due.length);
+	if (header)
+		skiff_write_ip_header(wanted, &flow->qp->av.path, 0, 0);
+	if (tag)
+		return list_holds(tag->sge, tag->count, wanted, due.length);
 	return list_holds(recv->sge, recv->count, wanted, header + due.length);
 }
 
@@ -187,15 +195,18 @@ void model_received(struct flow *flow, const struct skiff_completion *completion
 {
 	u32 index = flow->ordered ? flow->delivered : 0;
 
-	check_equal(completion->wr_id, flow->recvs_completed++);
+	if (!is_for_tag(completion))
+		check_equal(completion->wr_id, flow->recvs_completed++);
 	counts_note_received(flow, completion);
-	if (flow->qp->peer->transport.state == IB_QPS_ERR) {
+	if ((flow->qp->settings.extras & WITH_TAGS) && tags_received(flow, completion))
+		return;
+	if (flow->qp->peer->transport->state == IB_QPS_ERR) {
 		if (!(flow->recv_excuses & EXCUSE(completion->status)))
 			check_equal(completion->status, IB_WC_WR_FLUSH_ERR);
 		flow->recv_excuses = 0;
 		return;
 	}
-	check_equal(completion->src_qpn, flow->qp->transport.scope.qpn);
+	check_equal(completion->src_qpn, qpn_of(flow->qp));
 
 	for (;; index++) {
 		check(index < flow->posted);
@@ -208,7 +219,7 @@ void model_received(struct flow *flow, const struct skiff_completion *completion
 	if (flow->lossless)
 		model_check_target(flow, flow->delivered);
 	if (completion->flags & IB_WC_WITH_INVALIDATE) {
-		check(!flow->window->grant.valid);
+		check(!flow->window->attr.valid);
 		flow->window_state = WINDOW_FREE;
 	}
 }
@@ -253,20 +264,22 @@ void model_check_interrupted(struct flow *flow)
 /* Nothing is due any more, so whatever is still outstanding has stalled. */
 void model_finish(struct flow *flow)
 {
-	check_equal(flow->qp->released, flow->qp->transport.requester.tail);
+	check_equal(qp_sends_outstanding(flow->qp), 0);
+	check_equal(skiff_requester_outstanding(flow->qp->transport), 0);
 	succeed_silently_until(flow, flow->posted);
 	counts_check_sent(flow);
-	if (flow->send_excuses && (flow->qp->transport.state == IB_QPS_ERR ||
-				   flow->qp->peer->transport.state == IB_QPS_ERR)) {
+	if (flow->send_excuses && (flow->qp->transport->state == IB_QPS_ERR ||
+				   flow->qp->peer->transport->state == IB_QPS_ERR)) {
 		model_check_interrupted(flow);
 		return;
 	}
-	check_equal(flow->qp->transport.state, IB_QPS_RTS);
-	tally.wraps += (flow->qp->transport.requester.tail_psn & SKIFF_PSN_MASK) <
+	check_equal(flow->qp->transport->state, IB_QPS_RTS);
+	tally.wraps += (flow->qp->transport->requester.tail_psn & SKIFF_PSN_MASK) <
 		       (flow->qp->settings.psn & SKIFF_PSN_MASK);
 	if (flow->lossless) {
 		model_check_target(flow, flow->posted);
 		counts_finish(flow);
+		tags_finish(flow);
 		check_equal(flow->recvs_completed, flow->qp->peer->recvs_posted);
 	}
 }

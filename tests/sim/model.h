@@ -15,6 +15,8 @@ struct request {
 	u8 *data; /* what it carries or, once the model has executed it, what it must fetch */
 	u8 *operands; /* of a typed atomic, whose @length is that in the target */
 	bool uses_window;
+	struct tag *tag; /* the one that the peer has added for it, if any */
+	u8 *offered; /* of a rendezvous that fits: the data that the peer is to read */
 };
 
 enum window_state {
@@ -32,6 +34,7 @@ struct flow {
 	/* A bit for each error status that what was done to the connection can cause. */
 	u32 send_excuses;
 	u32 recv_excuses;
+	u32 tag_excuses; /* for the READ of a rendezvous */
 	bool flushing;
 
 	struct request requests[MAX_REQUESTS];
@@ -40,12 +43,14 @@ struct flow {
 	u32 executed; /* on @shadow */
 	u32 delivered; /* one past the request that the last receive was for */
 	u32 provided; /* the requests before it have a receive, if they need one */
+	union recv_entry recvs[MAX_RECVS];
 	u32 recvs_completed;
+	u32 replied; /* one past the last rendezvous whose reply has come back */
 	u32 counted; /* one past the last WRITE or atomic that the peer has counted */
 	u64 counts[SKIFF_COUNTED_KINDS][2]; /* what its requests must have added at either end */
 
 	/* The peer's memory, and a window or fast MR over it that the peer's flow binds. */
-	struct skiff_grant *target;
+	struct skiff_mr_attr *target;
 	u32 target_length;
 	bool target_deregistered;
 	u8 *shadow;
@@ -130,14 +135,15 @@ void counts_restart(struct flow *flow);
 void counts_note_sent(struct flow *flow, const struct request *request, enum ib_wc_status status);
 void counts_note_received(struct flow *flow, const struct skiff_completion *completion);
 void counts_check_sent(const struct flow *flow);
-void counts_check_alarm(struct counter *counter);
+void counts_check_count(struct counter *counter);
 void counts_finish(const struct flow *flow);
 
 /* model_tags.c */
-void tags_write_header(struct request *request);
-u32 tags_buffer_length(const struct flow *flow, const struct request *request);
-void tags_expect(const struct flow *flow, const struct request *request,
-		 const struct skiff_recv_wqe *recv, struct delivery *delivery);
+void tags_prepare(struct flow *flow, struct request *request);
+u32 tags_offered_bytes(const struct request *request);
+bool tags_received(struct flow *flow, const struct skiff_completion *completion);
+void tags_expect(const struct flow *flow, const struct request *request, struct delivery *delivery);
+void tags_finish(const struct flow *flow);
 
 /* workload.c */
 void start_flow(struct flow *flow);
@@ -149,6 +155,7 @@ void disturb(struct qp *qp);
 
 /* generate.c */
 void post_random_request(struct flow *flow);
+void provide_receive(struct flow *flow, u32 length);
 void provide_receives(struct flow *flow, u32 requests);
 
 #endif

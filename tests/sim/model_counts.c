@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
-/* What each counter must hold. Their alarms are at 0, so the host hears of every count. */
+/* What each counter must hold. Each count is seen as it is made. */
 
 #include "model.h"
 
@@ -31,7 +31,7 @@ static u32 kind_of(const struct request *request)
 
 static u32 worth(const struct flow *flow, u32 kind, u32 bytes)
 {
-	return counter_for(flow, kind)->tally.bytes ? bytes : 1;
+	return counter_for(flow, kind)->driver.bytes ? bytes : 1;
 }
 
 static void add(struct flow *flow, u32 kind, bool error, u32 bytes)
@@ -76,18 +76,25 @@ void counts_check_sent(const struct flow *flow)
 
 void counts_note_received(struct flow *flow, const struct skiff_completion *completion)
 {
-	if (has_counters(flow))
+	/* The receives of XRC belong to no QP, so no counter is attached to them. */
+	if (has_counters(flow) && !flow->qp->settings.xrc && ends_receive(completion))
 		add(flow, SKIFF_COUNTED_RECV, completion->status, completion->byte_len);
 	check_counter(flow, SKIFF_COUNTED_RECV);
 }
 
 static u64 total_posted(const struct flow *flow, u32 remote_kind)
 {
+	const struct flow *reverse = flow->qp->peer->flow;
 	u64 total = 0;
 
 	for (u32 i = 0; i < flow->posted; i++)
 		if (kind_of(&flow->requests[i]) + 1 == remote_kind)
 			total += worth(flow, remote_kind, flow->requests[i].length);
+	/* The device itself reads for each rendezvous of the peer's. */
+	for (u32 i = 0; remote_kind == SKIFF_COUNTED_REMOTE_READ && i < reverse->posted; i++)
+		if (reverse->requests[i].offered)
+			total +=
+				worth(flow, remote_kind, tags_offered_bytes(&reverse->requests[i]));
 	return total;
 }
 
@@ -106,7 +113,7 @@ static void check_change(struct flow *flow, u32 kind)
 	model_check_target(flow, flow->counted);
 }
 
-void counts_check_alarm(struct counter *counter)
+void counts_check_count(struct counter *counter)
 {
 	u32 kind = counter - counter->qp->counters;
 	struct flow *flow = counter->qp->peer->flow;

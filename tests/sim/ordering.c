@@ -7,7 +7,7 @@
 
 /* The message that is on its way: @length bytes at @offset of @target, ending in a @word. */
 static struct {
-	struct skiff_grant *target;
+	struct skiff_mr_attr *target;
 	u32 offset;
 	u32 length;
 	u32 word;
@@ -38,7 +38,7 @@ static void watch_at_barrier(void)
 }
 
 /* Two SGEs that are adjacent in memory, cut somewhere in or near the last word. */
-static void cut_in_two(struct skiff_sge *list, const struct skiff_grant *memory, u32 offset)
+static void cut_in_two(struct skiff_sge *list, const struct skiff_mr_attr *memory, u32 offset)
 {
 	u32 second = below(min(message.length, 12));
 
@@ -53,7 +53,7 @@ static void last_word_lands_last(void)
 	struct scene scene = scene_create(&default_settings);
 	u8 opcode = opcodes[below(sizeof(opcodes))];
 	bool read = opcode == SKIFF_WR_READ;
-	struct skiff_grant *source = read ? scene.remote : scene.local;
+	struct skiff_mr_attr *source = read ? scene.remote : scene.local;
 	union recv_entry recv = { .wqe.count = 2 };
 	union send_entry entry = scene_request(&scene, opcode, 0);
 	u32 source_offset = below(64);
@@ -110,7 +110,7 @@ static struct scene leave_early_packets(const u8 *untouched)
 	for (int i = 0; i < 3; i++)
 		scene_post(&scene, SKIFF_WR_WRITE, 8);
 	run_until(world.now + 10 * LATENCY);
-	check(scene.peer->transport.recovery->requests.first);
+	check(scene.peer->transport->recovery->requests.first);
 	return scene;
 }
 
@@ -119,20 +119,23 @@ static void nothing_lands_after_a_reset(void)
 	static const u8 untouched[8] = "nothing";
 	struct scene scene = leave_early_packets(untouched);
 
+	/* The timer that drops early packets may be very late. */
+	if (chance(50))
+		hrtimer_start(&scene.peer->driver.timer, 10 * NSEC_PER_SEC, HRTIMER_MODE_REL_SOFT);
 	if (chance(30))
 		qp_set_state(scene.qp, IB_QPS_ERR);
 	else if (chance(50))
 		run_until_idle();
 	/* A connection to another QP in between does not make it forget. */
 	if (chance(50)) {
-		qp_restart_sender(scene.qp, 0);
-		scene.qp->transport.dest_qpn += 2;
+		qp_reset(scene.qp);
+		qp_connect(scene.qp, qpn_of(scene.peer) + 2, 0);
 		scene_post(&scene, SKIFF_WR_WRITE, 0);
 		run_until(world.now + 10 * LATENCY);
-		check(skiff_requester_waits(&scene.qp->transport));
+		check(skiff_requester_waits(scene.qp->transport));
 	}
-	qp_restart_sender(scene.qp, 1);
-	scene.qp->transport.dest_qpn = scene.peer->transport.scope.qpn;
+	qp_reset(scene.qp);
+	qp_connect(scene.qp, qpn_of(scene.peer), 1);
 	scene.qp->sent.count = 0;
 	world.link.filter = NULL;
 	scene_post(&scene, SKIFF_WR_WRITE, 0);

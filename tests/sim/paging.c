@@ -6,92 +6,89 @@
 #define PAGES 64
 #define MAX_FAULT_NS (200 * US)
 
-struct skiff_mirror {
+struct pages {
+	struct skiff_pager pager;
+	const struct skiff_mr_attr *attr;
 	u64 readable;
 	u64 writable;
-	struct skiff_mirror *next;
+	struct pages *next;
 };
 
-void paging_adopt(struct skiff_grant *memory)
+static u64 pages_of(const struct skiff_mr_attr *attr, u64 iova, u32 length)
 {
-	struct skiff_region *region = container_of(memory, struct skiff_region, grant);
+	u64 size = attr->length / PAGES + 1, offset = iova - attr->iova;
 
-	region->kind = SKIFF_REGION_PAGED;
-	region->mirror = allocate(sizeof(*region->mirror));
-	region->mirror->next = world.mirrors;
-	world.mirrors = region->mirror;
+	check(length && skiff_mr_covers(attr, iova, length));
+	return (~0ULL << offset / size) & (~0ULL >> (PAGES - 1 - (offset + length - 1) / size));
+}
+
+static bool open_pages(struct skiff_pager *pager, u64 position, u32 length, u32 access,
+		       struct skiff_range *range)
+{
+	const struct pages *pages = container_of(pager, struct pages, pager);
+	u64 iova = pages->attr->iova + position - pages->attr->offset;
+
+	if (pages_of(pages->attr, iova, length) &
+	    ~(skiff_access_writes(access) ? pages->writable : pages->readable))
+		return false;
+	if (range)
+		skiff_mr_open(pages->attr, iova, length, range);
+	return true;
+}
+
+void paging_adopt(struct skiff_mr_attr *memory)
+{
+	struct skiff_region *region = container_of(memory, struct skiff_region, attr);
+	struct pages *pages = allocate(sizeof(*pages));
+
+	*pages = (struct pages){ { open_pages }, memory, .next = world.paged };
+	world.paged = pages;
+	region->kind = SKIFF_REGION_ODP;
+	region->pager = &pages->pager;
 }
 
 void paging_evict(void)
 {
-	for (struct skiff_mirror *mirror = world.mirrors; mirror; mirror = mirror->next) {
-		mirror->readable &= chance(50) ? ~0ULL : random_word();
-		mirror->writable &= mirror->readable;
+	for (struct pages *pages = world.paged; pages; pages = pages->next) {
+		pages->readable &= chance(50) ? ~0ULL : random_word();
+		pages->writable &= pages->readable;
 	}
 }
 
-static u64 pages_of(const struct skiff_grant *grant, u64 iova, u32 length)
+static void end_fault(struct event *event)
 {
-	u64 size = grant->length / PAGES + 1, offset = iova - grant->iova;
+	struct fault *fault = container_of(event, struct fault, end);
+	const struct skiff_fault_range *missing = &fault->missing;
+	struct pages *pages = container_of(missing->region->pager, struct pages, pager);
+	u64 wanted = pages_of(pages->attr, missing->iova, missing->length + missing->spare);
 
-	check(length && skiff_grant_covers(grant, iova, length));
-	return (~0ULL << offset / size) & (~0ULL >> (PAGES - 1 - (offset + length - 1) / size));
-}
-
-bool skiff_paged_has(const struct skiff_region *region, u64 iova, u32 length, u32 access)
-{
-	const struct skiff_mirror *mirror = region->mirror;
-
-	return !(pages_of(&region->grant, iova, length) &
-		 ~(skiff_access_writes(access) ? mirror->writable : mirror->readable));
-}
-
-bool skiff_paged_open(const struct skiff_region *region, u64 iova, u32 length, u32 access,
-		      struct skiff_range *range)
-{
-	if (!skiff_paged_has(region, iova, length, access))
-		return false;
-	skiff_grant_open(&region->grant, iova, length, range);
-	return true;
-}
-
-bool skiff_host_page_in(struct skiff_transport *transport, bool responder,
-			const struct skiff_absence *absence)
-{
-	struct qp *qp = qp_of(transport);
-	struct fault *fault = &qp->faults[responder];
-
-	check(!fault->done_at);
-	if (!absence->length || (world.no_memory && chance(20))) {
-		qp_kick(qp);
-		return false;
+	if (!world.unmapped) {
+		pages->readable |= wanted;
+		pages->writable |= missing->write ? wanted : 0;
 	}
-	fault->absence = *absence;
-	fault->done_at = world.now + 1 + below(MAX_FAULT_NS);
+	skiff_read_lock();
+	skiff_odp_end_fault(&fault->qp->driver, fault - fault->qp->faults, world.unmapped);
+	skiff_read_unlock();
+}
+
+bool skiff_odp_start_fault(struct skiff_qp *driver, enum skiff_role role,
+			   const struct skiff_fault_range *missing)
+{
+	struct qp *qp = container_of(driver, struct qp, driver);
+	struct fault *fault = &qp->faults[role];
+
+	check(!fault->end.node.next);
+	if (world.no_memory && chance(20))
+		return false;
+	*fault = (struct fault){ { .run = end_fault }, qp, *missing };
+	event_schedule(&fault->end, world.now + 1 + below(MAX_FAULT_NS));
 	world.faults++;
 	return true;
 }
 
-/* NEVER if none is under way. */
-u64 paging_next_done(const struct qp *qp)
+/* The QP has been destroyed. */
+void paging_cancel(struct qp *qp)
 {
-	return min(qp->faults[0].done_at ?: NEVER, qp->faults[1].done_at ?: NEVER);
-}
-
-void paging_finish(struct qp *qp)
-{
-	bool responder = qp->faults[1].done_at == paging_next_done(qp);
-	struct skiff_absence absence = qp->faults[responder].absence;
-	u64 pages = pages_of(&absence.region->grant, absence.iova, absence.length + absence.spare);
-
-	qp->faults[responder].done_at = 0;
-	if (!world.unmapped) {
-		absence.region->mirror->readable |= pages;
-		absence.region->mirror->writable |= absence.write ? pages : 0;
-	}
-	if (responder)
-		skiff_responder_paged_in(&qp->transport, world.unmapped);
-	else
-		skiff_requester_paged_in(&qp->transport, world.unmapped);
-	qp_kick(qp);
+	event_cancel(&qp->faults[SKIFF_REQUESTER].end);
+	event_cancel(&qp->faults[SKIFF_RESPONDER].end);
 }

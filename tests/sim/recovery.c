@@ -17,7 +17,7 @@ static struct {
 	u64 times[48];
 	u8 first[64];
 	u32 first_bytes;
-	struct skiff_grant *memory; /* for a filter to revoke */
+	struct skiff_mr_attr *memory; /* for a filter to revoke */
 } seen;
 
 static bool note_request(u8 *packet, u32 *bytes)
@@ -61,7 +61,7 @@ static void retry_exceeded(void)
 	check_equal(scene.qp->sent.count, 1);
 	check_equal(scene.qp->sent.entries[0].status, IB_WC_RETRY_EXC_ERR);
 	/* Probes come on top of the retries, and only before the first. */
-	probes = world.counters.value[SKIFF_SENT_PROBES];
+	probes = world.stats.value[SKIFF_SENT_PROBES];
 	check_equal(seen.count, 1 + probes + settings.retry_count);
 	check(seen.times[probes] - seen.times[0] < period);
 	for (u32 i = 1; i <= settings.retry_count; i++)
@@ -78,7 +78,7 @@ static void timeouts_send_one_packet(void)
 		scene_post(&scene, SKIFF_WR_WRITE, 8);
 	run_until_idle();
 	check_equal(world.packets[SKIFF_OP_WRITE],
-		    4 + world.counters.value[SKIFF_SENT_PROBES] + default_settings.retry_count);
+		    4 + world.stats.value[SKIFF_SENT_PROBES] + default_settings.retry_count);
 }
 
 static void timeout_zero_waits_for_ever(void)
@@ -109,7 +109,7 @@ static void rnr_retry_exceeded(void)
 
 	check_equal(scene.qp->sent.count, 1);
 	check_equal(scene.qp->sent.entries[0].status, IB_WC_RNR_RETRY_EXC_ERR);
-	check_equal(scene.peer->transport.state, IB_QPS_RTS);
+	check_equal(scene.peer->transport->state, IB_QPS_RTS);
 	check_equal(seen.count, settings.rnr_retry + 1);
 	for (u32 i = 1; i < seen.count; i++)
 		check_equal(seen.times[i] - seen.times[i - 1],
@@ -142,6 +142,25 @@ static void acks_are_coalesced(void)
 	check_equal(world.packets[SKIFF_OP_ACK], 4);
 }
 
+/* There is no timeout, so only the end of the burst can ask for the ACK. */
+static void a_false_burst_is_acknowledged(void)
+{
+	struct settings settings = default_settings;
+	union send_entry entry;
+	struct scene scene;
+
+	settings.timeout = 0;
+	scene = begin(&settings);
+	entry = scene_request(&scene, SKIFF_WR_WRITE, 8);
+	entry.wqe.flags = 0;
+	world.link.false_bursts = 100;
+	qp_post_send(scene.qp, &entry);
+	run_until(world.now + 4 * LATENCY);
+	check_equal(world.packets[SKIFF_OP_ACK], 0);
+	run_until(world.now + SKIFF_BURST_MAX_NS);
+	check_equal(qp_sends_outstanding(scene.qp), 0);
+}
+
 static bool lose_first_responses(u8 *packet, u32 *bytes)
 {
 	return !skiff_op_is_response(skiff_opcodes[packet[0]].op) || ++seen.count > 4;
@@ -162,7 +181,7 @@ static void duplicate_atomics_are_not_executed(void)
 	}
 	run_until_idle();
 	check_all_succeeded(scene.qp, 4);
-	check(world.counters.value[SKIFF_DUPLICATE_REQUEST] >= 4);
+	check(world.stats.value[SKIFF_DUPLICATE_REQUEST] >= 4);
 	for (u32 i = 0; i < 4; i++, value++)
 		check(memory_holds(scene.local, i * sizeof(value), &value, sizeof(value)));
 	check(memory_holds(scene.remote, 0, &value, sizeof(value)));
@@ -178,12 +197,12 @@ static void stale_read_of_a_revoked_key(void)
 	if (chance(50))
 		scene.remote->valid = false;
 	else
-		scene.peer->transport.responder.access = IB_ACCESS_REMOTE_WRITE;
+		qp_set_access(scene.peer, IB_ACCESS_REMOTE_WRITE);
 	memory_forbid(scene.remote);
 	link_send_bytes(seen.first, seen.first_bytes, 0);
 	run_until_idle();
-	check_equal(world.counters.value[SKIFF_DUPLICATE_REQUEST], 1);
-	check_equal(world.counters.value[SKIFF_DROP_NO_ACCESS], 1);
+	check_equal(world.stats.value[SKIFF_DUPLICATE_REQUEST], 1);
+	check_equal(world.stats.value[SKIFF_DROP_NO_ACCESS], 1);
 	check_equal(world.packets[SKIFF_OP_READ_RESPONSE], 1);
 	scene_post(&scene, SKIFF_WR_WRITE, 0);
 	run_until_idle();
@@ -206,10 +225,10 @@ static void key_revoked_before_the_answer(void)
 	for (int i = 0; i < 3; i++)
 		scene_post(&scene, SKIFF_WR_READ, 8);
 	run_until(world.now + LATENCY - 1);
-	world.budget = 0;
+	run_budget = 0;
 	run_until(world.now + 2 * US + 1);
-	check_equal(scene.peer->transport.responder.msn, 3);
-	world.budget = SKIFF_TURN_BUDGET;
+	check_equal(scene.peer->transport->responder.msn, 3);
+	run_budget = FULL_BUDGET;
 	world.link.filter = revoke_at_first_response;
 	run_until_idle();
 	check_equal(scene.qp->sent.count, 3);
@@ -234,9 +253,9 @@ static void a_delayed_response_has_its_own_msn(void)
 	for (int i = 0; i < 3; i++)
 		scene_post(&scene, SKIFF_WR_READ, 8);
 	run_until(world.now + LATENCY - 1);
-	world.budget = 0;
+	run_budget = 0;
 	run_until(world.now + 2 * US + 1);
-	world.budget = SKIFF_TURN_BUDGET;
+	run_budget = FULL_BUDGET;
 	run_until_idle();
 	check_equal(seen.count, 3);
 }
@@ -252,18 +271,18 @@ static void stale_read_makes_way(void)
 	for (int i = 0; i < default_settings.max_rd_atomic; i++)
 		scene_post(&scene, SKIFF_WR_READ, 8);
 	run_until(world.now + LATENCY - 1);
-	world.budget = 0;
+	run_budget = 0;
 	run_until(world.now + 2 * US + 1);
-	world.budget = SKIFF_TURN_BUDGET;
+	run_budget = FULL_BUDGET;
 	run_until_idle();
 	check_all_succeeded(scene.qp, 1 + default_settings.max_rd_atomic);
-	check_equal(world.counters.value[SKIFF_COMPLETER_RETRY_ERR], 0);
+	check_equal(world.stats.value[SKIFF_COMPLETER_RETRY_ERR], 0);
 }
 
 /* 2 GiB in which every block but the last is the same memory. */
-static struct skiff_grant *create_huge_memory(const struct qp *owner)
+static struct skiff_mr_attr *create_huge_memory(const struct qp *owner)
 {
-	struct skiff_grant *grant = &region_create(owner, SKIFF_REGION_USER)->grant;
+	struct skiff_mr_attr *attr = &region_create(owner, SKIFF_REGION_USER)->attr;
 	u32 count = SKIFF_MAX_MESSAGE >> HUGE_BLOCK_SHIFT;
 	u8 **blocks = allocate(count * sizeof(*blocks));
 
@@ -272,14 +291,14 @@ static struct skiff_grant *create_huge_memory(const struct qp *owner)
 		if (!i || i + 1 == count)
 			random_fill(blocks[i], 1 << HUGE_BLOCK_SHIFT);
 	}
-	*grant = (struct skiff_grant){ .key = grant->key,
-				       .access = ALL_ACCESS,
-				       .iova = 3ULL << 30,
-				       .length = SKIFF_MAX_MESSAGE,
-				       .blocks = blocks,
-				       .block_shift = HUGE_BLOCK_SHIFT,
-				       .valid = true };
-	return grant;
+	*attr = (struct skiff_mr_attr){ .key = attr->key,
+					.access = ALL_ACCESS,
+					.iova = 3ULL << 30,
+					.length = SKIFF_MAX_MESSAGE,
+					.blocks = blocks,
+					.block_shift = HUGE_BLOCK_SHIFT,
+					.valid = true };
+	return attr;
 }
 
 /* At MTU 256 it takes half of all PSNs. */
@@ -298,7 +317,7 @@ static void longest_messages(void)
 		run_until_idle();
 		psn += 1U << 23;
 		check_all_succeeded(scene.qp, i + 1);
-		check_equal(scene.peer->transport.responder.psn, psn);
+		check_equal(scene.peer->transport->responder.psn, psn);
 		check(memory_holds(scene.remote, 0, scene.local->blocks[0], 1 << HUGE_BLOCK_SHIFT));
 		check(memory_holds(scene.remote, last << HUGE_BLOCK_SHIFT,
 				   scene.local->blocks[last], 1 << HUGE_BLOCK_SHIFT));
@@ -315,6 +334,7 @@ const struct test recovery_tests[] = {
 	TEST(rnr_retry_exceeded, 300),
 	TEST(endless_rnr_backs_off, 3),
 	TEST(acks_are_coalesced, 3),
+	TEST(a_false_burst_is_acknowledged, 3),
 	TEST(duplicate_atomics_are_not_executed, 20),
 	TEST(stale_read_of_a_revoked_key, 10),
 	TEST(key_revoked_before_the_answer, 1),

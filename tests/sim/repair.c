@@ -1,9 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 /* What each kind of loss and reordering costs, in packets and in time. */
 
+#include "proto/private.h"
 #include "scene.h"
 
 #define PACKETS (SCENE_BYTES / 256)
+#define LARGE_PACKETS 1000
 #define ROUND_TRIP (2 * LATENCY)
 /* A post waits up to 2 us for its turn. */
 #define SLACK (LATENCY / 2)
@@ -72,7 +74,7 @@ static void move_within(const struct scene *scene, u8 opcode, u64 time)
 	check_all_succeeded(scene->qp, 1);
 	check(memory_holds(read ? scene->local : scene->remote, 0, plan.data, SCENE_BYTES));
 	run_until_idle();
-	check_equal(world.borrowed, 0);
+	check_equal(device.nic.ooo_bytes, 0);
 }
 
 static void a_gap_costs_one_packet(void)
@@ -82,8 +84,8 @@ static void a_gap_costs_one_packet(void)
 	plan.lose_requests = 1 << below(PACKETS - 1);
 	move_within(&scene, SKIFF_WR_WRITE, 2 * ROUND_TRIP);
 	check_equal(plan.requests, PACKETS + 1);
-	check_equal(world.counters.value[SKIFF_RCVD_SEQ_ERR], 1);
-	check_equal(world.counters.value[SKIFF_WINDOW_CUTS], 1);
+	check_equal(world.stats.value[SKIFF_RCVD_SEQ_ERR], 1);
+	check_equal(world.stats.value[SKIFF_WINDOW_CUTS], 1);
 }
 
 static void two_gaps_cut_the_window_once(void)
@@ -93,7 +95,7 @@ static void two_gaps_cut_the_window_once(void)
 	plan.lose_requests = 1 << 1 | 1 << 5;
 	move_within(&scene, SKIFF_WR_WRITE, 3 * ROUND_TRIP);
 	check_equal(plan.requests, PACKETS + 2);
-	check_equal(world.counters.value[SKIFF_WINDOW_CUTS], 1);
+	check_equal(world.stats.value[SKIFF_WINDOW_CUTS], 1);
 }
 
 static void a_long_gap_is_filled_in_growing_steps(void)
@@ -103,6 +105,25 @@ static void a_long_gap_is_filled_in_growing_steps(void)
 	plan.lose_requests = 0x3e;
 	move_within(&scene, SKIFF_WR_WRITE, 3 * ROUND_TRIP);
 	check_equal(plan.requests, PACKETS + 5);
+}
+
+static bool lose_one_in_twenty(u8 *packet, u32 *bytes)
+{
+	return skiff_opcodes[packet[0]].op != SKIFF_OP_WRITE || ++plan.requests > LARGE_PACKETS ||
+	       plan.requests % 20 != 10;
+}
+
+/* Its 50 gaps must not take a round trip each. */
+static void a_large_flight_is_repaired_in_a_few_round_trips(void)
+{
+	struct scene scene = begin();
+
+	scene.local = memory_create(scene.qp, LARGE_PACKETS * 256, ALL_ACCESS);
+	scene.remote = memory_create(scene.peer, LARGE_PACKETS * 256, ALL_ACCESS);
+	world.link.filter = lose_one_in_twenty;
+	scene_post(&scene, SKIFF_WR_WRITE, LARGE_PACKETS * 256);
+	run_until(world.now + 15 * ROUND_TRIP);
+	check_all_succeeded(scene.qp, 1);
 }
 
 static void a_peer_that_keeps_nothing_gets_the_rest(void)
@@ -122,7 +143,7 @@ static void a_lost_ack_is_probed_for(void)
 	plan.lose_responses = 1;
 	move_within(&scene, SKIFF_WR_WRITE, PATIENCE + ROUND_TRIP);
 	check_equal(plan.requests, PACKETS + 1);
-	check_equal(world.counters.value[SKIFF_WINDOW_CUTS], 0);
+	check_equal(world.stats.value[SKIFF_WINDOW_CUTS], 0);
 }
 
 static void a_lost_tail_is_probed_for(void)
@@ -141,7 +162,7 @@ static void a_lost_window_is_sent_again(void)
 	plan.lose_requests = (1 << PACKETS) - 1;
 	move_within(&scene, SKIFF_WR_WRITE, 3 * PATIENCE + 2 * ROUND_TRIP);
 	check_equal(plan.requests, 2 * PACKETS);
-	check_equal(world.counters.value[SKIFF_WINDOW_CUTS], 1);
+	check_equal(world.stats.value[SKIFF_WINDOW_CUTS], 1);
 }
 
 static void a_lost_nak_is_probed_for(void)
@@ -173,18 +194,18 @@ static void slight_reordering_costs_nothing(void)
 	*(read ? &plan.delay_responses : &plan.delay_requests) = 0xf3;
 	move_within(&scene, read ? SKIFF_WR_READ : SKIFF_WR_WRITE, ROUND_TRIP + US);
 	check_equal(plan.requests + plan.responses, PACKETS + 1);
-	check_equal(world.counters.value[SKIFF_WINDOW_CUTS], 0);
+	check_equal(world.stats.value[SKIFF_WINDOW_CUTS], 0);
 }
 
 static void a_late_packet_leaves_the_window_whole(void)
 {
 	struct scene scene = begin();
-	u32 window = scene.qp->congestion->window;
+	u32 window = congestion_of(scene.qp)->window;
 
 	plan.delay_requests = 1 << 2;
 	move_within(&scene, SKIFF_WR_WRITE, ROUND_TRIP + US);
 	check_equal(plan.requests, PACKETS + 1);
-	check_equal(scene.qp->congestion->window, window);
+	check_equal(congestion_of(scene.qp)->window, window);
 }
 
 static void a_read_asks_again_for_the_gap_alone(void)
@@ -217,7 +238,7 @@ static void a_probe_needs_no_memory(void)
 	run_until(world.now + ROUND_TRIP);
 	scene.local->valid = false;
 	run_until(world.now + 2 * PATIENCE);
-	check(world.counters.value[SKIFF_SENT_PROBES]);
+	check(world.stats.value[SKIFF_SENT_PROBES]);
 	scene_post(&scene, SKIFF_WR_WRITE, 0);
 	run_until_idle();
 	check_all_succeeded(scene.qp, 2);
@@ -240,22 +261,22 @@ static void a_repair_needs_its_memory(void)
 static void early_packets_are_bounded(void)
 {
 	struct scene scene = begin();
-	u32 reach = SKIFF_EARLY_REACH_BYTES / 256;
+	u32 reach = SKIFF_OOO_REACH_BYTES / 256;
 	struct skiff_span span;
 
 	world.link.filter = NULL;
 	for (u32 psn = 1; psn < 4 * reach; psn++) {
-		skiff_span_begin(&scene.qp->transport, &span, SKIFF_OP_SEND,
-				 scene.peer->transport.responder.psn + psn / 2 + 1);
+		skiff_span_begin(scene.qp->transport, &span, SKIFF_OP_SEND,
+				 scene.peer->transport->responder.psn + psn / 2 + 1);
 		span.length = 256;
 		skiff_cursor_init(&span.payload, plan.data, span.length);
 		link_send(&span);
 	}
-	run_until_idle();
-	check_equal(world.borrowed, (reach - 1) * (sizeof(struct skiff_early) + 256));
+	run_until(world.now + ROUND_TRIP + SLACK);
+	check_equal(device.nic.ooo_bytes, (reach - 1) * (sizeof(struct skiff_ooo_packet) + 256));
 	check_equal(world.packets[SKIFF_OP_ACK], 2);
 	pair_reconnect(scene.qp);
-	check_equal(world.borrowed, 0);
+	check_equal(device.nic.ooo_bytes, 0);
 }
 
 /* A WRITE of one word that the requester knows nothing of. */
@@ -263,7 +284,7 @@ static void forge_write(const struct scene *scene, u32 psn, u8 flags, u64 word)
 {
 	struct skiff_span span;
 
-	skiff_span_begin(&scene->qp->transport, &span, SKIFF_OP_WRITE, psn);
+	skiff_span_begin(scene->qp->transport, &span, SKIFF_OP_WRITE, psn);
 	span.flags |= flags;
 	span.iova = scene->remote->iova;
 	span.rkey = scene->remote->key;
@@ -271,7 +292,7 @@ static void forge_write(const struct scene *scene, u32 psn, u8 flags, u64 word)
 	span.length = sizeof(word);
 	skiff_cursor_init(&span.payload, &word, sizeof(word));
 	link_send(&span);
-	run_until_idle();
+	run_until(world.now + ROUND_TRIP + SLACK);
 }
 
 static void check_acked(u32 psn)
@@ -294,7 +315,7 @@ static void an_earlier_connections_retry_is_not_kept(void)
 static void an_early_duplicate_can_ask_for_an_ack(void)
 {
 	struct scene scene = begin();
-	u32 psn = scene.peer->transport.responder.psn;
+	u32 psn = scene.peer->transport->responder.psn;
 
 	forge_write(&scene, psn + 1, 0, 1);
 	forge_write(&scene, psn + 1, SKIFF_ACK_REQUEST, 1);
@@ -305,7 +326,7 @@ static void an_early_duplicate_can_ask_for_an_ack(void)
 static void a_duplicates_ack_stops_short_of_a_read(void)
 {
 	struct scene scene = begin();
-	u32 psn = scene.peer->transport.responder.psn;
+	u32 psn = scene.peer->transport->responder.psn;
 
 	scene_post(&scene, SKIFF_WR_WRITE, 3 * 256);
 	scene_post(&scene, SKIFF_WR_READ, 8);
@@ -318,7 +339,7 @@ static void a_duplicates_ack_stops_short_of_a_read(void)
 static void a_run_of_duplicates_is_acknowledged_as_it_comes(void)
 {
 	struct scene scene = begin();
-	u32 psn = scene.peer->transport.responder.psn;
+	u32 psn = scene.peer->transport->responder.psn;
 
 	move_within(&scene, SKIFF_WR_WRITE, ROUND_TRIP);
 	forge_write(&scene, psn + 1, 0, 0);
@@ -332,7 +353,7 @@ static void early_reads_wait_for_room(void)
 {
 	struct scene scene = begin();
 
-	scene.peer->transport.responder.max_rd_atomic = default_settings.max_rd_atomic - 1;
+	scene.peer->transport->responder.max_rd_atomic = default_settings.max_rd_atomic - 1;
 	plan.lose_requests = 1;
 	for (u32 i = 0; i < default_settings.max_rd_atomic; i++)
 		scene_post(&scene, SKIFF_WR_READ, 8);
@@ -348,7 +369,7 @@ static void a_read_is_not_repeated_on_suspicion(void)
 	scene_post(&scene, SKIFF_WR_READ, 8);
 	scene_post(&scene, SKIFF_WR_WRITE, 0);
 	run_until(world.now + PATIENCE + LATENCY + SLACK);
-	check_equal(world.counters.value[SKIFF_SENT_PROBES], 1);
+	check_equal(world.stats.value[SKIFF_SENT_PROBES], 1);
 	check_equal(world.packets[SKIFF_OP_READ], 1);
 	run_until(world.now + 3 * ROUND_TRIP + PATIENCE);
 	check_all_succeeded(scene.qp, 2);
@@ -378,7 +399,7 @@ static void a_direct_repair_is_no_round_trip(void)
 	scene_post(&scene, SKIFF_WR_WRITE, 8);
 	run_until_idle();
 	check_all_succeeded(scene.qp, 2);
-	check(scene.qp->congestion->round_trip.mean_ns < 2 * ROUND_TRIP);
+	check(congestion_of(scene.qp)->round_trip.mean_ns < 2 * ROUND_TRIP);
 }
 
 static void a_lost_read_is_probed_for(void)
@@ -394,6 +415,7 @@ const struct test repair_tests[] = {
 	TEST(a_gap_costs_one_packet, 30),
 	TEST(two_gaps_cut_the_window_once, 5),
 	TEST(a_long_gap_is_filled_in_growing_steps, 5),
+	TEST(a_large_flight_is_repaired_in_a_few_round_trips, 5),
 	TEST(a_peer_that_keeps_nothing_gets_the_rest, 10),
 	TEST(a_lost_ack_is_probed_for, 5),
 	TEST(a_lost_tail_is_probed_for, 5),

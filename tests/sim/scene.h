@@ -10,14 +10,14 @@
 struct scene {
 	struct qp *qp;
 	struct qp *peer;
-	struct skiff_grant *local;
-	struct skiff_grant *remote;
+	struct skiff_mr_attr *local;
+	struct skiff_mr_attr *remote;
 };
 
 static inline struct scene scene_create(const struct settings *settings)
 {
 	struct qp *qp = pair_create(settings);
-	struct skiff_grant *local = memory_create(qp, SCENE_BYTES, ALL_ACCESS);
+	struct skiff_mr_attr *local = memory_create(qp, SCENE_BYTES, ALL_ACCESS);
 
 	return (struct scene){ qp, qp->peer, local,
 			       memory_create(qp->peer, SCENE_BYTES, ALL_ACCESS) };
@@ -39,7 +39,7 @@ static inline union send_entry scene_request(const struct scene *scene, u8 opcod
 		entry.wqe.remote.atomic.swap_add = 1;
 	if (scene->qp->settings.service == SKIFF_UD)
 		entry.wqe.datagram =
-			(struct skiff_wqe_datagram){ 0, scene->peer->transport.scope.qpn, QKEY };
+			(struct skiff_wqe_datagram){ scene->qp->number, qpn_of(scene->peer), QKEY };
 	return entry;
 }
 
@@ -77,8 +77,8 @@ static inline void check_all_succeeded(const struct qp *qp, u32 count)
 	check_equal(qp->sent.count, count);
 	for (u32 i = 0; i < min(count, LOG_ENTRIES); i++)
 		check_equal(qp->sent.entries[i].status, IB_WC_SUCCESS);
-	check_equal(qp->transport.state, IB_QPS_RTS);
-	check_equal(qp->peer->transport.state, IB_QPS_RTS);
+	check_equal(qp->transport->state, IB_QPS_RTS);
+	check_equal(qp->peer->transport->state, IB_QPS_RTS);
 }
 
 #endif

@@ -6,15 +6,18 @@
 #ifndef SIM_H
 #define SIM_H
 
-#include "engine/ring.h"
-#include "transport/congestion.h"
-#include "transport/packet.h"
-#include "transport/transport.h"
+#include "ext/atomic/atomic.h"
+#include "ext/counter/counter.h"
+#include "ext/odp/odp.h"
+#include "proto/packet.h"
+#include "verbs/verbs.h"
 
-#define MAX_QPS 512
+#define FIRST_QPN 0x100
+#define MAX_QPS MAX_IDS
 #define MAX_SGE 5
 #define MAX_INLINE (MAX_SGE * 16)
 #define MAX_RECVS 256
+#define MAX_TAGS 128
 #define LOG_ENTRIES 64
 #define TYPED_OPCODE 0xc0
 #define QKEY 0x11223344
@@ -62,26 +65,40 @@ enum tag_header {
 };
 
 struct counter {
-	struct skiff_tally tally;
-	u64 values[2];
-	u32 alarms;
+	struct skiff_cntr driver;
+	u64 values[2] __aligned(16); /* so that either leads to the counter */
+	struct eventfd_ctx eventfd;
+	u32 alarms; /* signals of @eventfd */
+	u32 counts; /* additions to @values */
 	struct qp *qp;
 };
 
-/* What the transport has told the host of the latest tagged message. */
+/* A tag that the program has added, and what completions have said of it. */
+struct tag {
+	struct skiff_sge sge[SKIFF_MAX_TAG_SGE];
+	u32 count;
+	u64 room;
+	u32 handle;
+	bool matched;
+	bool done;
+	u64 value; /* this and the next are those of the message */
+	u32 context;
+	struct request *request; /* for the model: the SEND that it is meant for */
+};
+
 struct matching {
-	u32 unexpected; /* counted as such, and not completed yet */
-	bool announced; /* and not completed yet */
-	bool solicited;
-	struct skiff_completion announcement;
-	struct skiff_tag_info info;
-	struct skiff_rendezvous rendezvous;
+	struct tag *tags;
+	u32 count; /* since the last reset */
+	u32 done; /* this and the next count from the start */
+	u32 unexpected;
 };
 
 struct settings {
 	u8 service;
 	bool xrc; /* an RC QP is both ends of XRC instead, with one SRQ */
-	u32 srqn;
+	bool signal_all;
+	bool kernel_client; /* it may register fast MRs, though it posts and polls as a process */
+	bool own_pd; /* if not, it shares one with the same end of other pairs */
 	u8 mtu_shift;
 	u8 timeout;
 	u8 retry_count;
@@ -92,51 +109,60 @@ struct settings {
 	bool slow_start; /* if not, the window is wide open from the start */
 	bool same_hosts; /* as the first pair, whose windows it shares */
 	u32 depth;
+	u32 recv_depth;
 	u32 psn;
 };
 
 struct fault {
-	u64 done_at; /* 0 for none */
-	struct skiff_absence absence;
+	struct event end;
+	struct qp *qp;
+	struct skiff_fault_range missing;
 };
 
+struct cq {
+	struct skiff_cq driver;
+	struct eventfd_ctx eventfd;
+	u32 next; /* the entry to poll */
+	bool solicited; /* that entry has raised an event */
+	bool neglected; /* the program does not give its entries back */
+};
+
+/* A QP of the driver's, and what the program that uses it knows. */
 struct qp {
-	struct skiff_transport transport;
-	struct skiff_congestion *congestion;
-	u64 queued_until; /* its packets are in its own host's queue till then */
-	struct qp *peer;
+	struct skiff_qp driver;
+	struct skiff_transport *transport; /* that of @driver */
 	struct settings settings;
-	u32 released;
-	u32 unreported;
-	u64 turn_at;
-	u64 deadline;
-	struct fault faults[2]; /* the requester's and the responder's */
-	const void *pd;
+	u32 number; /* its index in the world */
+	struct qp *peer;
+	struct ib_udata udata;
+	struct ib_pd *pd;
+	struct skiff_address *host;
+	struct skiff_av av;
+	struct cq send_cq;
+	struct cq recv_cq;
+	struct skiff_srq *srq; /* only for XRC and tags */
+	struct skiff_rq *rq; /* the QP's or the SRQ's */
+	struct event kick;
+	struct fault faults[2]; /* by enum skiff_role */
 
-	union recv_entry recvs[MAX_RECVS];
+	/* Since the last reset. */
+	u32 sends_polled;
 	u32 recvs_posted;
-	u32 recvs_taken;
-	u32 cq_room; /* if not 0, the completions of receives after so many are lost */
-	int recv_error; /* what taking the next receive returns */
-
-	/* Only for a QP that is posted to through rings. */
-	struct skiff_ring send_ring;
-	int (*take_recv)(struct qp *qp, struct skiff_recv_wqe *recv);
+	u32 first_recv; /* its index in the ring */
 
 	struct counter counters[SKIFF_COUNTED_KINDS];
 	struct matching matching;
 
-	struct log own;
 	struct log sent;
-	struct log received;
+	struct log received; /* without the completions of tags */
 	u32 events[SIM_EVENT_TYPES];
 	struct flow *flow; /* the model that is told of completions, if any */
 };
 
 /* Chances are in percent. */
 struct link {
-	u32 direct; /* of a turn's requests going by function call */
-	u32 false_bursts; /* of a turn putting off its ACK for posts that do not come */
+	u32 direct; /* of a run's requests going by function call */
+	u32 false_bursts; /* of a kick announcing more posts, which may not come */
 	u32 loss;
 	u32 duplication;
 	u32 delay;
@@ -160,40 +186,57 @@ struct link {
 struct world {
 	u64 now;
 	u64 random;
-	int budget;
+	bool late_timers; /* they use some of their slack; if not, each fires as soon as it may */
+	int allocations; /* that the driver has not freed */
 	u32 no_memory; /* the chance that an early packet is not kept; rxe keeps none */
-	u64 borrowed;
 	u32 paging; /* the chance that a buffer is paged */
 	u32 faults;
 	bool unmapped; /* faults fail */
-	struct skiff_mirror *mirrors;
+	struct pages *paged;
 	void (*write_back)(u8 *bytes, size_t length); /* sees what leaves the caches */
 	u64 unfenced; /* bytes written back since the last pmem_wmb() */
 	u64 persisted; /* and before it */
 	void (*watch_memory)(void); /* runs at each barrier between stores */
-	void (*alarm)(struct counter *counter);
+	void (*watch_counter)(struct counter *counter); /* runs at each count */
 	/* Runs just before a typed atomic's compare-and-exchange. True makes that fail. */
 	bool (*rival)(void *place);
 	u32 streaks; /* for passing_rival(): how many are to come, and what is left of this one */
 	u32 races_to_lose;
 	struct link link;
 	u32 packets[SKIFF_OPS]; /* given to the link */
-	struct skiff_counters counters;
-	char domains[2];
+	struct skiff_stats stats;
+	struct skiff_account account;
+	struct skiff_context process;
+	struct skiff_context kernel_client;
+	struct ib_pd pds[2];
+	struct ib_xrcd *xrcd;
 	u32 qp_count;
 	struct qp *qps[MAX_QPS];
 };
 
 extern struct world world;
-extern struct skiff_table keys;
+extern struct skiff_device device;
+
+/* The driver's uverbs methods. */
+extern int (*const call_SKIFF_METHOD_QP_ENABLE_ATOMICS)(struct uverbs_attr_bundle *attrs);
+extern int (*const call_SKIFF_METHOD_SRQ_TAG_OP)(struct uverbs_attr_bundle *attrs);
 
 /* main.c */
 _Noreturn void fail(const char *file, int line, const char *what, u64 got, u64 wanted);
 
 /* world.c */
+void world_init(void);
 void world_begin(u64 seed);
 void world_end(void);
 void compare(const char *file, int line, const char *what, u64 got, u64 wanted);
+
+/* clock.c */
+void run_until(u64 time);
+void run_until_idle(void);
+bool clock_is_idle(void);
+
+/* kernel.c */
+void not_simulated(void);
 
 /* random.c */
 u64 random_word(void);
@@ -205,17 +248,18 @@ void random_fill(void *buffer, size_t length);
 void memory_init(void);
 void *allocate(size_t size);
 struct skiff_region *region_create(const struct qp *owner, enum skiff_region_kind kind);
-struct skiff_grant *memory_create(const struct qp *owner, u32 length, u32 access);
-void memory_read(const struct skiff_grant *memory, u32 offset, void *to, u32 length);
-void memory_write(const struct skiff_grant *memory, u32 offset, const void *from, u32 length);
-bool memory_holds(const struct skiff_grant *memory, u32 offset, const void *bytes, u32 length);
-void memory_forbid(const struct skiff_grant *memory);
+struct skiff_mr_attr *memory_create(const struct qp *owner, u32 length, u32 access);
+void memory_read(const struct skiff_mr_attr *memory, u32 offset, void *to, u32 length);
+void memory_write(const struct skiff_mr_attr *memory, u32 offset, const void *from, u32 length);
+bool memory_holds(const struct skiff_mr_attr *memory, u32 offset, const void *bytes, u32 length);
+void memory_forbid(const struct skiff_mr_attr *memory);
 void memory_deregister(u32 key);
 void memory_release(void);
-u32 list_create(const struct qp *owner, struct skiff_sge *list, const u8 *bytes, u32 length);
+u32 list_create(const struct qp *owner, struct skiff_sge *list, u32 max_count, const u8 *bytes,
+		u32 length);
 bool list_holds(const struct skiff_sge *list, u32 count, const u8 *bytes, u32 length);
 
-static inline struct skiff_sge whole(const struct skiff_grant *memory)
+static inline struct skiff_sge whole(const struct skiff_mr_attr *memory)
 {
 	return (struct skiff_sge){ memory->iova, memory->length, memory->key };
 }
@@ -224,26 +268,62 @@ static inline struct skiff_sge whole(const struct skiff_grant *memory)
 extern const struct settings default_settings;
 struct qp *pair_create(const struct settings *settings);
 void pair_reconnect(struct qp *qp);
-void qp_restart_sender(struct qp *qp, u32 psn);
+void qp_connect(struct qp *qp, u32 dest_qpn, u32 send_psn);
 void qp_reset(struct qp *qp);
-void qp_kick(struct qp *qp);
+void qp_destroy(struct qp *qp);
 void qp_set_state(struct qp *qp, enum ib_qp_state state);
+void qp_set_access(struct qp *qp, u32 access);
+void qp_limit_recv_cq(struct qp *qp, u32 room);
+void qp_kick(struct qp *qp);
+void qp_kick_now(struct qp *qp);
+u32 qp_sends_outstanding(const struct qp *qp);
 bool qp_has_room(const struct qp *qp);
 void qp_post_send(struct qp *qp, const union send_entry *entry);
 void qp_post_recv(struct qp *qp, const union recv_entry *entry);
+u32 qp_recvs_due(const struct qp *qp);
 struct qp *qp_find(u32 qpn);
-void host_congested(const struct skiff_span *span);
-void host_arrive(struct skiff_span *span, struct skiff_span *end);
-void run_until(u64 time);
-void run_until_idle(void);
+
+/* network.c */
+struct skiff_address *host_create(u32 number);
+void host_arrive(const struct skiff_arrival *all);
 
 /* extras.c */
 void extras_create(struct qp *qp);
+void extras_destroy(struct qp *qp);
+void counter_set_alarm(struct counter *counter, u64 threshold);
 bool passing_rival(void *place);
+struct tag *tags_add(struct qp *qp, u64 value, u64 mask, const struct skiff_sge *list, u32 count);
+bool tags_take_completion(struct qp *qp, const struct skiff_cqe *entry);
+void tags_check_idle(struct qp *qp);
+void tags_reset(struct qp *qp);
 
-static inline struct qp *qp_of(struct skiff_transport *transport)
+static inline u32 qpn_of(const struct qp *qp)
 {
-	return container_of(transport, struct qp, transport);
+	return qp->driver.ib.qp_num;
+}
+
+/* Of an XRC QP's SRQ, and otherwise 0. */
+static inline u32 srqn_of(const struct qp *qp)
+{
+	return qp->settings.xrc ? qp->srq->ib.ext.xrc.srq_num : 0;
+}
+
+/* Of a QP that is connected. */
+static inline struct skiff_congestion *congestion_of(const struct qp *qp)
+{
+	return &qp->driver.link.wire->peer->congestion;
+}
+
+static inline bool is_for_tag(const struct skiff_completion *completion)
+{
+	return completion->queue_id & SKIFF_QUEUE_NOT_POSTED;
+}
+
+/* A tag's match may be reported first, and its data by another completion. */
+static inline bool ends_receive(const struct skiff_completion *completion)
+{
+	return !is_for_tag(completion) || completion->status ||
+	       (completion->flags & SKIFF_WC_TAG_DATA_VALID);
 }
 
 static inline void record(struct log *log, const struct skiff_completion *completion)
@@ -254,13 +334,13 @@ static inline void record(struct log *log, const struct skiff_completion *comple
 }
 
 /* paging.c */
-void paging_adopt(struct skiff_grant *memory);
+void paging_adopt(struct skiff_mr_attr *memory);
 void paging_evict(void);
-u64 paging_next_done(const struct qp *qp);
-void paging_finish(struct qp *qp);
+void paging_cancel(struct qp *qp);
 
 /* link.c */
 void link_send(struct skiff_span *span);
+void link_send_part(struct skiff_span *span, u32 packets);
 void link_send_bytes(const u8 *packet, u32 bytes, u64 delay);
 u64 link_next_arrival(void);
 void link_deliver_train(void);

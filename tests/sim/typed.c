@@ -101,8 +101,8 @@ static void responder_gives_up_and_resumes(void)
 	run_until_idle();
 	check_all_succeeded(scene.qp, requests);
 	check_equal(rival_sum, rival_races);
-	check(world.counters.value[SKIFF_RCVD_SEQ_ERR]);
-	check_equal(scene.peer->counters[SKIFF_COUNTED_REMOTE_ATOMIC].alarms, requests);
+	check(world.stats.value[SKIFF_RCVD_SEQ_ERR]);
+	check_equal(scene.peer->counters[SKIFF_COUNTED_REMOTE_ATOMIC].counts, requests);
 	memory_read(scene.remote, 0, target, sizeof(target));
 	memory_read(scene.local, SCENE_BYTES / 2, results, sizeof(results));
 	for (u32 i = 0; i < COUNT; i++) {
@@ -116,7 +116,7 @@ static void endless_rival_is_an_error(void)
 	begin_race(~0U);
 	post_typed();
 	check_times_out(0);
-	check_equal(scene.peer->transport.state, IB_QPS_RTS);
+	check_equal(scene.peer->transport->state, IB_QPS_RTS);
 }
 
 static bool drop_first_response(u8 *packet, u32 *bytes)
@@ -130,7 +130,6 @@ static void half_done_request_spoils_no_answer(void)
 {
 	begin_race(~0U);
 	scene.peer->settings.max_rd_atomic = 1;
-	scene.peer->transport.responder.reply_mask = 0;
 	pair_reconnect(scene.qp);
 	quiet_races = COUNT + 1 + below(COUNT - 1);
 	world.link.direct = 0;

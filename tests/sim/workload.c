@@ -17,7 +17,7 @@ static void register_target(struct flow *flow)
 	flow->target_deregistered = false;
 	random_fill(flow->shadow, flow->target_length);
 	memory_write(flow->target, 0, flow->shadow, flow->target_length);
-	flow->window->grant.blocks = flow->target->blocks;
+	flow->window->attr.blocks = flow->target->blocks;
 }
 
 /* Also after a reset, when memory is as the old connection left it. */
@@ -28,7 +28,9 @@ void start_flow(struct flow *flow)
 	if (flow->target_deregistered)
 		register_target(flow);
 	memory_read(flow->target, 0, flow->shadow, flow->target->length);
-	skiff_key_invalidate(&flow->qp->peer->transport.scope, flow->window->grant.key);
+	skiff_read_lock();
+	skiff_key_invalidate(&flow->qp->peer->transport->pd_ctx, flow->window->attr.key);
+	skiff_read_unlock();
 	flow->window_state = WINDOW_FREE;
 	counts_restart(flow);
 }
@@ -38,7 +40,8 @@ static void create_flow(struct qp *qp, bool perfect_link)
 	struct flow *flow = allocate(sizeof(*flow));
 	const struct link *link = &world.link;
 	u32 mtu = 1U << qp->settings.mtu_shift;
-	bool reliable = qp->settings.service == SKIFF_RC, fast = chance(30);
+	bool reliable = qp->settings.service == SKIFF_RC;
+	bool fast = qp->settings.kernel_client && chance(75);
 
 	qp->flow = flow;
 	flow->qp = qp;
@@ -48,14 +51,12 @@ static void create_flow(struct qp *qp, bool perfect_link)
 	flow->max_length = chance(2) ? 5 * SKIFF_SPAN_BYTES : (1 + below(4)) * mtu + 1;
 	if (qp->settings.service == SKIFF_UD)
 		flow->max_length = mtu;
-	qp->transport.requester.signal_all = chance(20);
 
 	flow->target_length = flow->max_length + below(2 * mtu);
 	flow->shadow = allocate(flow->target_length);
 	flow->window = region_create(qp->peer, fast ? SKIFF_REGION_FAST : SKIFF_REGION_WINDOW_2);
 	register_target(flow);
-	flow->window_key = flow->window->grant.key;
-	qp->peer->transport.requester.kernel_client = fast;
+	flow->window_key = flow->window->attr.key;
 	start_flow(flow);
 }
 
@@ -70,7 +71,8 @@ static void create_connection(bool perfect_link, bool needs_timer)
 	settings.rnr_timer = 1 + below(12);
 	settings.max_rd_atomic = chance(80) ? below(6) : SKIFF_MAX_RD_ATOMIC;
 	settings.xrc = settings.service == SKIFF_RC && chance(20);
-	settings.srqn = settings.xrc ? below(SKIFF_QPN_MASK + 1) : 0;
+	settings.signal_all = chance(20);
+	settings.kernel_client = chance(40);
 	if (chance(50))
 		settings.extras = below(ALL_EXTRAS + 1) &
 				  (settings.service == SKIFF_RC && !settings.xrc ? ALL_EXTRAS :
@@ -133,11 +135,15 @@ static void finish(void)
 
 		qp_set_state(qp, IB_QPS_ERR);
 		run_until_idle();
-		check_equal(qp->peer->flow->recvs_completed, qp->recvs_posted);
+		check_equal(qp->peer->flow->recvs_completed, qp_recvs_due(qp));
+		tags_check_idle(qp);
 	}
-	for (u32 i = 0; i < world.qp_count; i++)
-		check_equal(world.qps[i]->congestion->in_flight + world.qps[i]->congestion->granted,
-			    0);
+	for (u32 i = 0; i < world.qp_count; i++) {
+		const struct skiff_wire *wire = world.qps[i]->driver.link.wire;
+
+		check_equal(wire->peer->congestion.in_flight + wire->peer->congestion.granted, 0);
+		check(!wire->requests.waits && !wire->responses.waits);
+	}
 }
 
 static void run_workload(unsigned int options)
@@ -147,10 +153,11 @@ static void run_workload(unsigned int options)
 		spoil_link(&world.link);
 	/* A perfect link is to show no resend, which a wait for pages can cause. */
 	world.paging = options && chance(30) ? 1 + below(100) : 0;
-	world.alarm = counts_check_alarm;
+	world.watch_counter = counts_check_count;
+	world.late_timers = chance(50);
 	world.link.max_train = 1 + below(64);
 	if (chance(50))
-		world.budget = 1 + below(chance(50) ? 600 : 20000);
+		run_budget = 1 + below(chance(50) ? 600 : 20000);
 	for (u32 pairs = 1 + below(3); pairs; pairs--)
 		create_connection(!(options & FAULTY_LINK), options);
 	for (u32 actions = 1 + below(40); actions; actions--)
@@ -162,7 +169,7 @@ static void run_workload(unsigned int options)
 static void perfect_wire(void)
 {
 	run_workload(0);
-	check_equal(world.counters.value[SKIFF_COMPLETER_RETRY_ERR], 0);
+	check_equal(world.stats.value[SKIFF_COMPLETER_RETRY_ERR], 0);
 }
 
 static void direct_calls(void)

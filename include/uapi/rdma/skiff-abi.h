@@ -255,9 +255,9 @@ struct skiff_doorbell_page {
 #define SKIFF_KICK_QP _IO(0x1b, 0xe0)
 /* The same, and more posts are likely: asks for SKIFF_RING_WATCHED. */
 #define SKIFF_KICK_BURST _IO(0x1b, 0xe1)
-/* Serves rung bells for one turn. */
+/* Runs QPs whose bells are rung, for one budget. */
 #define SKIFF_KICK_HELP _IO(0x1b, 0xe2)
-/* Gives every rung bell a turn. */
+/* Runs every QP whose bell is rung, once. */
 #define SKIFF_KICK_ALL _IO(0x1b, 0xe3)
 
 /* The uverbs objects: the one behind the kick fd, and the context's job. */

@@ -3,7 +3,7 @@
 
 byte posted;
 byte served; /* under QP_LOCK */
-bool turn_owed; /* a budget left work over */
+bool run_owed; /* a budget left work over */
 
 inline publish()
 {
@@ -26,7 +26,7 @@ inline fetch()
 {
 	d_step {
 		served = load(INDEX);
-		turn_owed = false
+		run_owed = false
 	}
 }
 

@@ -1,5 +1,8 @@
 /* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
-/* What the transport and the keys need of the kernel, for a program with one thread. */
+/*
+ * The kernel's interfaces, for a program with one thread. Every file of the native build includes
+ * this first. What is not a macro or inline is in kernel.c or clock.c.
+ */
 #ifndef SIM_KERNEL_H
 #define SIM_KERNEL_H
 
@@ -18,16 +21,45 @@ typedef __u16 u16;
 typedef __u32 u32;
 typedef __u64 u64;
 typedef __s32 s32;
+typedef __s64 s64;
+
+#include "lib/limits.h"
+
+/* A test chooses the budget of a run, so that small messages can exhaust it. */
+enum {
+	FULL_BUDGET = SKIFF_RUN_BUDGET
+};
+
+extern int run_budget;
+#undef SKIFF_RUN_BUDGET
+#define SKIFF_RUN_BUDGET run_budget
+
+#define IS_ENABLED(CONFIG_OPTION) (CONFIG_OPTION)
+#define CONFIG_SKIFF_COUNTER 1
+#define CONFIG_SKIFF_FAULT 0
+#define CONFIG_SKIFF_ODP 1
+#define CONFIG_SKIFF_TAG 1
+#define CONFIG_SKIFF_XRC 1
 
 #define U8_MAX UINT8_MAX
+#define U64_MAX UINT64_MAX
+#define BITS_PER_LONG 64
 #define S16_MAX INT16_MAX
 #define NSEC_PER_USEC 1000L
 #define NSEC_PER_MSEC 1000000L
 #define NSEC_PER_SEC 1000000000L
 
+#define __force
 #define __percpu
 #define __read_mostly
+#define __ro_after_init
+#define ____cacheline_aligned
+#define __acquires(...)
+#define __releases(...)
+#define __acquire(...)
+#define __release(...)
 #define noinline
+#define __stringify(word) #word
 #define likely(condition) (condition)
 #define unlikely(condition) (condition)
 
@@ -45,6 +77,38 @@ typedef __s32 s32;
 #define fls64(word) ((word) ? 64 - __builtin_clzll(word) : 0)
 #define min_t(type, a, b) min((type)(a), (type)(b))
 #define max_t(type, a, b) max((type)(a), (type)(b))
+#define swap(a, b)                   \
+	do {                         \
+		typeof(a) first = a; \
+		a = b;               \
+		b = first;           \
+	} while (0)
+#define DIV_ROUND_UP(a, b) (((a) + (b)-1) / (b))
+#define ALIGN(value, unit) (DIV_ROUND_UP(value, unit) * (unit))
+#define roundup_pow_of_two(value) ((value) > 1 ? 2U << ilog2((value)-1) : 1)
+#define struct_size(object, member, count) (sizeof(*(object)) + (count) * sizeof(*(object)->member))
+#define check_add_overflow __builtin_add_overflow
+
+#define BIT(bit) (1UL << (bit))
+#define BIT_ULL BIT
+#define __ffs __builtin_ctzl
+#define hweight_long __builtin_popcountl
+#define set_bit(bit, word) (*(word) |= BIT(bit))
+#define test_and_clear_bit(bit, word) (atomic_fetch_andnot(BIT(bit), word) & BIT(bit))
+#define for_each_set_bit(bit, word, count) \
+	for ((bit) = next_bit(*(word), 0); (bit) < (count); (bit) = next_bit(*(word), (bit) + 1))
+#define next_bit(word, from) \
+	((from) < 64 && (word) >> (from) ? (from) + __ffs((word) >> (from)) : 64)
+
+#define ERR_PTR(err) ((void *)(long)(err))
+#define IS_ERR(pointer) ((unsigned long)(pointer) > -4096UL)
+#define PTR_ERR_OR_ZERO(pointer) (IS_ERR(pointer) ? (long)(pointer) : 0)
+
+#define hash_64(word, bits) ((word)*0x9e3779b97f4a7c15ULL >> (64 - (bits)))
+#define jhash_1word(a, seed) hash_64((u32)(a) + (seed), 32)
+#define jhash_3words(a, b, c, seed) jhash_1word((a) ^ (b) ^ (c), seed)
+#define get_random_u32() 0
+#define string_lower(...) ((void)0)
 #define memset_startat(object, value, member)                               \
 	memset((u8 *)(object) + offsetof(typeof(*(object)), member), value, \
 	       sizeof(*(object)) - offsetof(typeof(*(object)), member))
@@ -59,12 +123,23 @@ typedef __s32 s32;
 #define smp_store_release(pointer, value) (*(pointer) = (value))
 /* Nor here. */
 #define smp_load_acquire(pointer) (*(pointer))
-#define this_cpu_add(place, amount) ((place) += (amount))
+/* Nor here. */
+#define smp_store_mb WRITE_ONCE
 #define xchg(pointer, value) __atomic_exchange_n(pointer, value, __ATOMIC_RELAXED)
 #define cmpxchg __sync_val_compare_and_swap
 
 #define atomic_t int
 #define atomic64_t u64
+#define atomic_read(counter) (*(counter))
+#define atomic_add(amount, counter) (*(counter) += (amount))
+#define atomic_add_return atomic_add
+#define atomic_sub(amount, counter) (*(counter) -= (amount))
+#define atomic_fetch_or(bits, word) __sync_fetch_and_or(word, bits)
+#define atomic_fetch_andnot(bits, word) __sync_fetch_and_and(word, ~(bits))
+#define atomic_try_cmpxchg(word, old, new) (cmpxchg(word, *(old), new) == *(old))
+#define atomic64_read atomic_read
+#define atomic64_read_acquire atomic_read
+#define atomic64_xchg xchg
 #define atomic_inc(counter) (++*(counter))
 #define atomic_dec(counter) (--*(counter))
 #define atomic_dec_return_release atomic_dec
@@ -73,7 +148,6 @@ typedef __s32 s32;
 #define atomic64_cmpxchg cmpxchg
 #define atomic64_fetch_add(amount, word) __sync_fetch_and_add(word, amount)
 #define atomic_fetch_add atomic64_fetch_add
-#define atomic64_add_return(amount, word) (*(word) += (amount))
 #define atomic64_set_release(word, value) (*(word) = (value))
 
 /* Nobody else could end a wait, so having to wait is a deadlock. */
@@ -83,6 +157,8 @@ typedef __s32 s32;
 		assert(condition);                   \
 	} while (0)
 
+#define cpu_relax() assert(false)
+
 /* Odd while it is held. */
 #define seqlock_t unsigned int
 #define seqlock_init(lock) (*(lock) = 0)
@@ -91,10 +167,102 @@ typedef __s32 s32;
 #define read_seqbegin(lock) (assert(*(lock) % 2 == 0), *(lock))
 #define read_seqretry(lock, sequence) (*(lock) != (sequence))
 
-#define spinlock_t seqlock_t
-#define spin_lock_init seqlock_init
-#define spin_lock write_seqlock
-#define spin_unlock write_sequnlock
+struct mutex {
+	bool held;
+	void (*check)(struct mutex *lock); /* a test's: what must be true whenever it is dropped */
+};
+
+static inline void mutex_unlock(struct mutex *lock)
+{
+	assert(lock->held);
+	if (lock->check)
+		lock->check(lock);
+	lock->held = false;
+}
+
+#define DEFINE_MUTEX(name) struct mutex name
+#define mutex_init(lock) (*(lock) = (struct mutex){})
+#define mutex_lock(lock) (assert(!(lock)->held), (lock)->held = true)
+#define spinlock_t struct mutex
+#define spin_lock_init mutex_init
+#define spin_lock mutex_lock
+#define spin_unlock mutex_unlock
+#define spin_lock_bh mutex_lock
+#define spin_unlock_bh mutex_unlock
+#define lockdep_assert assert
+#define lockdep_assert_held(lock) assert((lock)->held)
+
+#define local_bh_disable barrier
+#define local_bh_enable barrier
+#define rcu_read_lock barrier
+#define rcu_read_unlock barrier
+#define might_sleep barrier
+#define cond_resched barrier
+#define irqs_disabled() false
+#define in_hardirq() false
+
+/* There is one CPU. native.mk gives its variables a section, which is cleared for each seed. */
+#define DECLARE_PER_CPU(type, name) extern DEFINE_PER_CPU(type, name)
+extern char __start_per_cpu[], __stop_per_cpu[];
+#define alloc_percpu(type) kzalloc(sizeof(type), GFP_KERNEL)
+#define free_percpu kfree
+#define this_cpu_ptr(pointer) (pointer)
+#define raw_cpu_ptr this_cpu_ptr
+#define per_cpu_ptr(pointer, cpu) (&(pointer)[cpu])
+#define this_cpu_read(place) (place)
+#define this_cpu_add(place, amount) ((place) += (amount))
+#define __this_cpu_inc(place) ((place)++)
+#define num_possible_cpus() 1
+#define for_each_possible_cpu(cpu) for ((cpu) = 0; (cpu) < 1; (cpu)++)
+
+struct static_key_false_deferred {
+	bool key;
+};
+
+#define DEFINE_STATIC_KEY_DEFERRED_FALSE(name, ...) struct static_key_false_deferred name
+#define static_branch_unlikely(key) (*(key))
+
+/* Only an allocation that must not wait can fail. */
+enum {
+	GFP_KERNEL = 0,
+	GFP_KERNEL_ACCOUNT = 0,
+	__GFP_NOWARN = 0,
+	__GFP_NOMEMALLOC = 0,
+	GFP_NOWAIT = 1,
+};
+
+void *kmalloc(size_t size, int flags);
+void *kzalloc(size_t size, int flags);
+void kfree(const void *memory);
+#define kvzalloc kzalloc
+#define kvfree kfree
+#define kfree_rcu(memory, ...) kfree(memory)
+#define kmemdup(from, size, flags) memcpy(kmalloc(size, flags), from, size)
+#define kmalloc_size_roundup(size) (size)
+#define L1_CACHE_ALIGN(size) (size) /* so that ASan sees a step past the end */
+
+/* It calls @signal at once, as if the waiter were on another CPU. */
+struct eventfd_ctx {
+	void (*signal)(struct eventfd_ctx *eventfd);
+};
+
+#define eventfd_signal(eventfd) ((eventfd)->signal(eventfd))
+#define eventfd_ctx_put(...) ((void)0)
+
+/* Structures have these, but only code that is not built here looks inside. */
+#define kuid_t u32
+#define cpumask_var_t int
+#define kref_get(...) ((void)0)
+/* clang-format off */
+struct kref {};
+struct rcu_head {};
+struct rb_node {};
+struct rb_root_cached {};
+struct mmu_interval_notifier {};
+struct wait_queue_entry {};
+struct vm_area_struct;
+struct cpumask;
+/* clang-format on */
 
 #define pr_debug_ratelimited(...) ((void)0)
 #define TP_PROTO(...) __VA_ARGS__
@@ -103,43 +271,10 @@ typedef __s32 s32;
 	{                                           \
 	}
 
-struct list_head {
-	struct list_head *next, *prev;
-};
-
-#define list_empty(head) ((head)->next == (head))
-#define list_first_entry(head, type, member) container_of((head)->next, type, member)
-
-static inline void INIT_LIST_HEAD(struct list_head *head)
-{
-	head->next = head;
-	head->prev = head;
-}
-
-static inline void list_add_tail(struct list_head *node, struct list_head *head)
-{
-	*node = (struct list_head){ head, head->prev };
-	head->prev->next = node;
-	head->prev = node;
-}
-
-static inline void list_del_init(struct list_head *node)
-{
-	node->prev->next = node->next;
-	node->next->prev = node->prev;
-	INIT_LIST_HEAD(node);
-}
-
 /* memory.c keeps the record. */
 void order_stores(void);
 void arch_wb_cache_pmem(void *addr, size_t size);
 void pmem_wmb(void);
-
-/* A table has these, but only code that is not built here uses them. */
-struct mutex {
-};
-struct ida {
-};
 
 /* The cast drops the const, and unlike arithmetic does not widen a short. */
 #define get_unaligned(pointer)                                            \
@@ -166,6 +301,8 @@ static inline void put_big_endian(u64 value, u8 *at, int bytes)
 #define get_unaligned_be16(at) ((u16)get_big_endian(at, 2))
 #define get_unaligned_be32(at) ((u32)get_big_endian(at, 4))
 #define get_unaligned_be64(at) get_big_endian(at, 8)
+#define get_unaligned_le32(at) __builtin_bswap32(get_unaligned_be32(at))
+#define be32_to_cpu be32toh
 #define put_unaligned_be16(value, at) put_big_endian(value, at, 2)
 #define put_unaligned_be32(value, at) put_big_endian(value, at, 4)
 #define put_unaligned_be64(value, at) put_big_endian(value, at, 8)
@@ -179,5 +316,11 @@ static inline u32 crc32_le(u32 crc, const u8 *data, size_t length)
 	}
 	return crc;
 }
+
+#include <rdma/ib_verbs.h>
+
+#include "clock.h"
+#include "containers.h"
+#include "net.h"
 
 #endif

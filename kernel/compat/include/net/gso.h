@@ -1,8 +1,3 @@
 /* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
 /* Older kernels have this under another name. Searched after the kernel's own headers. */
-#ifndef SKIFF_COMPAT_INCLUDE_NET_GSO_H
-#define SKIFF_COMPAT_INCLUDE_NET_GSO_H
-
 #include <linux/netdevice.h>
-
-#endif

@@ -1,0 +1,475 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+/*
+ * The wire's way in. It walks an skb that holds one packet or a train, checks each packet's format
+ * and ICRC, and joins the good ones into spans, whose payload stays in the skb.
+ */
+
+#include <linux/unaligned.h>
+#include <net/inet_ecn.h>
+#include <net/ip.h>
+#include <net/route.h>
+
+#include "crc/crc.h"
+#include "link/icrc.h"
+#include "link/receive.h"
+#include "proto/packet.h"
+
+#define BATCH_SPANS 64
+#define BATCH_RANGES 192
+/* A packet in more fragments than this is dropped. */
+#define PACKET_RANGES 32
+#define MAX_POSTPONED 1024
+
+/* One packet, taken apart. */
+struct parts {
+	u8 header[SKIFF_MAX_HEADER_BYTES];
+	u8 trailer[3 + SKIFF_ICRC_BYTES];
+	u8 pad;
+	u32 header_bytes;
+	struct skiff_range *payload;
+	struct skiff_range *payload_end;
+};
+
+/*
+ * The state of the skb that a CPU is receiving. It is used only in that CPU's read-side sections.
+ */
+struct receiver {
+	struct skiff_arrival arrival;
+	struct skiff_icrc_seed seed;
+	struct parts parts;
+	struct skiff_crc crc;
+
+	/* Where the walk over the skb has got to. */
+	struct skb_seq_state walk;
+	const u8 *at;
+	u32 contig; /* bytes left in one piece at @at */
+	u32 walked; /* bytes after the UDP header, up to the end of that piece */
+
+	u16 id; /* packet n is expected to have the IPv4 ID @id + n * @id_step */
+	u16 id_step;
+	u32 range_count;
+	struct skiff_span spans[BATCH_SPANS];
+	struct skiff_range ranges[BATCH_RANGES];
+};
+
+/* Where an skb came in, kept in skb->cb. A postponed skb may outlive its netdev and namespace. */
+struct arrival_cb {
+	u64 net_cookie;
+	int ifindex;
+	bool ipv4;
+};
+
+static struct receiver __percpu *receivers;
+static struct sk_buff_head postponed;
+
+static void (*arrival_handler)(struct skiff_arrival *arrival) __ro_after_init;
+
+static noinline bool next_fragment(struct receiver *receiver)
+{
+	receiver->contig = skb_seq_read(receiver->walked, &receiver->at, &receiver->walk);
+	receiver->walked += receiver->contig;
+	return receiver->contig;
+}
+
+/* Steps over at most @wanted bytes that lie in one piece, and returns how many. */
+static __always_inline u32 take(struct receiver *receiver, u32 wanted, const u8 **at)
+{
+	if (!receiver->contig && !next_fragment(receiver))
+		return 0;
+	wanted = min(wanted, receiver->contig);
+	*at = receiver->at;
+	receiver->at += wanted;
+	receiver->contig -= wanted;
+	return wanted;
+}
+
+static noinline bool gather(struct receiver *receiver, u8 *to, u32 length)
+{
+	while (length) {
+		const u8 *from;
+		u32 step = take(receiver, length, &from);
+
+		if (!step)
+			return false;
+		if (to) {
+			memcpy(to, from, step);
+			to += step;
+		}
+		length -= step;
+	}
+	return true;
+}
+
+/* Headers are copied before they are read, because the skb's data may be shared. */
+static __always_inline bool read_bytes(struct receiver *receiver, u8 *to, u32 length)
+{
+	if (receiver->contig < length)
+		return gather(receiver, to, length);
+	memcpy(to, receiver->at, length);
+	receiver->at += length;
+	receiver->contig -= length;
+	return true;
+}
+
+static noinline bool gather_header(struct receiver *receiver, u32 size, struct parts *parts)
+{
+	if (size < SKIFF_BTH_BYTES || !read_bytes(receiver, parts->header, SKIFF_BTH_BYTES))
+		return false;
+	parts->header_bytes = skiff_opcodes[parts->header[0]].header_bytes;
+	if (parts->header_bytes <= SKIFF_BTH_BYTES)
+		return parts->header_bytes;
+	return parts->header_bytes <= size && gather(receiver, parts->header + SKIFF_BTH_BYTES,
+						     parts->header_bytes - SKIFF_BTH_BYTES);
+}
+
+static bool read_header(struct receiver *receiver, u32 size, struct parts *parts)
+{
+	if (receiver->contig < sizeof(parts->header))
+		return gather_header(receiver, size, parts);
+
+	/* A copy of fixed size is a few moves. */
+	memcpy(parts->header, receiver->at, sizeof(parts->header));
+	parts->header_bytes = skiff_opcodes[parts->header[0]].header_bytes;
+	if (parts->header_bytes > size)
+		return false;
+	receiver->at += parts->header_bytes;
+	receiver->contig -= parts->header_bytes;
+	return true;
+}
+
+static bool read_packet(struct receiver *receiver, u32 size, struct parts *parts,
+			struct skiff_span *span)
+{
+	struct skiff_range *range = &receiver->ranges[receiver->range_count];
+
+	if (!read_header(receiver, size, parts) || !skiff_packet_parse(parts->header, size, span))
+		return false;
+	parts->header[SKIFF_BTH_VARIANT_BYTE] = 0xff;
+
+	parts->payload = range;
+	for (u32 left = span->length; left; range++) {
+		const u8 *at;
+		u32 step = take(receiver, left, &at);
+
+		if (!step || range == parts->payload + PACKET_RANGES)
+			return false;
+		skiff_range_init(range, (void *)at, step);
+		left -= step;
+	}
+	parts->payload_end = range;
+
+	parts->pad = -span->length & 3;
+	return (!parts->pad || gather(receiver, parts->trailer, parts->pad)) &&
+	       read_bytes(receiver, parts->trailer + parts->pad, SKIFF_ICRC_BYTES);
+}
+
+static __always_inline bool icrc_matches(struct receiver *receiver, const struct parts *parts,
+					 u16 id)
+{
+	struct skiff_crc *section = &receiver->crc;
+	u32 crc = skiff_icrc_start(&receiver->seed, id);
+
+	crc = skiff_crc_update(section, crc, parts->header, parts->header_bytes);
+	for (const struct skiff_range *range = parts->payload; range < parts->payload_end; range++)
+		crc = skiff_crc_update(section, crc, range->addr, range->length);
+	if (parts->pad)
+		crc = skiff_crc_update(section, crc, parts->trailer, parts->pad);
+	return ~crc == get_unaligned_le32(parts->trailer + parts->pad);
+}
+
+/* GRO joins packets whose IPv4 IDs count up or stay the same, and does not say which it was. */
+static noinline bool matches_other_id(struct receiver *receiver, const struct parts *parts,
+				      u32 index)
+{
+	u16 step = !receiver->id_step;
+
+	if (!index || !receiver->arrival.ipv4 ||
+	    !icrc_matches(receiver, parts, receiver->id + index * step))
+		return false;
+	receiver->id_step = step;
+	return true;
+}
+
+/* Older kernels join packets whatever their IDs, so a loss leaves a gap in IDs as in PSNs. */
+static noinline bool matches_after_gap(struct receiver *receiver, const struct parts *parts,
+				       const struct skiff_span *span, u32 index)
+{
+	s32 gap;
+
+	if (!receiver->arrival.count || !receiver->id_step)
+		return false;
+	gap = skiff_psn_distance(span->psn, span[-1].psn + span[-1].packets);
+	if (gap <= 0 || !icrc_matches(receiver, parts, receiver->id + index + gap))
+		return false;
+	receiver->id += gap;
+	return true;
+}
+
+/* Counts a drop of packets that are for no device, on any device that has a GID on the netdev. */
+void skiff_drop_on_netdev(u64 net_cookie, int ifindex, enum skiff_stat reason, u32 packets)
+{
+	const struct skiff_address *any = skiff_address_of_netdev(net_cookie, ifindex);
+
+	skiff_assert_read_locked();
+	if (any)
+		skiff_stat_drop(any->nic->stats, 0, reason, packets);
+}
+
+static noinline void drop_whole(const struct sk_buff *skb, enum skiff_stat reason)
+{
+	const struct arrival_cb *cb = (const struct arrival_cb *)skb->cb;
+	u32 bytes = skb->len - SKIFF_UDP_BYTES, packets = 1;
+
+	if (skb_is_gso(skb) && bytes)
+		packets += (bytes - 1) / skb_shinfo(skb)->gso_size;
+	skiff_drop_on_netdev(cb->net_cookie, cb->ifindex, reason, packets);
+}
+
+static noinline void drop(const struct receiver *receiver, enum skiff_stat reason)
+{
+	const struct skiff_arrival *arrival = &receiver->arrival;
+
+	if (arrival->local)
+		skiff_stat_drop(arrival->local->nic->stats, 0, reason, 1);
+	else
+		skiff_drop_on_netdev(arrival->net_cookie, arrival->ifindex, reason, 1);
+}
+
+static void deliver(struct receiver *receiver)
+{
+	skiff_crc_close(&receiver->crc);
+	if (receiver->arrival.count) {
+		arrival_handler(&receiver->arrival);
+		receiver->arrival.continued = true;
+	}
+	receiver->arrival.count = 0;
+	receiver->range_count = 0;
+}
+
+/*
+ * Most packets of a long message differ from the one before only in their PSN, and lie in one
+ * piece. If this is such a packet and its ICRC is good, adds it to the last span. Otherwise returns
+ * false, and the walk has not moved.
+ */
+static bool join_like_previous(struct receiver *receiver, u32 size, u32 index)
+{
+	struct skiff_span *span = &receiver->spans[receiver->arrival.count - 1];
+	struct skiff_range *range = &receiver->ranges[receiver->range_count];
+	u8 *header = receiver->parts.header;
+	const u8 *payload = receiver->at + SKIFF_BTH_BYTES;
+	u32 crc;
+
+	if (size != receiver->seed.packet_bytes || receiver->contig < size ||
+	    !skiff_packet_step_middle(header, receiver->at))
+		return false;
+
+	crc = skiff_icrc_start(&receiver->seed, receiver->id + index * receiver->id_step);
+	crc = skiff_crc_update(&receiver->crc, crc, header, SKIFF_BTH_BYTES);
+	crc = skiff_crc_update(&receiver->crc, crc, payload, span->segment);
+	if (~crc != get_unaligned_le32(payload + span->segment))
+		return false;
+
+	skiff_range_init(range, (void *)payload, span->segment);
+	receiver->range_count++;
+	span->packets++;
+	span->length += span->segment;
+	receiver->at += size;
+	receiver->contig -= size;
+	return true;
+}
+
+/*
+ * Returns whether the packet was good, and came from the middle of a message with only a BTH, so
+ * that join_like_previous() may try the next.
+ */
+static bool receive_packet(struct receiver *receiver, u32 size, u32 index)
+{
+	struct skiff_span *span = &receiver->spans[receiver->arrival.count];
+	u32 end = receiver->walked - receiver->contig + size;
+	struct parts *parts = &receiver->parts;
+
+	if (!read_packet(receiver, size, parts, span)) {
+		drop(receiver, SKIFF_DROP_MALFORMED);
+		gather(receiver, NULL, end - (receiver->walked - receiver->contig));
+		return false;
+	}
+	if (receiver->seed.packet_bytes != size)
+		skiff_icrc_compute_seed(&receiver->seed, receiver->arrival.ip_header,
+					receiver->arrival.ipv4, size);
+	if (!icrc_matches(receiver, parts, receiver->id + index * receiver->id_step) &&
+	    !matches_other_id(receiver, parts, index) &&
+	    !matches_after_gap(receiver, parts, span, index)) {
+		drop(receiver, SKIFF_DROP_BAD_ICRC);
+		return false;
+	}
+
+	/* Ranges are kept in order, so a span's cursor runs on into those of what joins it. */
+	receiver->range_count = parts->payload_end - receiver->ranges;
+	if ((span->flags & SKIFF_FIRST) || !receiver->arrival.count ||
+	    !skiff_span_join(span - 1, span)) {
+		const struct skiff_range *first = parts->payload;
+
+		if (span->length)
+			skiff_range_init(&span->payload.range, first->addr, first->length);
+		else
+			skiff_range_init(&span->payload.range, NULL, 0);
+		span->payload.next = first + !!span->length;
+		receiver->arrival.count++;
+	}
+	return !(span->flags & SKIFF_ONLY) && !parts->pad && parts->header_bytes == SKIFF_BTH_BYTES;
+}
+
+/* Returns whether the skb may be for one of our devices. If not, it has been counted. */
+static bool read_ip_header(struct receiver *receiver, const struct sk_buff *skb)
+{
+	const struct arrival_cb *cb = (const struct arrival_cb *)skb->cb;
+	struct skiff_arrival *arrival = &receiver->arrival;
+
+	arrival->net_cookie = cb->net_cookie;
+	arrival->ifindex = cb->ifindex;
+	arrival->ipv4 = cb->ipv4;
+	arrival->continued = false;
+	arrival->ip_header = skb_network_header(skb);
+	if (cb->ipv4) {
+		ipv6_addr_set_v4mapped(ip_hdr(skb)->saddr, &arrival->source);
+		ipv6_addr_set_v4mapped(ip_hdr(skb)->daddr, &arrival->destination);
+		arrival->congested = INET_ECN_is_ce(ip_hdr(skb)->tos);
+	} else {
+		arrival->source = ipv6_hdr(skb)->saddr;
+		arrival->destination = ipv6_hdr(skb)->daddr;
+		arrival->congested = INET_ECN_is_ce(ipv6_get_dsfield(ipv6_hdr(skb)));
+		/* It would pass for an IPv4 peer, and by the IPv4 firewall. */
+		if (ipv6_addr_v4mapped(&arrival->source) ||
+		    ipv6_addr_v4mapped(&arrival->destination)) {
+			drop_whole(skb, SKIFF_DROP_MALFORMED);
+			return false;
+		}
+	}
+	arrival->local =
+		skiff_address_of_arrival(cb->net_cookie, cb->ifindex, &arrival->destination);
+	if (likely(arrival->local) || skiff_gid_is_multicast(&arrival->destination))
+		return true;
+	drop_whole(skb, SKIFF_DROP_NO_GID);
+	return false;
+}
+
+static void receive_skb(struct receiver *receiver, struct sk_buff *skb)
+{
+	u32 left = skb->len - SKIFF_UDP_BYTES, segment, index = 0;
+	bool middle = false;
+
+	if (!read_ip_header(receiver, skb))
+		return;
+	/* RoCE has neither IP options nor extension headers. */
+	if (skb->data - skb_network_header(skb) !=
+	    (receiver->arrival.ipv4 ? SKIFF_IPV4_BYTES : SKIFF_IPV6_BYTES)) {
+		drop(receiver, SKIFF_DROP_MALFORMED);
+		return;
+	}
+	/* Anyone can send a train, so its count of segments is not to be trusted. */
+	segment = skb_is_gso(skb) ? skb_shinfo(skb)->gso_size : left;
+	if (segment < SKIFF_BTH_BYTES + SKIFF_ICRC_BYTES) {
+		drop(receiver, SKIFF_DROP_MALFORMED);
+		return;
+	}
+
+	receiver->seed.packet_bytes = 0;
+	skiff_crc_open(&receiver->crc);
+	receiver->id = receiver->arrival.ipv4 ? ntohs(ip_hdr(skb)->id) : 0;
+	receiver->id_step = receiver->arrival.ipv4;
+	receiver->at = skb->data + SKIFF_UDP_BYTES;
+	receiver->contig = skb_headlen(skb) - SKIFF_UDP_BYTES;
+	receiver->walked = receiver->contig;
+	/* Without highmem, what the walk has passed stays mapped. */
+	skb_prepare_seq_read(skb, SKIFF_UDP_BYTES, skb->len, &receiver->walk);
+	while (left) {
+		u32 size = min(left, segment);
+
+		if (!middle || !join_like_previous(receiver, size, index))
+			middle = receive_packet(receiver, size, index);
+		if (receiver->arrival.count == BATCH_SPANS ||
+		    receiver->range_count > BATCH_RANGES - PACKET_RANGES) {
+			deliver(receiver);
+			middle = false;
+		}
+		index++;
+		left -= size;
+	}
+	if (skb_is_nonlinear(skb))
+		skb_abort_seq_read(&receiver->walk);
+	deliver(receiver);
+}
+
+static void receive_now(struct sk_buff *skb)
+{
+	skiff_read_lock();
+	receive_skb(this_cpu_ptr(receivers), skb);
+	skiff_read_unlock();
+	consume_skb(skb);
+}
+
+static void receive_postponed(struct work_struct *work)
+{
+	struct sk_buff *skb;
+
+	while ((skb = skb_dequeue(&postponed))) {
+		receive_now(skb);
+		cond_resched();
+	}
+}
+
+static DECLARE_WORK(postponed_work, receive_postponed);
+
+void skiff_receive(struct net *net, struct sk_buff *skb, bool ipv4)
+{
+	struct arrival_cb *cb = (struct arrival_cb *)skb->cb;
+	int ifindex = ipv4 ? inet_iif(skb) : IP6CB(skb)->iif;
+
+	cb->net_cookie = net->net_cookie;
+	cb->ifindex = ifindex;
+	cb->ipv4 = ipv4;
+	if (likely(!skiff_read_lock_held())) {
+		receive_now(skb);
+		return;
+	}
+
+	/*
+	 * A tc redirect can bring our own transmit back here on the same stack. Read-side sections
+	 * do not nest, so a worker receives it.
+	 */
+	if (skb_queue_len_lockless(&postponed) >= MAX_POSTPONED) {
+		drop_whole(skb, SKIFF_DROP_BACKLOG);
+		kfree_skb(skb);
+		return;
+	}
+	skb_dst_drop(skb);
+	nf_reset_ct(skb);
+	skb->dev = NULL;
+	skb_queue_tail(&postponed, skb);
+	schedule_work(&postponed_work);
+}
+
+int skiff_receive_init(void (*handler)(struct skiff_arrival *arrival))
+{
+	int cpu;
+
+	receivers = alloc_percpu(struct receiver);
+	if (!receivers)
+		return -ENOMEM;
+	for_each_possible_cpu(cpu) {
+		struct receiver *receiver = per_cpu_ptr(receivers, cpu);
+
+		receiver->arrival.spans = receiver->spans;
+	}
+	skb_queue_head_init(&postponed);
+	arrival_handler = handler;
+	return 0;
+}
+
+/* The sockets are closed by now, but a packet may still be on its way in. */
+void skiff_receive_exit(void)
+{
+	synchronize_net();
+	flush_work(&postponed_work);
+	free_percpu(receivers);
+}

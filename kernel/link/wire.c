@@ -1,0 +1,224 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+/*
+ * The wire carrier's sending side for a connected QP. It turns spans into trains as fast as two
+ * things allow: the congestion window that the QP shares with others to the same peer, and the room
+ * in the host's own transmit queue.
+ */
+
+#include "link/link.h"
+
+/* The host's queue has refused packets. The requester steps back to them, but not past @floor. */
+static noinline void take_back(struct skiff_link *link, const struct skiff_train *train, u32 floor)
+{
+	struct skiff_transport *transport = &link->transport;
+	/* Only unreliable packets are sure to take one PSN each, and only they must not repeat. */
+	u32 psn = train->refused_psn + (skiff_is_reliable(transport) ? 0 : train->refused_index);
+
+	/* A retransmission that was refused is left to the timer, like one that was lost. */
+	if (skiff_before(psn, floor))
+		psn = floor;
+	if (skiff_before(psn, skiff_requester_next_psn(transport)) &&
+	    skiff_state(transport) < IB_QPS_SQE)
+		skiff_requester_seek(transport, psn);
+}
+
+/* Sends up to @allowed packets. Returns false if the host has refused some. */
+static inline bool send_requests(struct skiff_cpu *cpu, struct skiff_link *link, u32 allowed)
+{
+	struct skiff_wire *wire = link->wire;
+	struct skiff_transport *transport = &link->transport;
+	struct skiff_route *route = &link->request_route;
+	struct skiff_span *span = &cpu->request;
+	u32 first_psn = skiff_requester_next_psn(transport);
+	bool taken;
+
+	cpu->run.allowance = allowed;
+	skiff_train_charge(&cpu->train, &wire->peer->txq, &wire->requests);
+	while (skiff_requester_next(transport, &cpu->run, span)) {
+		if (likely(route->local))
+			skiff_train_add(&cpu->train, route, &link->path, span);
+		else
+			skiff_drop(transport, SKIFF_DROP_NO_ROUTE, span->packets);
+	}
+	taken = skiff_train_end(&cpu->train);
+	if (unlikely(!taken))
+		take_back(link, &cpu->train, first_psn);
+
+	/* A probe does not put the timeout off: the packet that it stands for has left. */
+	if (skiff_before(first_psn, skiff_requester_next_psn(transport))) {
+		wire->newest_mark = wire->requests.mark;
+		if (!skiff_requester_retries(transport))
+			wire->marked_at = jiffies;
+	}
+	return taken;
+}
+
+/* Returns how many packets the shared window allows now. settle() must follow. */
+static u32 admit(struct skiff_link *link, struct skiff_run *run)
+{
+	struct skiff_peer *peer = link->wire->peer;
+	u32 allowed;
+
+	if (!skiff_is_reliable(&link->transport)) {
+		skiff_run_unlimited(run, &link->transport);
+		return INT_MAX;
+	}
+	spin_lock(&peer->lock);
+	allowed = skiff_share_admit(&link->transport, run);
+	spin_unlock(&peer->lock);
+	return allowed;
+}
+
+static void settle(struct skiff_link *link, u32 sent, bool waits)
+{
+	struct skiff_peer *peer = link->wire->peer;
+
+	if (!skiff_is_reliable(&link->transport))
+		return;
+	spin_lock(&peer->lock);
+	skiff_share_settle(&link->transport, sent, waits);
+	spin_unlock(&peer->lock);
+}
+
+/* Lowers @budget to the @room in the host's queue, and returns what it has taken off. */
+static int hold_back(int *budget, int room)
+{
+	int rest = room ? max(*budget - room, 0) : 0;
+
+	*budget -= rest;
+	return rest;
+}
+
+/* One turn at the host's queue. Returns whether the QP should ask for another at once. */
+static bool take_turn(struct skiff_cpu *cpu, struct skiff_link *link)
+{
+	struct skiff_txq_sender *sender = &link->wire->requests;
+	struct skiff_transport *transport = &link->transport;
+	bool reliable = skiff_is_reliable(transport), hindered, spent, pending;
+	struct skiff_txq *txq = &link->wire->peer->txq;
+	struct skiff_run *run = &cpu->run;
+	u32 allowed = admit(link, run), room = 0, total = skiff_txq_total(txq), sent;
+	int rest;
+
+	if (allowed)
+		room = skiff_txq_admit(txq, sender,
+				       reliable && skiff_requester_is_light(transport));
+	if (room)
+		run->burst = clamp(room >> skiff_mtu_shift(transport), 1U, run->burst);
+
+	/* With no room it may still have local requests to serve. */
+	sent = room ? allowed : 0;
+	rest = hold_back(&run->request_budget, room);
+	hindered = !send_requests(cpu, link, sent) || run->allowance <= 0;
+	spent = run->request_budget <= 0;
+	run->request_budget += rest;
+	sent -= run->allowance;
+
+	if (!reliable && skiff_state(transport) < IB_QPS_SQE)
+		skiff_requester_confirm(transport, skiff_requester_next_psn(transport));
+	pending = skiff_requester_pending(transport);
+	if (room || !allowed || !pending)
+		skiff_txq_leave(txq, sender,
+				pending && rest && room > 1 &&
+					skiff_txq_total(txq) - total >= room);
+	settle(link, sent, pending && (hindered || spent));
+	/*
+	 * Local requests may have spent the whole turn, and then no ACK will come to run the QP.
+	 * What an unreliable QP has just completed may have held one up.
+	 */
+	return pending && (spent || (sent && (hindered || !reliable)));
+}
+
+void skiff_wire_send(struct skiff_cpu *cpu, struct skiff_link *link)
+{
+	link->on_wire = true;
+	cpu->wire_used = true;
+	/* With no budget it will get another run, and keeps its places until then. */
+	if (cpu->run.request_budget <= 0)
+		settle(link, 0, true);
+	while (cpu->run.request_budget > 0 && take_turn(cpu, link))
+		;
+}
+
+/* The requester has run with nothing to send by wire. Others may use what it held. */
+void skiff_wire_leave(struct skiff_link *link)
+{
+	struct skiff_wire *wire = link->wire;
+
+	skiff_txq_leave(&wire->peer->txq, &wire->requests, false);
+	settle(link, 0, false);
+	link->on_wire = skiff_requester_waits(&link->transport);
+}
+
+static inline void add_responses(struct skiff_cpu *cpu, struct skiff_link *link)
+{
+	struct skiff_route *route = &link->wire->response_route;
+	struct skiff_span *span = &cpu->response;
+
+	if (!cpu->train.route)
+		skiff_route_resolve(route, link->nic, &link->path);
+	while (skiff_responder_next(&link->transport, &cpu->run, span)) {
+		if (route->local)
+			skiff_train_add(&cpu->train, route, &link->path, span);
+		else
+			skiff_drop(&link->transport, SKIFF_DROP_NO_ROUTE, span->packets);
+	}
+}
+
+/* Returns whether the responder should ask for another turn at the host's queue at once. */
+static noinline bool take_response_turn(struct skiff_cpu *cpu, struct skiff_link *link)
+{
+	struct skiff_txq_sender *sender = &link->wire->responses;
+	struct skiff_transport *transport = &link->transport;
+	bool small = skiff_responder_next_bytes(transport) <= 1U << skiff_mtu_shift(transport),
+	     more;
+	struct skiff_txq *txq = &link->wire->peer->txq;
+	int *budget = &cpu->run.response_budget;
+	int room = skiff_txq_admit(txq, sender, small), rest;
+
+	if (!room)
+		return false;
+	rest = hold_back(budget, room);
+	cpu->run.response_burst = room;
+	skiff_train_charge(&cpu->train, txq, sender);
+	add_responses(cpu, link);
+	*budget += rest;
+
+	/* Small responses gather in one train, but the queue must learn of them in time. */
+	more = skiff_responder_owes_response(transport);
+	if (more || sender->waits || cpu->train.bytes > room / 2)
+		skiff_train_end(&cpu->train);
+	skiff_txq_leave(txq, sender, more && rest && room > 1);
+	return more;
+}
+
+/*
+ * Sends what the responder owes; the caller ends the train. An ACK waits for the host's queue only
+ * behind a response. A response that the host refuses is lost, and the requester asks again.
+ */
+void skiff_wire_respond(struct skiff_cpu *cpu, struct skiff_link *link)
+{
+	lockdep_assert_held(&link->responder_lock);
+	if (likely(!skiff_responder_owes_response(&link->transport))) {
+		cpu->train.sender = &link->wire->responses;
+		add_responses(cpu, link);
+		return;
+	}
+	while (cpu->run.response_budget > 0 && take_response_turn(cpu, link))
+		;
+}
+
+/* Whether the requester's newest packets are still in a queue of this host, and so not lost. */
+bool skiff_wire_still_queued(struct skiff_link *link)
+{
+	const struct skiff_wire *wire = link->wire;
+	struct dst_entry *dst;
+
+	if (!link->on_wire || !skiff_txq_holds(&wire->peer->txq, wire->newest_mark) ||
+	    skiff_txq_is_stuck(&wire->peer->txq) ||
+	    time_after(jiffies, wire->marked_at + nsecs_to_jiffies(SKIFF_TXQ_STUCK_NS)))
+		return false;
+	/* If it is the next hop that they wait for, the peer is as good as silent. */
+	dst = skiff_route_to_wire(&link->request_route, link->nic, &link->path);
+	return dst && skiff_has_next_hop(dst, &link->path);
+}
