@@ -3,7 +3,8 @@
 ATOMIC_REFERENCE_OBJECTS := $(ATOMIC_REFERENCE:%.c=$(BUILD)/obj/%.o)
 EXAMPLES := $(patsubst examples/%.c,$(BUILD)/examples/%,$(wildcard examples/*.c))
 
-$(call guest_objects,extensions/toolkit/* extensions/admin/*): CASE_FLAGS = $(AS_PROVIDER)
+$(call guest_objects,$(addprefix extensions/,toolkit/* admin/* presence/*)): \
+	CASE_FLAGS = $(AS_PROVIDER)
 
 $(ATOMIC_REFERENCE_OBJECTS): $(BUILD)/obj/%.o: %.c
 	@mkdir -p $(@D)
@@ -23,6 +24,13 @@ $(BUILD)/tests/admin: $(call guest_objects,extensions/admin/*) $(HARNESS_OBJECTS
 	@mkdir -p $(@D)
 	$(CC) $(CFLAGS) $(LDFLAGS) -pthread -o $@ $(filter %.o,$^) $(LIBSKIFF_LIBS) -libverbs
 
+# Cases that ask which extensions the module was built with.
+$(BUILD)/tests/presence: $(call guest_objects,extensions/presence/*) $(HARNESS_OBJECTS) \
+		$(call guest_objects,engine/cases/device engine/cases/ring) \
+		$(call guest_objects,extensions/toolkit/fixture extensions/toolkit/matcher) | $(PROVIDER)
+	@mkdir -p $(@D)
+	$(CC) $(CFLAGS) $(LDFLAGS) -pthread -o $@ $^ $(LIBSKIFF_LIBS) -libverbs
+
 $(BUILD)/tests/rma: $(call guest_objects,extensions/rma/*) | $(LIBSKIFF_RMA)
 	@mkdir -p $(@D)
 	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ $(LIBSKIFF_RMA_LIBS)
@@ -34,4 +42,4 @@ $(EXAMPLES): $(BUILD)/examples/%: examples/%.c | $(LIBSKIFF_RMA)
 .PHONY: examples
 examples: $(EXAMPLES)
 
-TEST_TARGETS += $(addprefix $(BUILD)/tests/,toolkit admin rma) $(EXAMPLES)
+TEST_TARGETS += $(addprefix $(BUILD)/tests/,toolkit admin presence rma) $(EXAMPLES)
