@@ -6,6 +6,7 @@
 #ifndef SKIFF_LINK_ADDRESS_H
 #define SKIFF_LINK_ADDRESS_H
 
+#include <linux/hash.h>
 #include <linux/netdevice.h>
 #include <net/ipv6.h>
 #include <rdma/skiff_netlink.h>
@@ -68,11 +69,12 @@ extern unsigned long skiff_generations[SKIFF_GENERATIONS];
 
 /*
  * A namespace's generation advances whenever something that its routes depend on has changed.
- * Namespaces may share one, which costs only a needless refresh.
+ * Namespaces may share one, which costs only a needless refresh. The cookie is hashed because each
+ * CPU takes its cookies from a batch of its own, so their low bits are often the same.
  */
 static inline unsigned long *skiff_generation_of(u64 net_cookie)
 {
-	return &skiff_generations[net_cookie % SKIFF_GENERATIONS];
+	return &skiff_generations[hash_64(net_cookie, ilog2(SKIFF_GENERATIONS))];
 }
 
 /* socket.c: UDP port 4791, which is open in a namespace only while skiff has a use for it there. */
