@@ -68,7 +68,8 @@ static void send_to_peer(struct skiff_cpu *cpu, struct skiff_link *link, struct 
 	for (;;) {
 		if (skiff_responder_owes(&peer->transport))
 			returned += pull_responses(cpu, link, peer);
-		if (!skiff_requester_next(transport, &cpu->run, span))
+		if (!skiff_requester_pending(transport) ||
+		    !skiff_requester_next(transport, &cpu->run, span))
 			break;
 		sent += span->packets;
 		skiff_responder_receive(&peer->transport, &cpu->run, span);

@@ -2,7 +2,6 @@
 /* Segments spans into packets, and lines those up in trains. */
 
 #include <linux/sizes.h>
-#include <linux/udp.h>
 #include <linux/unaligned.h>
 
 #include "link/train.h"
