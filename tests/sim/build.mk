@@ -10,8 +10,6 @@ $(SIM_HEADERS):
 	@touch $@
 
 %/ext/atomic/apply.o %/ext/counter/counter.o: SIM_CPPFLAGS += -include tests/sim/include/rival.h
-# Some of its functions serve only the tracepoints, which are empty here.
-%/proto/stats.o: SIM_CFLAGS += -Wno-unused-function
 
 $(SIM_BUILD)/%.o: %.c | $(SIM_HEADERS)
 	@mkdir -p $(@D)
