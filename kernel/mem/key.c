@@ -117,3 +117,42 @@ bool skiff_key_allows(const struct skiff_pd_ctx *pd_ctx, u32 key, u32 access,
 	skiff_region_read_attr(region, attr);
 	return skiff_mr_allows(attr, key, access);
 }
+
+/*
+ * For an SGE list that could not be opened: returns whether the only reason is absent pages, and
+ * describes the first of them in @missing.
+ */
+bool skiff_find_absent(const struct skiff_pd_ctx *pd_ctx, const struct ib_sge *sge, u32 offset,
+		       u32 length, u32 access, struct skiff_fault_range *missing)
+{
+	struct skiff_range unused;
+
+	*missing = (struct skiff_fault_range){ .write = skiff_access_writes(access) };
+	for (u32 seen = 0; seen < min_t(u32, length, SKIFF_FAULT_BYTES); sge++) {
+		const struct skiff_region *region = skiff_region_find(pd_ctx, sge->lkey);
+		u32 skipped = min(offset, sge->length),
+		    step = min(length - seen, sge->length - skipped);
+		u32 wanted = min(step, SKIFF_FAULT_BYTES - seen);
+		u64 iova = sge->addr + skipped;
+
+		offset -= skipped;
+		seen += step;
+		if (!step)
+			continue;
+		if (region && region->pager &&
+		    skiff_open_paged(region, sge->lkey, iova, step, 0, access, NULL)) {
+			missing->region = region;
+			if (skiff_open_paged(region, sge->lkey, iova, wanted, wanted, access, NULL))
+				continue;
+			missing->iova = iova;
+			missing->length = wanted;
+			missing->spare = min_t(u64, sge->length - skipped,
+					       region->attr.length - (iova - region->attr.iova)) -
+					 wanted;
+			return true;
+		}
+		if (!skiff_open_lkey(pd_ctx, sge->lkey, iova, step, access, &unused))
+			return false;
+	}
+	return missing->region;
+}

@@ -36,6 +36,23 @@ struct skiff_bind {
 	u32 access;
 };
 
+/* Memory that has to be faulted in. @region is valid until the read-side section ends. */
+struct skiff_fault_range {
+	const struct skiff_region *region;
+	u64 iova;
+	u32 length; /* 0 if the pages have arrived in the meantime */
+	u32 spare; /* bytes after those, in the same SGE and region, that may be read ahead */
+	bool write;
+};
+
+enum skiff_page_in {
+	SKIFF_PAGE_IN_NONE, /* absent pages were not the reason, so the access is an error */
+	SKIFF_PAGE_IN_STARTED, /* the QP is run when the page fault is over */
+	SKIFF_PAGE_IN_RETRY, /* no page fault was started, but the QP is run again soon */
+};
+
+struct skiff_transport;
+
 /* Finds the pages of an on-demand region, which come and go. It is fixed. */
 struct skiff_pager {
 	/*
@@ -44,6 +61,12 @@ struct skiff_pager {
 	 */
 	bool (*open)(struct skiff_pager *pager, u64 position, u32 length, u32 access,
 		     struct skiff_range *range);
+	/*
+	 * Brings in what is @missing for the half of a QP that @role names. Up to @read_ahead more
+	 * bytes may be worth bringing in too.
+	 */
+	enum skiff_page_in (*page_in)(struct skiff_transport *transport, u8 role,
+				      struct skiff_fault_range *missing, u32 read_ahead);
 };
 
 /* What a key allows. */
@@ -222,5 +245,7 @@ bool skiff_open_lkey(const struct skiff_pd_ctx *pd_ctx, u32 key, u64 iova, u32 l
 void skiff_region_read_attr(struct skiff_region *region, struct skiff_mr_attr *attr);
 bool skiff_key_allows(const struct skiff_pd_ctx *pd_ctx, u32 key, u32 access,
 		      struct skiff_mr_attr *attr);
+bool skiff_find_absent(const struct skiff_pd_ctx *pd_ctx, const struct ib_sge *sge, u32 offset,
+		       u32 length, u32 access, struct skiff_fault_range *missing);
 
 #endif

@@ -20,7 +20,7 @@ void skiff_abort_recv(struct skiff_transport *transport, enum ib_wc_status statu
 {
 	struct skiff_recv_wc wc = { .status = status, .opcode = IB_WC_RECV };
 
-	transport->responder.has_recv = false;
+	transport->responder.recv_op = SKIFF_OP_NONE;
 	transport->responder.source->complete(transport, transport->responder.recv, &wc);
 }
 
@@ -34,7 +34,7 @@ static inline void complete_recv(struct skiff_transport *transport, const struct
 	}
 	wc->solicited = span->flags & SKIFF_SOLICITED;
 	skiff_stat_add(transport->stats, SKIFF_RDMA_RECVS, 1);
-	transport->responder.has_recv = false;
+	transport->responder.recv_op = SKIFF_OP_NONE;
 	transport->responder.source->complete(transport, transport->responder.recv, wc);
 }
 
@@ -63,19 +63,20 @@ static void lack_recv(struct skiff_transport *transport, int err)
  * Makes sure that the responder has a receive. It may still have one from a message that was lost
  * on an unreliable QP, or that had to wait for pages.
  */
-static inline int take_recv(struct skiff_transport *transport, const struct skiff_span *span)
+static inline int take_recv(struct skiff_transport *transport, const struct skiff_span *span,
+			    enum skiff_op op)
 {
 	struct skiff_responder *responder = &transport->responder;
 	struct skiff_recv *recv = responder->recv;
 	int err;
 
-	if (responder->has_recv)
+	if (responder->recv_op)
 		return 0;
 	err = responder->source->take(transport, span, recv);
 	if (err)
 		return err;
 	recv->length = skiff_recv_length(recv);
-	responder->has_recv = true;
+	responder->recv_op = op;
 	return 0;
 }
 
@@ -96,11 +97,12 @@ static __always_inline bool open_recv(struct skiff_transport *transport, struct 
 static noinline bool recv_is_absent(struct skiff_transport *transport, u32 offset, u32 length)
 {
 	struct skiff_responder *responder = &transport->responder;
+	struct skiff_fault_range missing;
 
 	/* A SEND does not say how long it is, so read ahead by as much as has arrived so far. */
-	if (skiff_page_in_hook &&
-	    skiff_page_in_hook(transport, SKIFF_RESPONDER, &responder->recv_pd_ctx,
-			       responder->recv->sge, offset, length, IB_ACCESS_LOCAL_WRITE, offset))
+	if (skiff_find_absent(&responder->recv_pd_ctx, responder->recv->sge, offset, length,
+			      IB_ACCESS_LOCAL_WRITE, &missing) &&
+	    missing.region->pager->page_in(transport, SKIFF_RESPONDER, &missing, offset))
 		return true;
 	skiff_responder_fail(transport, responder->psn, SKIFF_NAK_OPERATION, IB_WC_LOC_PROT_ERR,
 			     SKIFF_CAUSE_STATUS);
@@ -177,7 +179,7 @@ void skiff_place_send(struct skiff_transport *transport, struct skiff_run *run,
 	u32 length = span->length;
 
 	if (span->flags & SKIFF_FIRST) {
-		int err = take_recv(transport, span);
+		int err = take_recv(transport, span, SKIFF_OP_SEND);
 
 		if (err) {
 			lack_recv(transport, err);
@@ -254,6 +256,11 @@ static bool take_recv_for_imm(struct skiff_transport *transport, struct skiff_ru
 	u32 leading = (span->packets - 1) << transport->mtu_shift;
 	int err;
 
+	/* A SEND that waits for pages must come again as a SEND: its receive may be a tag's. */
+	if (transport->responder.recv_op == SKIFF_OP_SEND && skiff_is_reliable(transport)) {
+		skiff_responder_reject(transport, SKIFF_OP_WRITE, SKIFF_CAUSE_BAD_SEQUENCE);
+		return false;
+	}
 	if (leading) {
 		if (!write_bytes(transport, run, span, leading))
 			return false;
@@ -262,7 +269,7 @@ static bool take_recv_for_imm(struct skiff_transport *transport, struct skiff_ru
 		span->packets = 1;
 		span->length -= leading;
 	}
-	err = take_recv(transport, span);
+	err = take_recv(transport, span, SKIFF_OP_WRITE);
 	/* An empty write checks the key, so that a bad one fails now and not after RNR retries. */
 	if (err && (err != -EAGAIN || write_bytes(transport, run, span, 0)))
 		lack_recv(transport, err);
@@ -347,7 +354,7 @@ static bool deliver_datagram(struct skiff_transport *transport, struct skiff_run
 		.flags = IB_WC_GRH,
 		.origin = span->origin,
 	};
-	int err = take_recv(transport, span);
+	int err = take_recv(transport, span, SKIFF_OP_SEND);
 
 	if (err) {
 		lack_recv(transport, err);

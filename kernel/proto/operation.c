@@ -66,6 +66,17 @@ enum skiff_cause skiff_check_qp_rights(struct skiff_transport *transport, u32 ac
 							.cause = SKIFF_CAUSE_QP_RIGHTS });
 }
 
+/* Starts a page fault, if absent pages are why keys of the QP's own PD have refused an access. */
+enum skiff_page_in skiff_page_in(struct skiff_transport *transport, enum skiff_role role,
+				 const struct ib_sge *list, u32 offset, u32 length, u32 access)
+{
+	struct skiff_fault_range missing;
+
+	if (!skiff_find_absent(&transport->pd_ctx, list, offset, length, access, &missing))
+		return SKIFF_PAGE_IN_NONE;
+	return missing.region->pager->page_in(transport, role, &missing, 0);
+}
+
 /* As skiff_open_remote(), but it returns why the request cannot be executed, if it cannot. */
 enum skiff_cause skiff_open_target(struct skiff_transport *transport, u32 key, u64 iova, u32 extent,
 				   u32 length, u32 access, struct skiff_cursor *cursor,

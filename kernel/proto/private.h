@@ -74,17 +74,6 @@ static inline bool skiff_span_admit(struct skiff_transport *transport,
 	return false;
 }
 
-/* Starts a page fault, if absent pages are why keys of the QP's own PD have refused an access. */
-static inline enum skiff_page_in skiff_page_in(struct skiff_transport *transport,
-					       enum skiff_role role, const struct ib_sge *list,
-					       u32 offset, u32 length, u32 access)
-{
-	if (!skiff_page_in_hook)
-		return SKIFF_PAGE_IN_NONE;
-	return skiff_page_in_hook(transport, role, &transport->pd_ctx, list, offset, length, access,
-				  0);
-}
-
 static inline struct skiff_resp_resource *skiff_resource_at(const struct skiff_responder *responder,
 							    u32 index)
 {
@@ -116,6 +105,10 @@ static __always_inline bool skiff_write_whole(struct skiff_transport *transport,
 	skiff_observe(transport, SKIFF_RESPONDER, SKIFF_OP_WRITE, false, length);
 	return true;
 }
+
+/* operation.c */
+enum skiff_page_in skiff_page_in(struct skiff_transport *transport, enum skiff_role role,
+				 const struct ib_sge *list, u32 offset, u32 length, u32 access);
 
 /* error.c */
 void skiff_record_request_error(struct skiff_transport *transport,

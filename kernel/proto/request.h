@@ -10,8 +10,6 @@
 #include "mem/key.h"
 #include "proto/span.h"
 
-struct skiff_transport;
-
 /* The two halves of a QP. */
 enum skiff_role {
 	SKIFF_REQUESTER,

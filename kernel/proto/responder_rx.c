@@ -49,7 +49,7 @@ void skiff_responder_reject(struct skiff_transport *transport, enum skiff_op op,
 
 		skiff_responder_fail(transport, responder->psn,
 				     key ? SKIFF_NAK_ACCESS : SKIFF_NAK_INVALID_REQUEST,
-				     responder->has_recv ? status : IB_WC_SUCCESS, cause);
+				     responder->recv_op ? status : IB_WC_SUCCESS, cause);
 	}
 }
 
@@ -204,7 +204,7 @@ static void execute_with_pd(struct skiff_transport *transport, struct skiff_run 
 
 	if (responder->source->find_pd) {
 		/* The SRQ cannot change within a message, or while one of its receives is held. */
-		if ((span->flags & SKIFF_FIRST) && !responder->message && !responder->has_recv)
+		if ((span->flags & SKIFF_FIRST) && !responder->message && !responder->recv_op)
 			responder->srqn = span->srqn;
 		if (span->srqn != responder->srqn ||
 		    !skiff_responder_select_srq(transport, span->srqn)) {
@@ -319,6 +319,6 @@ void skiff_responder_flush(struct skiff_transport *transport)
 		responder->syndrome = 0;
 		responder->resource_next = responder->resource_tail;
 	}
-	if (responder->has_recv)
+	if (responder->recv_op)
 		skiff_abort_recv(transport, IB_WC_WR_FLUSH_ERR);
 }

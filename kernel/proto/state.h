@@ -257,7 +257,7 @@ enum skiff_gap {
 struct skiff_responder {
 	/* These outlast a reset. */
 	const struct skiff_recv_source *source;
-	struct skiff_recv *recv; /* the receive in use, if @has_recv */
+	struct skiff_recv *recv; /* the receive in use, if there is a @recv_op */
 	struct skiff_pd_ctx recv_pd_ctx; /* an SRQ has its own PD */
 	u16 result_bytes; /* the room for results that each resource has, after the last of them */
 
@@ -275,7 +275,7 @@ struct skiff_responder {
 
 	u8 message; /* the SEND or WRITE that has begun, or SKIFF_OP_NONE */
 	u8 syndrome; /* of the ACK or NAK that is due; 0 for none */
-	bool has_recv;
+	u8 recv_op; /* the SEND or WRITE that has taken @recv, or SKIFF_OP_NONE */
 	u8 gap; /* never SKIFF_GAP_NONE while a request is queued out of order */
 	bool established; /* a first request has arrived */
 	bool failed : 1; /* it caused the error state, and may still send the NAK */

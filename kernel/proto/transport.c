@@ -7,8 +7,6 @@
 
 #define DATAGRAM_MTU_SHIFT 12
 
-typeof(skiff_page_in_hook) skiff_page_in_hook __ro_after_init;
-
 /* @transport and @recovery are zeroed. skiff_transport_free() must follow, even after a failure. */
 int skiff_transport_init(struct skiff_transport *transport, struct skiff_recovery *recovery,
 			 const struct skiff_transport_config *config)
@@ -93,7 +91,7 @@ struct skiff_resp_resource *skiff_transport_reset(struct skiff_transport *transp
 	requester->time_wait = true;
 
 	skiff_ooo_clear(transport, &transport->recovery->requests);
-	if (responder->has_recv && responder->source->abandon)
+	if (responder->recv_op && responder->source->abandon)
 		responder->source->abandon(transport, responder->recv);
 	memset_startat(responder, 0, resources);
 	transport->recovery->history = (struct skiff_history){};

@@ -26,7 +26,7 @@
 
 /*
  * The only functions above the protocol that it calls by name, under at least one half's lock. It
- * also calls whatever source of receives, observer and page-in hook it has been given.
+ * also calls whatever source of receives and observer it has been given, and the pagers of regions.
  */
 
 /* Raises an asynchronous event. */
@@ -40,22 +40,6 @@ u64 skiff_cb_now(struct skiff_transport *transport);
  * network's headers take of that. It may be slow, as it only serves to explain a failure.
  */
 u32 skiff_cb_route_mtu(struct skiff_transport *transport, u32 *header_bytes);
-
-enum skiff_page_in {
-	SKIFF_PAGE_IN_NONE, /* absent pages were not the reason, so the access is an error */
-	SKIFF_PAGE_IN_STARTED, /* the QP is run when the page fault is over */
-	SKIFF_PAGE_IN_RETRY, /* no page fault was started, but the QP is run again soon */
-};
-
-/*
- * Set at load if regions can have absent pages. It is called after the keys in @list have refused
- * @access to @length bytes at @offset. Up to @read_ahead more bytes may be worth bringing in.
- */
-extern enum skiff_page_in (*skiff_page_in_hook)(struct skiff_transport *transport,
-						enum skiff_role role,
-						const struct skiff_pd_ctx *pd_ctx,
-						const struct ib_sge *list, u32 offset, u32 length,
-						u32 access, u32 read_ahead);
 
 /* What is fixed when a QP is created. */
 struct skiff_transport_config {

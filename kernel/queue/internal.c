@@ -46,8 +46,7 @@ static bool follows_ring(const struct skiff_sq *sq, const struct skiff_internal_
 {
 	u32 posted = skiff_sq_waiting(sq);
 
-	return posted && posted <= skiff_ring_depth(&sq->ring) - (sq->next - sq->done) &&
-	       skiff_before(sq->next, wqe->after);
+	return posted && posted <= skiff_sq_room(sq) && skiff_before(sq->next, wqe->after);
 }
 
 /* Copies the oldest WQE to @request, unless there is none or a ring entry is to go before it. */

@@ -206,6 +206,12 @@ static inline u32 skiff_sq_waiting(const struct skiff_sq *sq)
 	return skiff_ring_client_index(&sq->ring) - sq->next;
 }
 
+/* The most that skiff_sq_waiting() can be, unless the client has overfilled the ring. */
+static inline u32 skiff_sq_room(const struct skiff_sq *sq)
+{
+	return skiff_ring_depth(&sq->ring) - (sq->next - sq->done);
+}
+
 /*
  * Moves a batch of ring entries, and the internal WQEs between them, to the requester. Returns
  * whether to call again once those have been sent or flushed.

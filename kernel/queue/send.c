@@ -236,7 +236,7 @@ static noinline bool post_any(struct skiff_qp *qp)
 	struct skiff_sq *sq = &qp->sq;
 	u32 posted = skiff_sq_waiting(sq);
 
-	if (posted > skiff_ring_depth(&sq->ring) - (sq->next - sq->done)) {
+	if (posted > skiff_sq_room(sq)) {
 		skiff_transport_abort(transport, SKIFF_CAUSE_SEND_RING);
 		posted = 0;
 	}

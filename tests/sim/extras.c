@@ -130,12 +130,6 @@ bool tags_take_completion(struct qp *qp, const struct skiff_cqe *entry)
 	check(completion->wr_id < qp->matching.count);
 	tag = &qp->matching.tags[completion->wr_id];
 	check(!tag->done);
-	/* A faulty peer has sent a WRITE in place of a SEND that had to wait for pages. */
-	if (completion->opcode == IB_WC_RECV_RDMA_WITH_IMM && world.faults && !tag->request) {
-		tag->done = true;
-		qp->matching.done++;
-		return true;
-	}
 	check_equal(completion->opcode, SKIFF_WC_TAG_RECV);
 	check(completion->byte_len <= tag->room);
 	if (flags & SKIFF_WC_TAG_MATCH) {

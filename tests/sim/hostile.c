@@ -204,7 +204,7 @@ static void hostile_packets(void)
 
 static void forge_with_imm(const struct scene *scene, bool write)
 {
-	u8 header[TAG_HEADER_BYTES] = { TAG_EAGER };
+	u8 message[TAG_HEADER_BYTES + 1] = { TAG_EAGER };
 	struct skiff_span span;
 
 	skiff_span_begin(scene->qp->transport, &span, write ? SKIFF_OP_WRITE : SKIFF_OP_SEND,
@@ -212,9 +212,9 @@ static void forge_with_imm(const struct scene *scene, bool write)
 	span.flags |= SKIFF_IMM;
 	span.iova = scene->remote->iova;
 	span.rkey = scene->remote->key;
-	span.extent = sizeof(header);
-	span.length = sizeof(header);
-	skiff_cursor_init(&span.payload, header, sizeof(header));
+	span.extent = sizeof(message);
+	span.length = sizeof(message);
+	skiff_cursor_init(&span.payload, message, sizeof(message));
 	link_send(&span);
 	run_until_idle();
 }
@@ -234,7 +234,26 @@ static void changed_retry_keeps_the_unexpected_count(void)
 	check_equal(scene.peer->received.count, 0);
 	forge_with_imm(&scene, !write_first);
 	check_equal(scene.peer->received.count, 1);
+	check_equal(scene.peer->transport->state, write_first ? IB_QPS_RTS : IB_QPS_ERR);
 	tags_check_idle(scene.peer);
+}
+
+static void write_cannot_use_a_matched_tag(void)
+{
+	struct settings settings = default_settings;
+	struct skiff_sge buffer;
+	struct scene scene;
+
+	settings.extras = WITH_TAGS;
+	scene = scene_create(&settings);
+	paging_adopt(scene.remote);
+	buffer = whole(scene.remote);
+	tags_add(scene.peer, 0, 0, &buffer, 1);
+	forge_with_imm(&scene, false);
+	check_equal(scene.peer->matching.done, 0);
+	forge_with_imm(&scene, true);
+	check_equal(scene.peer->matching.done, 1);
+	check_equal(scene.peer->transport->state, IB_QPS_ERR);
 }
 
 static struct expected_read {
@@ -286,6 +305,7 @@ const struct test hostile_tests[] = {
 	TEST(hostile_ring_entries, 1000),
 	TEST(hostile_packets, 1000),
 	TEST(changed_retry_keeps_the_unexpected_count, 10),
+	TEST(write_cannot_use_a_matched_tag, 10),
 	TEST(read_of_several_spans, 10),
 	{},
 };

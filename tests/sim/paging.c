@@ -41,7 +41,7 @@ void paging_adopt(struct skiff_mr_attr *memory)
 	struct skiff_region *region = container_of(memory, struct skiff_region, attr);
 	struct pages *pages = allocate(sizeof(*pages));
 
-	*pages = (struct pages){ { open_pages }, memory, .next = world.paged };
+	*pages = (struct pages){ { open_pages, skiff_odp_page_in }, memory, .next = world.paged };
 	world.paged = pages;
 	region->kind = SKIFF_REGION_ODP;
 	region->pager = &pages->pager;

@@ -27,7 +27,6 @@ void world_init(void)
 	skiff_stats_init();
 	skiff_packet_init();
 	check(!skiff_links_init() && !skiff_workers_init() && !skiff_peers_init());
-	skiff_page_in_hook = skiff_odp_page_in;
 	memory_init();
 }
 

@@ -159,7 +159,6 @@ int skiff_odp_init(void)
 		spin_lock_init(&lane->lock);
 		INIT_LIST_HEAD(&lane->waiting);
 	}
-	skiff_page_in_hook = skiff_odp_page_in;
 	fault_queue = alloc_workqueue("skiff_faults", WQ_UNBOUND, ARRAY_SIZE(lanes) * LANE_WORKERS);
 	if (fault_queue)
 		return 0;

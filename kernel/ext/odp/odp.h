@@ -31,15 +31,6 @@ enum skiff_fill_flags {
 	SKIFF_FILL_WRITE = 1 << 1,
 };
 
-/* Memory that has to be faulted in. @region is valid until the read-side section ends. */
-struct skiff_fault_range {
-	const struct skiff_region *region;
-	u64 iova;
-	u32 length; /* 0 if the pages have arrived in the meantime */
-	u32 spare; /* bytes after those, in the same SGE and region, that may be read ahead */
-	bool write;
-};
-
 #define skiff_odp_umem_of(region) container_of((region)->pager, struct skiff_odp_umem, pager)
 
 /* For the verbs. */
@@ -58,9 +49,8 @@ void skiff_odp_umem_put(struct skiff_odp_umem *umem);
 int skiff_odp_umem_fill(struct skiff_odp_umem *umem, u64 position, u64 length, unsigned int flags);
 
 /* wait.c */
-enum skiff_page_in skiff_odp_page_in(struct skiff_transport *transport, enum skiff_role role,
-				     const struct skiff_pd_ctx *pd_ctx, const struct ib_sge *list,
-				     u32 offset, u32 length, u32 access, u32 read_ahead);
+enum skiff_page_in skiff_odp_page_in(struct skiff_transport *transport, u8 role,
+				     struct skiff_fault_range *missing, u32 read_ahead);
 void skiff_odp_end_fault(struct skiff_qp *qp, enum skiff_role role, bool failed);
 
 /* fault.c */

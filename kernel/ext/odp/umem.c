@@ -167,7 +167,7 @@ struct skiff_odp_umem *skiff_odp_umem_create(unsigned long start, unsigned long 
 
 	if (!umem)
 		return ERR_PTR(-ENOMEM);
-	umem->pager.open = open_pages;
+	umem->pager = (struct skiff_pager){ .open = open_pages, .page_in = skiff_odp_page_in };
 	kref_init(&umem->references);
 	mutex_init(&umem->eviction_lock);
 	xa_init_flags(&umem->pages, XA_FLAGS_ACCOUNT);

@@ -242,9 +242,6 @@ static void complete_recv(struct skiff_transport *transport, struct skiff_recv *
 		wc->flags |= flags[recv->state];
 		if (recv->state == TOO_LONG)
 			wc->status = SKIFF_WC_TAG_RNDV_INCOMPLETE;
-	} else {
-		/* A faulty peer may send a WRITE in place of a SEND that had to wait for pages. */
-		forget_unexpected(to_skiff_srq(qp->ib.srq), recv);
 	}
 	/* A rendezvous counts as a receive only when its data has come. */
 	if (!reads)
