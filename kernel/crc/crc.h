@@ -17,9 +17,9 @@
 #endif
 
 /*
- * One stretch of CRC work, such as a train. It belongs to one CPU, which keeps softirqs off from
- * open to close. The first long input claims the FPU for the rest of the stretch, so close it
- * before calling code that may want the FPU too, as the network stack does for IPsec.
+ * One stretch of CRC work, such as a train. It starts zeroed, and belongs to one CPU, which keeps
+ * softirqs off until it is closed. The first long input claims the FPU for the rest of the stretch,
+ * so close it before calling code that may want the FPU too, as the network stack does for IPsec.
  */
 struct skiff_crc {
 	bool holds_fpu;
@@ -27,12 +27,7 @@ struct skiff_crc {
 
 int skiff_crc_init(void);
 
-static inline void skiff_crc_open(struct skiff_crc *s)
-{
-	s->holds_fpu = false;
-}
-
-/* Leaves @s as skiff_crc_open() does. */
+/* Ends the stretch, and leaves @s ready for the next. */
 static inline void skiff_crc_close(struct skiff_crc *s)
 {
 	if (s->holds_fpu) {

@@ -23,12 +23,10 @@ static void describe_origin(struct skiff_origin *origin, const struct skiff_addr
 	union rdma_network_hdr header = {};
 
 	origin->ipv4 = skiff_path_is_ipv4(path);
-	if (origin->ipv4) {
-		skiff_write_ip_header(&header.roce4grh, path, udp_length, 0);
+	skiff_write_ip_header(origin->ipv4 ? (void *)&header.roce4grh : &header, path, udp_length,
+			      0);
+	if (origin->ipv4)
 		ip_send_check(&header.roce4grh);
-	} else {
-		skiff_write_ip_header(&header, path, udp_length, 0);
-	}
 	memcpy(origin->grh, &header, sizeof(origin->grh));
 	origin->vlan_id = is_vlan_dev(local->netdev) ? vlan_dev_vlan_id(local->netdev) : 0xffff;
 }

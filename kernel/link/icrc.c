@@ -9,16 +9,19 @@
 
 #include "link/icrc.h"
 
+/*
+ * The ICRC takes the BTH's variant byte as all ones. Adding this to the CRC just before the BTH has
+ * the same effect on a packet in which that byte is zero: it is 0xff run back by four bytes.
+ */
+#define VARIANT_SHARE 0x0f6a70d9
+
 u32 skiff_icrc_id_shares[2][256] __read_mostly;
 
-/* The CRC starts with eight bytes of ones, in place of InfiniBand's local route header. */
-static u32 after_lrh __read_mostly;
+/* The CRC of eight bytes of ones, which stand in for InfiniBand's local route header. */
+#define AFTER_LRH 0xdebb20e3
 
 void skiff_icrc_init(void)
 {
-	const u64 lrh = ~0ULL;
-
-	after_lrh = crc32_le(~0U, (const u8 *)&lrh, sizeof(lrh));
 	for (unsigned int byte = 0; byte < 2; byte++) {
 		u8 headers[SKIFF_IPV4_BYTES + SKIFF_UDP_BYTES] = {};
 
@@ -60,6 +63,6 @@ void skiff_icrc_compute_seed(struct skiff_icrc_seed *seed, const void *ip_and_ud
 	}
 	udp->len = htons(udp_length);
 	udp->check = (__force __sum16)0xffff;
-	seed->crc = crc32_le(after_lrh, headers, (u8 *)(udp + 1) - headers);
+	seed->crc = crc32_le(AFTER_LRH, headers, (u8 *)(udp + 1) - headers) ^ VARIANT_SHARE;
 	seed->packet_bytes = packet_bytes;
 }

@@ -25,7 +25,10 @@ void skiff_icrc_init(void);
 void skiff_icrc_compute_seed(struct skiff_icrc_seed *seed, const void *ip_and_udp, bool ipv4,
 			     u32 packet_bytes);
 
-/* Where a packet's CRC starts; IPv6 has an ID of zero. The ICRC is the final CRC's complement. */
+/*
+ * Where the CRC starts for a packet whose variant byte is zero. IPv6 has an ID of zero. The ICRC is
+ * the final CRC's complement.
+ */
 static inline u32 skiff_icrc_start(const struct skiff_icrc_seed *seed, u16 id)
 {
 	return seed->crc ^ skiff_icrc_id_shares[0][id >> 8] ^ skiff_icrc_id_shares[1][id & 0xff];

@@ -144,7 +144,7 @@ static bool read_packet(struct receiver *receiver, u32 size, struct parts *parts
 
 	if (!read_header(receiver, size, parts) || !skiff_packet_parse(parts->header, size, span))
 		return false;
-	parts->header[SKIFF_BTH_VARIANT_BYTE] = 0xff;
+	parts->header[SKIFF_BTH_VARIANT_BYTE] = 0;
 
 	parts->payload = range;
 	for (u32 left = span->length; left; range++) {
@@ -255,17 +255,15 @@ static bool join_like_previous(struct receiver *receiver, u32 size, u32 index)
 {
 	struct skiff_span *span = &receiver->spans[receiver->arrival.count - 1];
 	struct skiff_range *range = &receiver->ranges[receiver->range_count];
-	u8 *header = receiver->parts.header;
 	const u8 *payload = receiver->at + SKIFF_BTH_BYTES;
 	u32 crc;
 
 	if (size != receiver->seed.packet_bytes || receiver->contig < size ||
-	    !skiff_packet_step_middle(header, receiver->at))
+	    !skiff_packet_step_middle(receiver->parts.header, receiver->at))
 		return false;
 
 	crc = skiff_icrc_start(&receiver->seed, receiver->id + index * receiver->id_step);
-	crc = skiff_crc_update(&receiver->crc, crc, header, SKIFF_BTH_BYTES);
-	crc = skiff_crc_update(&receiver->crc, crc, payload, span->segment);
+	crc = skiff_crc_update(&receiver->crc, crc, receiver->at, size - SKIFF_ICRC_BYTES);
 	if (~crc != get_unaligned_le32(payload + span->segment))
 		return false;
 
@@ -360,21 +358,18 @@ static void receive_skb(struct receiver *receiver, struct sk_buff *skb)
 
 	if (!read_ip_header(receiver, skb))
 		return;
-	/* RoCE has neither IP options nor extension headers. */
-	if (skb->data - skb_network_header(skb) !=
-	    (receiver->arrival.ipv4 ? SKIFF_IPV4_BYTES : SKIFF_IPV6_BYTES)) {
-		drop(receiver, SKIFF_DROP_MALFORMED);
-		return;
-	}
 	/* Anyone can send a train, so its count of segments is not to be trusted. */
 	segment = skb_is_gso(skb) ? skb_shinfo(skb)->gso_size : left;
-	if (segment < SKIFF_BTH_BYTES + SKIFF_ICRC_BYTES) {
+	/* RoCE has neither IP options nor extension headers. */
+	if (segment < SKIFF_BTH_BYTES + SKIFF_ICRC_BYTES ||
+	    skb->data - skb_network_header(skb) !=
+		    (receiver->arrival.ipv4 ? SKIFF_IPV4_BYTES : SKIFF_IPV6_BYTES)) {
 		drop(receiver, SKIFF_DROP_MALFORMED);
 		return;
 	}
 
+	receiver->arrival.spans = receiver->spans;
 	receiver->seed.packet_bytes = 0;
-	skiff_crc_open(&receiver->crc);
 	receiver->id = receiver->arrival.ipv4 ? ntohs(ip_hdr(skb)->id) : 0;
 	receiver->id_step = receiver->arrival.ipv4;
 	receiver->at = skb->data + SKIFF_UDP_BYTES;
@@ -451,19 +446,10 @@ void skiff_receive(struct net *net, struct sk_buff *skb, bool ipv4)
 
 int skiff_receive_init(void (*handler)(struct skiff_arrival *arrival))
 {
-	int cpu;
-
-	receivers = alloc_percpu(struct receiver);
-	if (!receivers)
-		return -ENOMEM;
-	for_each_possible_cpu(cpu) {
-		struct receiver *receiver = per_cpu_ptr(receivers, cpu);
-
-		receiver->arrival.spans = receiver->spans;
-	}
 	skb_queue_head_init(&postponed);
 	arrival_handler = handler;
-	return 0;
+	receivers = alloc_percpu(struct receiver);
+	return receivers ? 0 : -ENOMEM;
 }
 
 /* The sockets are closed by now, but a packet may still be on its way in. */

@@ -122,7 +122,6 @@ static struct dst_entry *look_up_ipv4(struct skiff_route *route, const struct sk
 			   path->source.s6_addr32[3], htons(ROCE_V2_UDP_DPORT), route->source_port,
 			   GLOBAL_ROOT_UID);
 	table = ip_route_output_key(route->local->net, &flow);
-	route->dst_cookie = 0;
 	return IS_ERR(table) ? NULL : &table->dst;
 }
 

@@ -36,7 +36,7 @@ struct skiff_route {
 	/* On the list of @local, under a global lock, while it has @dst. */
 	struct hlist_node holder;
 	enum skiff_carrier carrier;
-	u32 dst_cookie; /* for dst_check() */
+	u32 dst_cookie; /* for dst_check(), which needs one only over IPv6 */
 	__be16 source_port;
 	u16 next_id; /* the IPv4 ID of the next packet */
 	struct skiff_icrc_seed seed; /* for the length that was last sent */

@@ -73,7 +73,6 @@ void skiff_train_begin(struct skiff_train *train, struct skiff_route *route,
 	if (skiff_nic_is_hooked(route->local->nic))
 		train->mode = SKIFF_TRAINS_OFF;
 	train->id_mask = skiff_path_is_ipv4(path) ? U16_MAX : 0;
-	skiff_crc_open(&train->crc);
 }
 
 /* Starts a fragment with room for @size bytes, and a new train if this one cannot take them. */
@@ -128,7 +127,21 @@ static noinline void compute_seed(struct skiff_train *train, u32 size)
 	skiff_icrc_compute_seed(&train->route->seed, headers, train->id_mask, size);
 }
 
-/* Copies the payload in behind the headers, and seals the packet with its padding and ICRC. */
+/* Copies the payload in behind the headers, and returns the CRC that follows both. */
+static __always_inline u32 copy_payload(struct skiff_train *train, u32 crc, u8 *packet,
+					u32 header_bytes, struct skiff_cursor *payload, u32 length)
+{
+	crc = skiff_crc_update(&train->crc, crc, packet, header_bytes);
+	packet += header_bytes;
+	for (u32 step; length; packet += step, length -= step) {
+		step = min(length, skiff_cursor_contig(payload));
+		crc = skiff_crc_copy(&train->crc, crc, packet, skiff_cursor_take(payload, step),
+				     step);
+	}
+	return crc;
+}
+
+/* Adds the payload to a packet's headers, and seals it with its padding and ICRC. */
 static inline void fill(struct skiff_train *train, u8 *packet, u32 header_bytes,
 			struct skiff_cursor *payload, u32 length, u32 size)
 {
@@ -143,7 +156,6 @@ static inline void fill(struct skiff_train *train, u8 *packet, u32 header_bytes,
 	if (length % 4)
 		put_unaligned_le32(0, icrc - 4);
 
-	packet[SKIFF_BTH_VARIANT_BYTE] = 0xff;
 	if (length <= SHORT_PAYLOAD) {
 		for (u32 step; length; at += step, length -= step) {
 			step = min(length, skiff_cursor_contig(payload));
@@ -151,17 +163,41 @@ static inline void fill(struct skiff_train *train, u8 *packet, u32 header_bytes,
 		}
 		at = packet;
 	} else {
-		crc = skiff_crc_update(&train->crc, crc, packet, header_bytes);
-		for (u32 step; length; at += step, length -= step) {
-			step = min(length, skiff_cursor_contig(payload));
-			crc = skiff_crc_copy(&train->crc, crc, at, skiff_cursor_take(payload, step),
-					     step);
-		}
+		crc = copy_payload(train, crc, packet, header_bytes, payload, length);
+		at += length;
 	}
 	if (at != icrc)
 		crc = skiff_crc_update(&train->crc, crc, at, icrc - at);
-	packet[SKIFF_BTH_VARIANT_BYTE] = 0;
 	put_unaligned_le32(~crc, icrc);
+}
+
+/*
+ * Most packets of a long message have only a BTH, and differ from the one before only in their PSN.
+ * @packet, the newest, is such a one. This adds up to @count more to its fragment, and returns how
+ * many. It leaves the train's last place to reserve(), which knows how to end a train.
+ */
+static noinline u32 add_like_previous(struct skiff_train *train, u8 *packet,
+				      struct skiff_cursor *payload, u32 size, u32 count)
+{
+	u32 space = min(train->pool.size - train->pool.used, MAX_BYTES - train->bytes - size);
+	u32 length = size - SKIFF_BTH_BYTES - SKIFF_ICRC_BYTES,
+	    psn = get_unaligned_be32(packet + 8);
+	u16 id = train->route->next_id + train->packets;
+
+	count = min3(count, space / size, MAX_PACKETS - 1 - train->packets);
+	for (u32 left = count; left; left--) {
+		u32 crc = skiff_icrc_start(&train->route->seed, id++ & train->id_mask);
+
+		packet = memcpy(packet + size, packet, SKIFF_BTH_BYTES);
+		put_unaligned_be32(++psn & SKIFF_PSN_MASK, packet + 8);
+		crc = copy_payload(train, crc, packet, SKIFF_BTH_BYTES, payload, length);
+		put_unaligned_le32(~crc, packet + SKIFF_BTH_BYTES + length);
+	}
+	train->packets += count;
+	train->pool.used += count * size;
+	train->frags[train->frag_count - 1].bv_len += count * size;
+	train->bytes += count * size;
+	return count;
 }
 
 /* @route is resolved and has a local address. What cannot be sent is counted, and lost. */
@@ -169,8 +205,7 @@ void skiff_train_add(struct skiff_train *train, struct skiff_route *route,
 		     const struct skiff_path *path, struct skiff_span *span)
 {
 	struct skiff_stats __percpu *stats = route->local->nic->stats;
-	u32 left = span->length, header_bytes = 0;
-	u8 opcode = 0, *packet = NULL;
+	u8 *packet = NULL;
 
 	if (!train->route)
 		skiff_train_begin(train, route, path, skiff_route_dst(route, path));
@@ -180,14 +215,11 @@ void skiff_train_add(struct skiff_train *train, struct skiff_route *route,
 	}
 
 	for (u32 index = 0; index < span->packets; index++) {
-		u32 length = min_t(u32, left, span->segment), size;
+		u32 length = min_t(u32, span->length - index * span->segment, span->segment);
+		u8 opcode = skiff_packet_opcode(span, index);
+		u32 header_bytes = skiff_opcodes[opcode].header_bytes;
+		u32 size = header_bytes + ALIGN(length, 4) + SKIFF_ICRC_BYTES;
 
-		/* All packets between the first and the last have the same opcode. */
-		if (index <= 1 || index + 1 == span->packets) {
-			opcode = skiff_packet_opcode(span, index);
-			header_bytes = skiff_opcodes[opcode].header_bytes;
-		}
-		size = header_bytes + ALIGN(length, 4) + SKIFF_ICRC_BYTES;
 		packet = reserve(train, size, span->psn + index);
 		if (!packet) {
 			skiff_stat_drop(stats, 0, SKIFF_SEND_ERR, span->packets - index);
@@ -197,7 +229,10 @@ void skiff_train_add(struct skiff_train *train, struct skiff_route *route,
 		}
 		skiff_packet_write(span, index, opcode, length, packet);
 		fill(train, packet, header_bytes, &span->payload, length, size);
-		left -= length;
+		if (index && index + 2 < span->packets && header_bytes == SKIFF_BTH_BYTES &&
+		    train->room == size)
+			index += add_like_previous(train, packet, &span->payload, size,
+						   span->packets - 2 - index);
 	}
 	if (unlikely(span->op == SKIFF_OP_CNP))
 		packet[SKIFF_BTH_VARIANT_BYTE] = SKIFF_BTH_BECN;

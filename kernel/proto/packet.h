@@ -52,15 +52,14 @@ static inline u32 skiff_packet_bytes(const struct skiff_span *span, u32 index, u
 
 /*
  * A short cut past parsing, for the middle packets of a message. @header is the BTH of the previous
- * packet, with its variant byte all ones. If the BTH at @next differs only in that byte and in
- * having the next PSN, and asks for no ACK, this steps @header on to it and returns true.
+ * packet. If the BTH at @next differs only in having the next PSN, and asks for no ACK, this steps
+ * @header on to it and returns true.
  */
 static inline bool skiff_packet_step_middle(u8 *header, const u8 *next)
 {
-	u64 variant = 0xffULL << 8 * (7 - SKIFF_BTH_VARIANT_BYTE);
 	u32 psn = (get_unaligned_be32(header + 8) + 1) & SKIFF_PSN_MASK;
 
-	if ((get_unaligned_be64(next) | variant) != get_unaligned_be64(header) ||
+	if (get_unaligned_be64(next) != get_unaligned_be64(header) ||
 	    get_unaligned_be32(next + 8) != psn)
 		return false;
 	put_unaligned_be32(psn, header + 8);

@@ -149,7 +149,6 @@ int main(void)
 		}
 	}
 
-	skiff_crc_open(&section);
 	for (int size = 0; size < SIZES; size++) {
 		u32 expected = run_train(&contenders[0], sizes[size]);
 

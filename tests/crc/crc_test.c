@@ -78,7 +78,7 @@ static int load(const char *routine)
 /* With the FPU already claimed, short inputs reach the vector routine too. */
 static void open_claimed(struct skiff_crc *section)
 {
-	skiff_crc_open(section);
+	*section = (struct skiff_crc){};
 	skiff_crc_update(section, 0, source, SKIFF_CRC_CLAIM_MIN);
 }
 
@@ -146,9 +146,8 @@ static void test_long_inputs(void)
 static void test_pieces(void)
 {
 	u32 crc, expected = reference(~0U, source, 28 + 1024);
-	struct skiff_crc section;
+	struct skiff_crc section = {};
 
-	skiff_crc_open(&section);
 	for (size_t cut = 0; cut <= 1024; cut++) {
 		crc = skiff_crc_update(&section, ~0U, source, 28);
 		crc = skiff_crc_copy(&section, crc, target, source + 28, cut);
@@ -194,10 +193,9 @@ static void test_changing_source(void)
 
 static void test_fpu_sections(void)
 {
-	struct skiff_crc section;
+	struct skiff_crc section = {};
 
 	fake = (struct fake_kernel){};
-	skiff_crc_open(&section);
 	skiff_crc_update(&section, 0, source, 76);
 	skiff_crc_copy(&section, 0, target, source, 8);
 	skiff_crc_close(&section);

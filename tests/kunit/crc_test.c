@@ -27,12 +27,19 @@ static u32 packet_bytes(u32 id)
 	return 16 + id / 257 * 16;
 }
 
+/* The CRC as far as the BTH's variant byte, which is zero in the packet. */
 static u32 start_of(const void *ip, bool ipv4, u32 bytes, u16 id)
 {
 	struct skiff_icrc_seed seed;
 
 	skiff_icrc_compute_seed(&seed, ip, ipv4, bytes);
-	return skiff_icrc_start(&seed, id);
+	return crc32_le(skiff_icrc_start(&seed, id), (u8[]){ 1, 2, 3, 4, 0 }, 5);
+}
+
+/* The same by the standard's rule, from headers whose variant fields are all ones. */
+static u32 standard_start_of(const void *headers, size_t size)
+{
+	return crc32_le(crc32_le(~0U, headers, size), (u8[]){ 1, 2, 3, 4, 0xff }, 5);
 }
 
 static void ipv4_seeds(struct kunit *test)
@@ -55,7 +62,7 @@ static void ipv4_seeds(struct kunit *test)
 		headers.ip.tot_len = htons(28 + packet_bytes(id));
 		headers.udp.len = htons(8 + packet_bytes(id));
 		KUNIT_ASSERT_EQ(test, start_of((u8 *)&sent + 8, true, packet_bytes(id), id ^ 0x5a),
-				crc32_le(~0U, (u8 *)&headers, sizeof(headers)));
+				standard_start_of(&headers, sizeof(headers)));
 	}
 }
 
@@ -79,7 +86,7 @@ static void ipv6_seeds(struct kunit *test)
 		headers.udp.len = htons(8 + packet_bytes(id));
 		headers.ip.payload_len = headers.udp.len;
 		KUNIT_ASSERT_EQ(test, start_of((u8 *)&sent + 8, false, packet_bytes(id), 0),
-				crc32_le(~0U, (u8 *)&headers, sizeof(headers)));
+				standard_start_of(&headers, sizeof(headers)));
 	}
 }
 
@@ -87,11 +94,10 @@ static void ipv6_seeds(struct kunit *test)
 static void compute(const struct skiff_crc_routine *routine, u8 *to, const u8 *from, u32 length,
 		    u32 *crcs)
 {
-	struct skiff_crc section;
+	struct skiff_crc section = {};
 
 	local_bh_disable();
 	if (!routine) {
-		skiff_crc_open(&section);
 		crcs[0] = skiff_crc_update(&section, length, from, length);
 		crcs[1] = skiff_crc_copy(&section, length, to, from, length);
 		skiff_crc_close(&section);

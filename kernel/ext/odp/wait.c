@@ -17,8 +17,7 @@ enum state {
 /* Identifies a fault range well enough to notice that the one that has failed is needed again. */
 static u16 hash_of(const struct skiff_fault_range *missing)
 {
-	return ((missing->iova ^ (u64)missing->region->attr.key << 32) * 0x9e3779b97f4a7c15ULL) >>
-	       48;
+	return hash_64(missing->iova ^ (u64)missing->region->attr.key << 32, 16);
 }
 
 /* The pager's page_in(). It is called under the lock of the half that @role names. */
