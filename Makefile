@@ -140,6 +140,7 @@ help:
 	@echo 'make mutants         check that the tests notice planted bugs'
 	@echo 'make storm           run storms and fuzzers on the debug kernel; takes STORM_TIME=20m'
 	@echo 'make bench           measure skiff, rxe and siw side by side'
+	@echo 'make profile         count instructions by function; takes ROW="wire 1500 send:8"'
 	@echo 'make lint            check style and warnings; CHECKS="..." picks checks'
 	@echo 'make format          run clang-format over all C'
 	@echo 'make setup           install every package that the goals above need'

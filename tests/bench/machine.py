@@ -92,9 +92,9 @@ class Guest:
         return (f"Linux {self.release} in QEMU guests, emulated in software on {processor()}. "
                 "Wall-clock figures say little about real hardware; compare them only as ratios.")
 
-    def run(self, steps: Sequence[Step], cost: bool) -> Results:
-        """With cost, the guest has one CPU, and its clock counts instructions."""
-        options = ["--count-instructions"] if cost else ["--cpus", "2"]
+    def run(self, steps: Sequence[Step], cost: bool, more: Sequence[str] = ()) -> Results:
+        """With cost, the guest has one CPU and a clock that counts instructions."""
+        options = ["--count-instructions", *more] if cost else ["--cpus", "2", *more]
         if any(step.driver == "siw" for step in steps):
             options += ["--module", self.siw]
         return Results(output_of(

@@ -15,7 +15,7 @@ _skiff_run() {
 	# shellcheck disable=SC2034 # _init_completion sets them all.
 	local cur prev words cword split index
 	local valued=(--cpus --driver --env --kernel --kernel-argument --memory --module --mtu --nic
-		--nodes --timeout --writable)
+		--nodes --plugin --timeout --writable)
 	local plain=(--count-instructions --help --kvm --no-build --no-device --verbose --version)
 
 	_init_completion -s || return
@@ -38,6 +38,7 @@ _skiff_run() {
 	--nic) mapfile -t COMPREPLY < <(compgen -W "virtio-net e1000e vmxnet3" -- "$cur") ;;
 	--env) mapfile -t COMPREPLY < <(compgen -e -- "$cur") ;;
 	--module) _filedir ko ;;
+	--plugin) _filedir so ;;
 	--writable) _filedir -d ;;
 	--cpus | --kernel-argument | --memory | --mtu | --nodes | --timeout) ;;
 	*) mapfile -t COMPREPLY < <(compgen -W "-- ${valued[*]} ${plain[*]}" -- "$cur") ;;

@@ -1,6 +1,6 @@
 # SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 
-EPOCHS_SOURCES := tests/bench/epochs/main.c tests/bench/epochs/epochs.h
+EPOCHS_SOURCES := tests/bench/epochs/main.c tests/bench/epochs/epochs.h tests/bench/profiler/row.c
 
 $(BUILD)/tests/bench-rma: tests/bench/epochs/rma.c $(EPOCHS_SOURCES) | $(LIBSKIFF_RMA)
 	@mkdir -p $(@D)

@@ -7,6 +7,7 @@
 #include <stdio.h>
 #include <time.h>
 
+#include "../profiler/marks.h"
 #include "epochs.h"
 
 #define WARM_ROUNDS 50
@@ -55,13 +56,19 @@ static void measure(const char *label, void (*run)(int rounds))
 	run(WARM_ROUNDS);
 	barrier();
 	idle_time();
+	if (!rank) {
+		mark(MARK_FORGET);
+		mark(MARK_OPEN);
+	}
 	time = now();
 	run(ROUNDS);
 	barrier();
 	time = now() - time;
 	idle = idle_time();
-	if (!rank)
-		printf("%s %.4f\n%s/idle %.4f\n", label, time / ROUNDS, label, idle / ROUNDS);
+	if (rank)
+		return;
+	profile_row(label, ROUNDS);
+	printf("%s %.4f\n%s/idle %.4f\n", label, time / ROUNDS, label, idle / ROUNDS);
 }
 
 int main(void)

@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 
-PROBE_OBJECTS := $(patsubst %.c,$(BUILD)/obj/%.o,$(wildcard tests/bench/probe/*.c))
+PROBE_OBJECTS := $(patsubst %.c,$(BUILD)/obj/%.o,$(wildcard tests/bench/probe/*.c) \
+		   tests/bench/profiler/row.c)
 
 $(PROBE_OBJECTS): $(BUILD)/obj/%.o: %.c
 	@mkdir -p $(@D)

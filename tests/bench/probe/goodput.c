@@ -58,7 +58,8 @@ void measure_goodput(const struct job *job)
 		scramble(flow->pair.near.mr->addr, MESSAGE_BYTES);
 	}
 
-	start = now();
+	mark(MARK_FORGET);
+	start = window_open();
 	while (now() - start < MAX_SECONDS * 1e9 && completed < MAX_BYTES / MESSAGE_BYTES) {
 		for (flow = flows; flow < end; flow++)
 			completed += serve(flow, true);
@@ -69,5 +70,6 @@ void measure_goodput(const struct job *job)
 	for (flow = flows; flow < end; flow++)
 		drain(flow);
 
-	report(job, NULL, 1e3 * posted * MESSAGE_BYTES / (now() - start));
+	report(job, NULL, 1e3 * posted * MESSAGE_BYTES / window_close(start));
+	profile_row(job->label, posted);
 }

@@ -78,6 +78,21 @@ double now(void)
 	return time.tv_sec * 1e9 + time.tv_nsec;
 }
 
+/* What is timed between these two is also what the profiler counts. */
+double window_open(void)
+{
+	double start = now();
+
+	mark(MARK_OPEN);
+	return start;
+}
+
+double window_close(double start)
+{
+	mark(MARK_CLOSE);
+	return now() - start;
+}
+
 /* Zeroed, and aligned to a page. */
 void *allocate(size_t size)
 {

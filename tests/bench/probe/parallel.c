@@ -15,6 +15,7 @@ struct lane {
 	pthread_barrier_t *start;
 	size_t size;
 	double rate;
+	long writes;
 };
 
 static void *run_lane(void *argument)
@@ -28,6 +29,7 @@ static void *run_lane(void *argument)
 	for (end = now() + DURATION; now() < end; writes += batch_size(lane->size))
 		busy += stream_batch(&lane->pair, IBV_WR_RDMA_WRITE, lane->size);
 	lane->rate = writes / busy * 1e9;
+	lane->writes = writes + batch_size(lane->size);
 	return NULL;
 }
 
@@ -55,10 +57,12 @@ void measure_parallel(const struct job *job)
 	pthread_barrier_t start;
 	cpu_set_t unused;
 	double rate = 0;
+	long writes = 0;
 
 	must(sched_getaffinity(0, sizeof(unused), &unused), "list the CPUs");
 	if (CPU_COUNT(&unused) < job->threads)
 		errx(1, "%d CPUs are needed", job->threads);
+	mark(MARK_FORGET);
 	pthread_barrier_init(&start, NULL, job->threads);
 	for (int i = 0; i < job->threads; i++) {
 		lanes[i].start = &start;
@@ -69,6 +73,8 @@ void measure_parallel(const struct job *job)
 	for (int i = 0; i < job->threads; i++) {
 		pthread_join(lanes[i].thread, NULL);
 		rate += lanes[i].rate;
+		writes += lanes[i].writes;
 	}
+	profile_row(job->label, writes);
 	report(job, NULL, rate);
 }

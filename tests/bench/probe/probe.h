@@ -7,6 +7,8 @@
 #include <rdma/rdma_cma.h>
 #include <stdbool.h>
 
+#include "../profiler/marks.h"
+
 #define QUEUE_DEPTH 64
 #define READ_DEPTH 16
 
@@ -62,6 +64,8 @@ struct pair {
 void *need(void *object, const char *what);
 void must(int error, const char *what);
 double now(void);
+double window_open(void);
+double window_close(double start);
 void *allocate(size_t size);
 void scramble(void *buffer, size_t size);
 void report(const struct job *job, const char *detail, double value);

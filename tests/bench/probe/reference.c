@@ -29,14 +29,17 @@ static void time_transfers(const struct job *job, struct transfer *transfer,
 		double start;
 
 		scramble(transfer->source, transfer->size);
-		start = now();
+		start = window_open();
 		for (unsigned int i = 0; i < batch; i++)
 			move(transfer);
 		if (round)
-			time += now() - start;
+			time += window_close(start);
+		else
+			mark(MARK_FORGET);
 		if (memcmp(transfer->source, transfer->sink, transfer->size))
 			errx(1, "the data is wrong");
 	}
+	profile_row(job->label, rounds * batch);
 	report(job, NULL, time / rounds / batch);
 }
 

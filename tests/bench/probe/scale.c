@@ -10,7 +10,7 @@
 
 static double write_in_turn(struct pair *pairs, size_t count, size_t operations)
 {
-	double start = now();
+	double start = window_open();
 
 	for (size_t i = 0; i < operations; i++) {
 		struct pair *pair = &pairs[i % count];
@@ -22,7 +22,7 @@ static double write_in_turn(struct pair *pairs, size_t count, size_t operations)
 		if (*sink != *source)
 			errx(1, "a WRITE's data is wrong");
 	}
-	return (now() - start) / operations;
+	return window_close(start) / operations;
 }
 
 /* Signalled 8-byte WRITEs, one at a time. The amount counts pairs; each QP has its own MR. */
@@ -38,5 +38,7 @@ void measure_scale(const struct job *job)
 		pair_register(&pairs[i], sources + i * SLOT_SIZE, sinks + i * SLOT_SIZE, SLOT_SIZE);
 	}
 	write_in_turn(pairs, count, count);
+	mark(MARK_FORGET);
 	report(job, NULL, write_in_turn(pairs, count, OPERATIONS));
+	profile_row(job->label, OPERATIONS);
 }

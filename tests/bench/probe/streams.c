@@ -240,7 +240,8 @@ void measure_streams(const struct job *job)
 		errx(2, "the size must be a multiple of 8, and neither it nor the depth 0");
 	open_flows(&scene);
 	open_streams(&scene);
-	scene.start = now() + job->settle * 1e6;
+	mark(MARK_FORGET);
+	scene.start = window_open() + job->settle * 1e6;
 	scene.end = scene.start + job->amount * 1e6;
 	for (size_t i = 0; i < job->qps * job->depth; i++)
 		post(&scene, &scene.flows[i % job->qps]);
@@ -259,6 +260,7 @@ void measure_streams(const struct job *job)
 	while (scene.outstanding)
 		serve(&scene);
 
+	profile_row(job->label, 1);
 	report_flows(&scene);
 	report(job, "tcp", 1e3 * scene.tcp_bytes / (scene.end - scene.start));
 	report(job, "tcp-failed", tcp_failed);

@@ -43,11 +43,11 @@ static double send_to_tag(struct pair *pair, size_t index)
 		(struct ibv_tmh){ .opcode = IBV_TMH_EAGER, .tag = htobe64(tag_of(index)) };
 	scramble(&message->payload, sizeof(message->payload));
 	before = now();
-	start = now();
+	start = window_open();
 	pair_post(pair, IBV_WR_SEND, sizeof(*message), true);
 	end_wait(&pair->far);
 	end_wait(&pair->near);
-	time = now() - start - (start - before);
+	time = window_close(start) - (start - before);
 	if (((uint64_t *)pair->far.mr->addr)[index] != message->payload)
 		errx(1, "a message missed its tag");
 	add_tag(&pair->far, index);
@@ -64,7 +64,9 @@ void measure_tags(const struct job *job)
 	for (size_t index = 0; index < job->amount; index++)
 		add_tag(&pair.far, index);
 	send_to_tag(&pair, 0);
+	mark(MARK_FORGET);
 	for (size_t i = 0; i < MESSAGES; i++)
 		time += send_to_tag(&pair, i * STRIDE % job->amount);
+	profile_row(job->label, MESSAGES);
 	report(job, NULL, time / MESSAGES);
 }

@@ -41,6 +41,7 @@ static void report_cost(const struct job *job, const struct pair *pair, double t
 {
 	long kicks = pair_kicks(pair);
 
+	profile_row(job->label, operations);
 	report(job, NULL, time / operations);
 	if (kicks >= 0)
 		report(job, "kicks", (double)(kicks - kicks_before) / operations);
@@ -53,7 +54,7 @@ static bool has_landed(const struct pair *pair, size_t size)
 
 static double send_singly(struct pair *pair, size_t size, int count)
 {
-	double start = now();
+	double start = window_open();
 
 	while (count--) {
 		scramble(pair->near.mr->addr, size);
@@ -64,7 +65,7 @@ static double send_singly(struct pair *pair, size_t size, int count)
 		if (!has_landed(pair, size))
 			errx(1, "a SEND's data is wrong");
 	}
-	return now() - start;
+	return window_close(start);
 }
 
 /* One SEND at a time: post the receive, post the send, and take both completions. */
@@ -75,6 +76,7 @@ void measure_sends(const struct job *job)
 
 	pair_open(&pair, job, job->amount);
 	send_singly(&pair, job->amount, WARM_SENDS);
+	mark(MARK_FORGET);
 	kicks = pair_kicks(&pair);
 	report_cost(job, &pair, send_singly(&pair, job->amount, SENDS), kicks, SENDS);
 }
@@ -98,11 +100,11 @@ double stream_batch(struct pair *pair, enum ibv_wr_opcode opcode, size_t size)
 	double start, time;
 
 	scramble(source->mr->addr, size);
-	start = now();
+	start = window_open();
 	for (unsigned int left = batch_size(size); left--;)
 		pair_post(pair, opcode, size, !left);
 	end_wait(&pair->near);
-	time = now() - start;
+	time = window_close(start);
 
 	/* On iWARP a WRITE completes when TCP has taken it, which may be before it lands. */
 	while (!has_landed(pair, size)) {
@@ -130,6 +132,7 @@ void measure_stream(const struct job *job)
 
 	pair_open(&pair, job, job->amount);
 	stream_batch(&pair, job->opcode, job->amount);
+	mark(MARK_FORGET);
 	kicks = pair_kicks(&pair);
 	for (unsigned int round = 0; round < rounds; round++)
 		time += stream_batch(&pair, job->opcode, job->amount);

@@ -99,7 +99,8 @@ void measure_unreliable(const struct job *job)
 	for (size_t i = 0; i < job->amount; i++)
 		end_post_receive(&pair.far);
 
-	start = now();
+	mark(MARK_FORGET);
+	start = window_open();
 	do {
 		while (end_poll(&pair.near))
 			done++;
@@ -108,6 +109,7 @@ void measure_unreliable(const struct job *job)
 		for (; end_poll(&pair.far); arrived++)
 			last = now();
 	} while (arrived < job->amount && await_events(&pair));
+	profile_row(job->label, sent);
 
 	if (sent < job->amount)
 		errx(1, "the sender stalled after %zu messages", done);

@@ -69,6 +69,7 @@ class Options:
     device: bool
     build: bool
     count_instructions: bool
+    plugins: list[str]
     kvm: bool
     verbose: bool
     writable: list[Path]
@@ -197,6 +198,8 @@ def make_parser() -> Parser:
         help="make another module known to modprobe")
     add("--count-instructions", action="store_true",
         help="one CPU, on which a nanosecond is an instruction")
+    add("--plugin", dest="plugins", action="append", default=[], metavar="FILE[,NAME=VALUE...]",
+        help="load a TCG plugin into QEMU")
     add("--kvm", action="store_true", help="use KVM in place of software emulation")
     add("--verbose", action="store_true", help="copy the kernel's console to stderr")
     add("--version", action="version", version=f"%(prog)s {source_version()}",
@@ -242,6 +245,8 @@ def parse(arguments: list[str]) -> Options:
         parser.error("no command given")
     if given.count_instructions and given.kvm:
         parser.error("--count-instructions needs software emulation, so it excludes --kvm")
+    if given.plugins and given.kvm:
+        parser.error("--plugin needs software emulation, so it excludes --kvm")
     if given.count_instructions and given.cpus not in (None, 1):
         parser.error("--count-instructions works with one CPU only")
     given.cpus = given.cpus or (1 if given.count_instructions else 2)

@@ -18,6 +18,8 @@ def machine(options: Options) -> list[str]:
     arguments = ["-accel", "tcg", "-cpu", "max,-erms,-fsrm"]
     if options.count_instructions:
         arguments += ["-icount", "shift=0,sleep=off"]
+    for plugin in options.plugins:
+        arguments += ["-plugin", plugin]
     return arguments
 
 
