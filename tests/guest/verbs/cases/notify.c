@@ -141,11 +141,15 @@ static void solicited_datagram(void)
 static void error_counts_as_solicited(void)
 {
 	struct end *end = notified_pair(IBV_QPT_RC);
+	struct request send = sized(end, IBV_WR_SEND, 8);
 	uint64_t id = receive(end, memory(&near, 8));
 
 	arm(end->setup.recv_cq, true);
 	move_to(end, IBV_QPS_ERR);
 	expect_ready(end->setup.recv_cq, id, IBV_WC_WR_FLUSH_ERR);
+	arm(end->setup.send_cq, true);
+	post(end, &send, 1);
+	expect_ready(end->setup.send_cq, send.wr.wr_id, IBV_WC_WR_FLUSH_ERR);
 }
 
 static void next_overrides_solicited(void)
