@@ -42,6 +42,12 @@ static void next_generation(unsigned long *generation)
 	smp_store_release(generation, *generation + 1);
 }
 
+static void outdate_all_routes(void)
+{
+	for (unsigned int i = 0; i < SKIFF_GENERATIONS; i++)
+		next_generation(&skiff_generations[i]);
+}
+
 static bool has_group_member(u64 net_cookie)
 {
 	const struct skiff_address *address;
@@ -74,8 +80,7 @@ static void outdate_routes_near(const struct skiff_address *changed)
 void skiff_addresses_changed(void)
 {
 	mutex_lock(&address_lock);
-	for (unsigned int i = 0; i < SKIFF_GENERATIONS; i++)
-		next_generation(&skiff_generations[i]);
+	outdate_all_routes();
 	mutex_unlock(&address_lock);
 }
 
@@ -144,8 +149,9 @@ void skiff_nic_set_group(struct skiff_nic *nic, u32 group)
 	nic->group_net_cookie = net_cookie_of(nic);
 	hlist_for_each_entry(address, &nic->addresses, in_nic)
 		update_group(address);
+	/* Before the lock is dropped, as withdraw() outdates only the new group's routes. */
+	outdate_all_routes();
 	mutex_unlock(&address_lock);
-	skiff_addresses_changed();
 	skiff_synchronize();
 }
 

@@ -33,8 +33,8 @@ struct skiff_nic {
 	bool hooked; /* the packet hook must see each packet, so all go by wire and singly */
 	bool held_down; /* an injected fault keeps the port down, whatever the netdev's state */
 
-	struct hlist_head
-		addresses; /* changed under the address lock; read in read-side sections */
+	/* Changed under the address lock, and read in read-side sections. */
+	struct hlist_head addresses;
 
 	u32 hook_bytes; /* of the packets that the hook is holding back, under its own lock */
 	unsigned int joins; /* under RTNL: multicast groups, once for each netdev */

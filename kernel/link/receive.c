@@ -254,7 +254,6 @@ static void deliver(struct receiver *receiver)
 static bool join_like_previous(struct receiver *receiver, u32 size, u32 index)
 {
 	struct skiff_span *span = &receiver->spans[receiver->arrival.count - 1];
-	struct skiff_range *range = &receiver->ranges[receiver->range_count];
 	const u8 *payload = receiver->at + SKIFF_BTH_BYTES;
 	u32 crc;
 
@@ -267,8 +266,7 @@ static bool join_like_previous(struct receiver *receiver, u32 size, u32 index)
 	if (~crc != get_unaligned_le32(payload + span->segment))
 		return false;
 
-	skiff_range_init(range, (void *)payload, span->segment);
-	receiver->range_count++;
+	skiff_range_init(&receiver->ranges[receiver->range_count++], (u8 *)payload, span->segment);
 	span->packets++;
 	span->length += span->segment;
 	receiver->at += size;

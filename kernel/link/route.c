@@ -211,9 +211,8 @@ struct dst_entry *skiff_route_borrow(struct skiff_route *route, struct skiff_sha
 /* Whether packets leave at once, and need not wait for an address to be resolved. */
 bool skiff_has_next_hop(const struct dst_entry *dst, const struct skiff_path *path)
 {
-	struct neighbour *neighbour =
-		dst_neigh_lookup(dst,
-				 &path->destination.s6_addr32[skiff_path_is_ipv4(path) ? 3 : 0]);
+	const void *address = &path->destination.s6_addr32[skiff_path_is_ipv4(path) ? 3 : 0];
+	struct neighbour *neighbour = dst_neigh_lookup(dst, address);
 	bool valid;
 
 	if (!neighbour)
