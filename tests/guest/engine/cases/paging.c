@@ -35,6 +35,9 @@ static void *map(size_t length, int flags, int fd)
 	void *bytes = mmap(NULL, length, PROT_READ | PROT_WRITE, flags, fd, 0);
 
 	CHECK(bytes != MAP_FAILED);
+	/* khugepaged would move the pages at a time of its own, which costs further faults. */
+	if (!(flags & MAP_HUGETLB))
+		CHECK_OK(madvise(bytes, length, MADV_NOHUGEPAGE));
 	return bytes;
 }
 
@@ -208,8 +211,6 @@ static void sparse_tebibyte(void)
 	int64_t before = kernel_memory();
 
 	remote = whole_pages(&far, TEBIBYTE);
-	CHECK_OK(madvise(bytes_of(remote), TEBIBYTE, MADV_NOHUGEPAGE));
-	CHECK_OK(madvise(remote.buffer->model, TEBIBYTE, MADV_NOHUGEPAGE));
 	for (size_t offset = 0; offset < TEBIBYTE; offset += TEBIBYTE / 16 + 1)
 		run_between(end, IBV_WR_RDMA_WRITE, local, part(remote, offset, 100));
 	/* One bit for each page would be 32 MiB. */
