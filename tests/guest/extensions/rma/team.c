@@ -139,13 +139,16 @@ static void connects_to_busy_ranks(void)
 	EXPECT(words[0], rank == 3 || rank == 4);
 }
 
-/* Rank 3 can map no more queues when rank 0 first calls. */
+static void join_cgroup(const char *members_path)
+{
+	FILE *members = fopen(members_path, "w");
+
+	EXPECT(members && fputs("0", members) >= 0 && !fclose(members), true);
+}
+
+/* Rank 3 can create no more queues when rank 0 first calls. */
 static void target_without_room(void)
 {
-	struct rlimit limit, none;
-
-	OK(getrlimit(RLIMIT_AS, &limit));
-	none = (struct rlimit){ 0, limit.rlim_max };
 	/* A connection to a rank that has been waited for may still be in the making. */
 	for (int other = 0; other < ranks; other++) {
 		size_t size;
@@ -154,12 +157,14 @@ static void target_without_room(void)
 			OK(skiff_rma_window_size(window, other, &size));
 	}
 	meet();
-	OK(setrlimit(RLIMIT_AS, rank == 3 ? &none : &limit));
+	if (rank == 3)
+		join_cgroup(getenv("FULL_CGROUP"));
 	meet();
 	if (!rank)
 		EXPECT(skiff_rma_lock(window, 3, SKIFF_RMA_SHARED), EREMOTEIO);
 	meet();
-	OK(setrlimit(RLIMIT_AS, &limit));
+	if (rank == 3)
+		join_cgroup("/sys/fs/cgroup/cgroup.procs");
 }
 
 /* The verbs give EAGAIN there, which must not pass for a peer that is yet to signal. */
@@ -167,9 +172,7 @@ static void caller_at_cgroup_limit(void)
 {
 	OK(skiff_rma_open(&config, sizeof(config), &rma));
 	if (!rank) {
-		FILE *members = fopen(getenv("FULL_CGROUP"), "w");
-
-		EXPECT(members && fputs("0", members) >= 0 && !fclose(members), true);
+		join_cgroup(getenv("FULL_CGROUP"));
 	}
 	meet();
 	if (!rank)
