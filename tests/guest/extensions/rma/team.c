@@ -171,9 +171,8 @@ static void target_without_room(void)
 static void caller_at_cgroup_limit(void)
 {
 	OK(skiff_rma_open(&config, sizeof(config), &rma));
-	if (!rank) {
+	if (!rank)
 		join_cgroup(getenv("FULL_CGROUP"));
-	}
 	meet();
 	if (!rank)
 		EXPECT(skiff_rma_barrier(rma), EDQUOT);
