@@ -18,7 +18,10 @@ rdma_skiff-y := $(patsubst $(src)/%.c,%.o,$(sort $(wildcard $(folders:%=$(src)/k
 
 # All vector code is in assembly, so no file needs compiler flags of its own.
 rdma_skiff-y += kernel/crc/crc.o
-rdma_skiff-$(CONFIG_X86_64) += kernel/crc/x86.o kernel/crc/x86_fold.o
+rdma_skiff-$(CONFIG_X86_64) += $(addprefix kernel/crc/,x86.o x86_fold.o x86_crc32c.o \
+	x86_crc32c_table.o)
+
+asflags-y := -I$(src)/kernel
 
 ifeq ($(SKIFF_KUNIT)$(CONFIG_KUNIT),1y)
 rdma_skiff-y += $(patsubst $(src)/%.c,%.o,$(wildcard $(src)/tests/kunit/*.c))

@@ -98,6 +98,8 @@ static int put_settings(struct sk_buff *skb, struct skiff_device *dev)
 	mutex_lock(&dev->lock);
 	full = nla_put_u8(skb, SKIFF_ATTR_DIRECT, dev->nic.direct) ||
 	       nla_put_u32(skb, SKIFF_ATTR_TRAINS, dev->nic.trains) ||
+	       nla_put_u8(skb, SKIFF_ATTR_NATIVE, !!dev->nic.features) ||
+	       nla_put_u32(skb, SKIFF_ATTR_INTEGRITY, dev->nic.integrity) ||
 	       nla_put_u8(skb, SKIFF_ATTR_ECN, dev->nic.ecn) ||
 	       nla_put_u32(skb, SKIFF_ATTR_IDLE_US, dev->idle_us) ||
 	       skiff_genl_put_cpus(skb, dev->cpus);
@@ -292,12 +294,19 @@ static int check_ranges(struct genl_info *info)
 {
 	u32 direct = value_or(info, SKIFF_ATTR_DIRECT, 0), ecn = value_or(info, SKIFF_ATTR_ECN, 0);
 	u32 trains = value_or(info, SKIFF_ATTR_TRAINS, 0);
+	u32 native = value_or(info, SKIFF_ATTR_NATIVE, 0);
+	u32 integrity = value_or(info, SKIFF_ATTR_INTEGRITY, 0);
 	u32 idle = value_or(info, SKIFF_ATTR_IDLE_US, 0);
 
 	if (direct > 1)
 		skiff_genl_explain(info, SKIFF_ATTR_DIRECT, "direct is neither 0 nor 1", direct);
 	else if (ecn > 1)
 		skiff_genl_explain(info, SKIFF_ATTR_ECN, "ecn is neither 0 nor 1", ecn);
+	else if (native > 1)
+		skiff_genl_explain(info, SKIFF_ATTR_NATIVE, "native is neither 0 nor 1", native);
+	else if (integrity > SKIFF_INTEGRITY_CHECKSUM)
+		skiff_genl_explain(info, SKIFF_ATTR_INTEGRITY, "integrity has no such mode",
+				   integrity);
 	else if (trains > SKIFF_TRAINS_AUTO)
 		skiff_genl_explain(info, SKIFF_ATTR_TRAINS, "trains has no such mode", trains);
 	else if (idle > SKIFF_IDLE_MAX_US)
@@ -325,6 +334,8 @@ static int apply(struct genl_info *info, struct skiff_device *dev)
 		WRITE_ONCE(nic->direct, value_or(info, SKIFF_ATTR_DIRECT, nic->direct));
 		WRITE_ONCE(nic->ecn, value_or(info, SKIFF_ATTR_ECN, nic->ecn));
 		WRITE_ONCE(nic->trains, value_or(info, SKIFF_ATTR_TRAINS, nic->trains));
+		skiff_nic_set_format(nic, value_or(info, SKIFF_ATTR_NATIVE, nic->features),
+				     value_or(info, SKIFF_ATTR_INTEGRITY, nic->integrity));
 		WRITE_ONCE(dev->idle_us, value_or(info, SKIFF_ATTR_IDLE_US, dev->idle_us));
 	}
 	mutex_unlock(&dev->lock);
@@ -345,7 +356,8 @@ static int set(struct sk_buff *skb, struct genl_info *info)
 	int err;
 
 	if (!attrs[SKIFF_ATTR_DIRECT] && !attrs[SKIFF_ATTR_TRAINS] && !attrs[SKIFF_ATTR_IDLE_US] &&
-	    !attrs[SKIFF_ATTR_ECN] && !attrs[SKIFF_ATTR_GROUP] && !attrs[SKIFF_ATTR_CPUS]) {
+	    !attrs[SKIFF_ATTR_ECN] && !attrs[SKIFF_ATTR_GROUP] && !attrs[SKIFF_ATTR_CPUS] &&
+	    !attrs[SKIFF_ATTR_NATIVE] && !attrs[SKIFF_ATTR_INTEGRITY]) {
 		GENL_SET_ERR_MSG(info, "a setting is needed");
 		return -EINVAL;
 	}
@@ -371,6 +383,8 @@ static const struct nla_policy set_policy[] = {
 	[SKIFF_ATTR_CPUS] = { .type = NLA_BINARY },
 	[SKIFF_ATTR_GROUP] = { .type = NLA_U32 },
 	[SKIFF_ATTR_ECN] = { .type = NLA_U8 },
+	[SKIFF_ATTR_NATIVE] = { .type = NLA_U8 },
+	[SKIFF_ATTR_INTEGRITY] = { .type = NLA_U32 },
 };
 
 /*

@@ -23,6 +23,8 @@ struct snapshot {
 	u32 outstanding;
 	struct skiff_path path;
 	struct skiff_history history;
+	u16 frame_bytes;
+	u8 features;
 	bool connected;
 	bool kernel_client;
 	bool trusted; /* the reader may know what it would take to forge the QP's traffic */
@@ -48,6 +50,8 @@ static bool take_snapshot(const struct reader *reader, struct skiff_qp *qp, stru
 	shot->outstanding = skiff_requester_outstanding(transport);
 	shot->history = *skiff_history(transport);
 	shot->path = qp->link.path;
+	shot->features = skiff_link_features(&qp->link);
+	shot->frame_bytes = qp->link.wire->greeting.frame_bytes;
 	skiff_link_unlock(&qp->link);
 
 	shot->kernel_client = skiff_qp_has_kernel_client(qp);
@@ -119,6 +123,12 @@ static int put_connection(struct sk_buff *skb, struct skiff_qp *qp, const struct
 	if (nla_put_u32(skb, SKIFF_QP_ATTR_CARRIER, skiff_link_carrier(&qp->link, &shot->path)) ||
 	    nla_put_u32(skb, SKIFF_QP_ATTR_PATH_MTU, ib_mtu_enum_to_int(shot->attr.path_mtu)) ||
 	    nla_put_u32(skb, SKIFF_QP_ATTR_PEER_QPN, shot->attr.dest_qp_num))
+		return -EMSGSIZE;
+	if (shot->features &&
+	    (nla_put_u32(skb, SKIFF_QP_ATTR_FRAME_BYTES, shot->frame_bytes) ||
+	     nla_put_u32(skb, SKIFF_QP_ATTR_INTEGRITY,
+			 shot->features & SKIFF_FEATURE_NO_CRC ? SKIFF_INTEGRITY_CHECKSUM :
+								 SKIFF_INTEGRITY_CRC)))
 		return -EMSGSIZE;
 	if (!shot->trusted)
 		return 0;

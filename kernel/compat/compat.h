@@ -8,6 +8,7 @@
 
 #define pr_fmt(fmt) KBUILD_MODNAME ": " fmt
 
+#include <linux/crc32.h>
 #include <linux/eventfd.h>
 #include <linux/hrtimer.h>
 #include <linux/mm.h>
@@ -37,6 +38,12 @@ static inline void hrtimer_setup(struct hrtimer *timer,
 
 #ifndef HAVE_EVENTFD_SIGNAL_ONE
 #define eventfd_signal(eventfd) eventfd_signal(eventfd, 1)
+#endif
+
+/* The function of this name used to be in another library, which went through the crypto API. */
+#ifndef HAVE_CRC32C
+#include <linux/crc32c.h>
+#define crc32c __crc32c_le
 #endif
 
 /* A queue that was not unbound used to be per-CPU without saying so. */

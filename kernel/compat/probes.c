@@ -4,6 +4,7 @@
  * compiles. Stable kernels carry backports, so version numbers would not do.
  */
 
+#include <linux/crc32.h>
 #include <linux/eventfd.h>
 #include <linux/hrtimer.h>
 #include <linux/mm.h>
@@ -26,6 +27,9 @@ void probe(struct ib_device *device)
 #endif
 #ifdef HAVE_EVENTFD_SIGNAL_ONE
 	eventfd_signal(NULL);
+#endif
+#ifdef HAVE_CRC32C
+	BUILD_BUG_ON(!sizeof(&crc32c));
 #endif
 #ifdef HAVE_WQ_PERCPU
 	BUILD_BUG_ON(WQ_PERCPU == WQ_UNBOUND);

@@ -14,6 +14,12 @@
 #include "lib/table.h"
 #include "proto/stats.h"
 
+/* What a device may offer to its peers beyond RoCE. A greeting carries these bits. */
+enum skiff_wire_feature {
+	SKIFF_FEATURE_FRAMES = 1 << 0,
+	SKIFF_FEATURE_NO_CRC = 1 << 1, /* only with the first: the UDP checksum will do */
+};
+
 /* A device, as the network sees it. */
 struct skiff_nic {
 	/* Fixed. */
@@ -30,6 +36,8 @@ struct skiff_nic {
 	bool direct;
 	bool ecn;
 	enum skiff_trains trains;
+	enum skiff_integrity integrity;
+	u8 features; /* of enum skiff_wire_feature: none with the setting "native" off */
 	bool hooked; /* the packet hook must see each packet, so all go by wire and singly */
 	bool held_down; /* an injected fault keeps the port down, whatever the netdev's state */
 
@@ -102,6 +110,17 @@ struct skiff_address *skiff_address_of_arrival(u64 net_cookie, int ifindex,
 struct skiff_address *skiff_address_of_peer(const struct skiff_address *local,
 					    const struct in6_addr *gid);
 bool skiff_address_is_on_host(const struct in6_addr *gid);
+
+/* Under the device's lock. Each connection follows with its next traffic. */
+static inline void skiff_nic_set_format(struct skiff_nic *nic, bool native,
+					enum skiff_integrity integrity)
+{
+	u8 features = SKIFF_FEATURE_FRAMES |
+		      (integrity == SKIFF_INTEGRITY_CHECKSUM ? SKIFF_FEATURE_NO_CRC : 0);
+
+	nic->integrity = integrity;
+	WRITE_ONCE(nic->features, native ? features : 0);
+}
 
 static inline bool skiff_gid_is_multicast(const struct in6_addr *gid)
 {

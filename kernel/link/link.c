@@ -69,6 +69,14 @@ void skiff_link_set_path(struct skiff_link *link, const struct skiff_path *path)
 	skiff_route_forget(&link->wire->response_route);
 	link->request_route.source_port = htons(port);
 	link->wire->response_route.source_port = htons(port);
+	skiff_greeting_reset(link);
+}
+
+/* The transport is about to be reset. Under both locks. */
+void skiff_link_disconnect(struct skiff_link *link)
+{
+	skiff_wire_acknowledge(this_cpu_ptr(skiff_cpus), link);
+	skiff_greeting_reset(link);
 }
 
 /* The carrier that @path would take now. The link's own route is refreshed only when it sends. */

@@ -41,6 +41,29 @@ struct skiff_peer {
 	spinlock_t lock; /* guards @congestion */
 	struct skiff_congestion congestion;
 	struct skiff_txq txq; /* has its own lock */
+
+	/* When a link last greeted it, in jiffies and in its answers. A race only lets two do so. */
+	unsigned long greeted_at;
+	u32 greeted_after;
+};
+
+/*
+ * What a reliable link has found out about its peer by greetings. The responder's lock guards it.
+ * The first four fields are also read without it.
+ */
+struct skiff_greeting {
+	unsigned long due_at; /* the jiffy from which traffic gives cause to look at the rest */
+	u16 frame_bytes; /* the largest frame that is known to reach the peer */
+	u8 features; /* those of the peer, or none while frames are not known to reach it */
+	u8 announced; /* our own, as the peer has last been told */
+
+	unsigned long sent_at; /* the jiffy of the last hello or probe */
+	unsigned long refused_at; /* that of the last complaint of frames that are not allowed */
+	u64 nonce; /* an answer to the present probes has it */
+	u8 tries; /* how many hellos and probes have gone unanswered */
+	bool probing;
+	bool greeted; /* the peer has claimed to know native frames */
+	bool answered; /* and has at some time proved it */
 };
 
 /* The part of a link that only the wire needs. It is allocated apart, as the QP has little room. */
@@ -52,11 +75,16 @@ struct skiff_wire {
 	struct skiff_txq_sender requests;
 	u32 newest_mark; /* that of @requests, with probes left out */
 	unsigned long marked_at; /* the jiffy of that mark */
+	bool silent; /* frames have gone unanswered, so RoCE is sent until something answers */
 
 	/* Under the responder's lock. */
 	struct skiff_txq_sender responses;
 	struct skiff_route response_route;
 	u64 next_cnp; /* the earliest time for one */
+	struct skiff_greeting greeting;
+	bool framed; /* the newest requests came in native frames, so their answers go in those */
+	/* They came after this end last sent any of its own. It is also read without the lock. */
+	bool unanswered;
 };
 
 struct skiff_link {
@@ -83,6 +111,7 @@ struct skiff_cpu {
 	struct skiff_span response;
 	struct skiff_train train;
 	bool wire_used; /* this run of a requester has sent by wire, or is waiting to */
+	u8 gaps[SKIFF_SACK_BYTES]; /* the payload of @response, if that is a selective ACK */
 	int datagram_room; /* the bytes that the host's queue allows the train */
 };
 
@@ -95,6 +124,7 @@ int skiff_link_init(struct skiff_link *link, struct skiff_nic *nic,
 		    const struct skiff_transport_config *config);
 void skiff_link_free(struct skiff_link *link);
 void skiff_link_set_path(struct skiff_link *link, const struct skiff_path *path);
+void skiff_link_disconnect(struct skiff_link *link);
 enum skiff_carrier skiff_link_carrier(const struct skiff_link *link, const struct skiff_path *path);
 void skiff_link_congested(struct skiff_cpu *cpu, struct skiff_link *link,
 			  const struct skiff_arrival *arrival, const struct skiff_span *span);
@@ -114,7 +144,17 @@ void skiff_direct_send(struct skiff_cpu *cpu, struct skiff_link *link);
 void skiff_wire_send(struct skiff_cpu *cpu, struct skiff_link *link);
 void skiff_wire_leave(struct skiff_link *link);
 void skiff_wire_respond(struct skiff_cpu *cpu, struct skiff_link *link);
+void skiff_wire_acknowledge(struct skiff_cpu *cpu, struct skiff_link *link);
 bool skiff_wire_still_queued(struct skiff_link *link);
+
+/* greeting.c */
+void skiff_greeting_reset(struct skiff_link *link);
+void skiff_greet(struct skiff_cpu *cpu, struct skiff_link *link);
+bool skiff_greeting_receive(struct skiff_cpu *cpu, const struct skiff_arrival *arrival,
+			    const struct skiff_span *span);
+void skiff_link_refuse_frames(struct skiff_cpu *cpu, struct skiff_link *link);
+void skiff_link_resent(struct skiff_link *link);
+void skiff_link_end_silence(struct skiff_link *link, const struct skiff_arrival *arrival);
 
 /* datagram.c */
 void skiff_send_datagrams(struct skiff_cpu *cpu, struct skiff_link *link);
@@ -152,6 +192,39 @@ static inline bool skiff_link_hears(const struct skiff_link *link,
 	return path->net_cookie == local->net_cookie && path->ifindex == local->ifindex &&
 	       ipv6_addr_equal(&path->source, &local->gid) &&
 	       ipv6_addr_equal(&path->destination, source);
+}
+
+/* What both ends offer: none if the link is to send RoCE. */
+static inline u8 skiff_link_features(const struct skiff_link *link)
+{
+	/* Pairs with the release in take_answer(). */
+	return smp_load_acquire(&link->wire->greeting.features) & READ_ONCE(link->nic->features);
+}
+
+/* Whether skiff_greet() has anything to do. Only a link that has traffic on the wire asks. */
+static inline bool skiff_greeting_is_due(const struct skiff_link *link)
+{
+	const struct skiff_greeting *greeting = &link->wire->greeting;
+
+	return unlikely(time_after_eq(jiffies, READ_ONCE(greeting->due_at)) ||
+			READ_ONCE(greeting->announced) != READ_ONCE(link->nic->features));
+}
+
+/*
+ * Requests have come by wire. A skiff peer changes its source port to escape a bad path, which may
+ * as well be that of our answers, so these take the same port. Under the responder's lock.
+ */
+static inline void skiff_link_note_requests(struct skiff_link *link,
+					    const struct skiff_arrival *arrival)
+{
+	struct skiff_wire *wire = link->wire;
+
+	wire->framed = arrival->format;
+	if (unlikely(arrival->source_port != wire->response_route.source_port) &&
+	    wire->greeting.answered) {
+		skiff_route_forget(&wire->response_route);
+		wire->response_route.source_port = arrival->source_port;
+	}
 }
 
 /* Sends what the requester has, by the carrier that its route leads to, within the CPU's budget. */

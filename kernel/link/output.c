@@ -83,55 +83,63 @@ static noinline u32 priority_of(const struct skiff_path *path, struct net_device
 	return level;
 }
 
-/* Takes over the train's page references, even if it fails. */
+/* Softirqs are off, so the skb can come from the cache that NAPI keeps of those it has freed. */
+static struct sk_buff *alloc_head(u32 bytes)
+{
+	u32 size = SKB_DATA_ALIGN(bytes) + SKB_DATA_ALIGN(sizeof(struct skb_shared_info));
+	void *head = size <= PAGE_SIZE ? napi_alloc_frag(size) : NULL;
+	struct sk_buff *skb = head ? napi_build_skb(head, size) : NULL;
+
+	if (head && !skb)
+		skb_free_frag(head);
+	return skb;
+}
+
 static struct sk_buff *make_skb(struct skiff_train *train)
 {
 	unsigned int headroom = LL_RESERVED_SPACE(train->dst->dev) + train->dst->header_len;
 	bool copy = train->bytes <= COPY_BYTES;
 	struct sk_buff *skb;
+	unsigned int ip_bytes;
 
-	skb = alloc_skb(headroom + SKIFF_IPV6_BYTES + SKIFF_UDP_BYTES + (copy ? train->bytes : 0),
-			GFP_ATOMIC | __GFP_NOWARN);
-	if (skb) {
-		unsigned int ip_bytes;
-
-		skb_reserve(skb, headroom);
-		ip_bytes = skiff_train_headers(train, skb->data);
-		skb_reset_network_header(skb);
-		skb_set_transport_header(skb, ip_bytes);
-		__skb_put(skb, ip_bytes + SKIFF_UDP_BYTES);
-		skb->protocol = ip_bytes == SKIFF_IPV4_BYTES ? htons(ETH_P_IP) : htons(ETH_P_IPV6);
-		/*
-		 * The read-side section keeps the dst alive. A reference would dirty a cache line
-		 * that QPs share.
-		 */
-		skb_dst_set_noref(skb, train->dst);
-		if (unlikely(train->path->sl | train->path->traffic_class))
-			skb->priority = priority_of(train->path, train->route->local->netdev);
-		if (train->packets > 1)
-			mark_segments(train, skb);
-		else if (train->sender && train->sender->had_train &&
-			 train->mode != SKIFF_TRAINS_OFF)
-			add_checksum(train->path, skb);
-	}
+	skb = alloc_head(headroom + SKIFF_IPV6_BYTES + SKIFF_UDP_BYTES + (copy ? train->bytes : 0));
+	if (!skb)
+		return NULL;
+	skb_reserve(skb, headroom);
+	ip_bytes = skiff_train_headers(train, skb->data);
+	skb_reset_network_header(skb);
+	skb_set_transport_header(skb, ip_bytes);
+	__skb_put(skb, ip_bytes + SKIFF_UDP_BYTES);
+	skb->protocol = ip_bytes == SKIFF_IPV4_BYTES ? htons(ETH_P_IP) : htons(ETH_P_IPV6);
+	/*
+	 * The read-side section keeps the dst alive. A reference would dirty a cache line that QPs
+	 * share.
+	 */
+	skb_dst_set_noref(skb, train->dst);
+	if (unlikely(train->path->sl | train->path->traffic_class))
+		skb->priority = priority_of(train->path, train->route->local->netdev);
+	if (train->packets > 1)
+		mark_segments(train, skb);
+	else if (train->frame_bytes ||
+		 (train->sender && train->sender->had_train && train->mode != SKIFF_TRAINS_OFF))
+		add_checksum(train->path, skb);
 
 	for (u32 i = 0; i < train->frag_count; i++) {
 		const struct bio_vec *frag = &train->frags[i];
 
-		if (skb && !copy) {
-			skb_add_rx_frag(skb, i, frag->bv_page, frag->bv_offset, frag->bv_len,
-					frag->bv_len);
-			continue;
-		}
-		if (skb)
+		if (copy) {
 			__skb_put_data(skb, page_address(frag->bv_page) + frag->bv_offset,
 				       frag->bv_len);
-		put_page(frag->bv_page);
+			continue;
+		}
+		get_page(frag->bv_page);
+		skb_add_rx_frag(skb, i, frag->bv_page, frag->bv_offset, frag->bv_len, frag->bv_len);
 	}
 	return skb;
 }
 
-int skiff_output_skb(const struct skiff_address *local, struct sk_buff *skb, u32 packets)
+int skiff_output_skb(const struct skiff_address *local, struct sk_buff *skb, u32 packets,
+		     bool native)
 {
 	int err;
 
@@ -139,10 +147,13 @@ int skiff_output_skb(const struct skiff_address *local, struct sk_buff *skb, u32
 		err = ip6_local_out(local->net, NULL, skb);
 	else
 		err = ip_local_out(local->net, NULL, skb);
-	if (likely(!net_xmit_eval(err)))
-		skiff_stat_add(local->nic->stats, SKIFF_SENT_PKTS, packets);
-	else
+	if (unlikely(net_xmit_eval(err))) {
 		skiff_stat_drop(local->nic->stats, 0, SKIFF_SEND_ERR, packets);
+		return err;
+	}
+	skiff_stat_add(local->nic->stats, SKIFF_SENT_PKTS, packets);
+	if (native)
+		skiff_stat_add(local->nic->stats, SKIFF_SENT_NATIVE_PKTS, packets);
 	return err;
 }
 
@@ -170,7 +181,7 @@ static noinline void transmit_charged(struct skiff_train *train, struct sk_buff 
 	}
 	if (charged)
 		skiff_txq_charge(train->txq, train->sender, skb);
-	err = skiff_output_skb(train->route->local, skb, packets);
+	err = skiff_output_skb(train->route->local, skb, packets, train->frame_bytes);
 	if (!charged)
 		return;
 	if (likely(err != NET_XMIT_DROP && err != -ENOBUFS)) {
@@ -188,7 +199,7 @@ static void transmit(struct skiff_train *train, struct sk_buff *skb, u32 index, 
 	if (train->txq)
 		transmit_charged(train, skb, index, packets);
 	else
-		skiff_output_skb(train->route->local, skb, packets);
+		skiff_output_skb(train->route->local, skb, packets, train->frame_bytes);
 }
 
 static noinline void send_segments(struct skiff_train *train, struct sk_buff *skb)
@@ -233,6 +244,7 @@ static bool hides_what_is_dropped(const struct skiff_train *train)
  * The ICRC covers the IPv4 ID, so whoever segments a train must count IDs up. Linux does. Some NICs
  * do not, no feature bit tells which, and a virtual netdev hides the NIC behind it. So a train
  * stays whole only if Linux will segment it at this netdev, or if it will not leave the host.
+ * Native frames do not depend on the ID.
  */
 static bool may_stay_whole(const struct skiff_train *train)
 {
@@ -240,7 +252,7 @@ static bool may_stay_whole(const struct skiff_train *train)
 
 	if (train->mode != SKIFF_TRAINS_AUTO)
 		return train->mode == SKIFF_TRAINS_ON;
-	if (!(netdev->features & NETIF_F_GSO_UDP_L4))
+	if (train->frame_bytes || !(netdev->features & NETIF_F_GSO_UDP_L4))
 		return true;
 	return ((netdev->flags & IFF_LOOPBACK) ||
 		(netdev->rtnl_link_ops && !strcmp(netdev->rtnl_link_ops->kind, "veth"))) &&

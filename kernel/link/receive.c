@@ -1,7 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 /*
- * The wire's way in. It walks an skb that holds one packet or a train, checks each packet's format
- * and ICRC, and joins the good ones into spans, whose payload stays in the skb.
+ * The wire's way in. It walks an skb that holds one datagram or a train, checks each RoCE packet's
+ * format and ICRC, and joins the good ones into spans, whose payload stays in the skb. Native frames
+ * go to frame_rx.c for the same.
  */
 
 #include <linux/unaligned.h>
@@ -12,12 +13,8 @@
 #include "crc/crc.h"
 #include "link/icrc.h"
 #include "link/receive.h"
-#include "proto/packet.h"
+#include "proto/frame.h"
 
-#define BATCH_SPANS 64
-#define BATCH_RANGES 192
-/* A packet in more fragments than this is dropped. */
-#define PACKET_RANGES 32
 #define MAX_POSTPONED 1024
 
 /* One packet, taken apart. */
@@ -34,7 +31,6 @@ struct parts {
  * The state of the skb that a CPU is receiving. It is used only in that CPU's read-side sections.
  */
 struct receiver {
-	struct skiff_arrival arrival;
 	struct skiff_icrc_seed seed;
 	struct parts parts;
 	struct skiff_crc crc;
@@ -47,9 +43,8 @@ struct receiver {
 
 	u16 id; /* packet n is expected to have the IPv4 ID @id + n * @id_step */
 	u16 id_step;
-	u32 range_count;
-	struct skiff_span spans[BATCH_SPANS];
-	struct skiff_range ranges[BATCH_RANGES];
+	struct skiff_batch batch;
+	struct skiff_range pieces[SKIFF_DATAGRAM_RANGES]; /* of the frame that is being read */
 };
 
 /* Where an skb came in, kept in skb->cb. A postponed skb may outlive its netdev and namespace. */
@@ -140,7 +135,7 @@ static bool read_header(struct receiver *receiver, u32 size, struct parts *parts
 static bool read_packet(struct receiver *receiver, u32 size, struct parts *parts,
 			struct skiff_span *span)
 {
-	struct skiff_range *range = &receiver->ranges[receiver->range_count];
+	struct skiff_range *range = &receiver->batch.ranges[receiver->batch.range_count];
 
 	if (!read_header(receiver, size, parts) || !skiff_packet_parse(parts->header, size, span))
 		return false;
@@ -151,7 +146,7 @@ static bool read_packet(struct receiver *receiver, u32 size, struct parts *parts
 		const u8 *at;
 		u32 step = take(receiver, left, &at);
 
-		if (!step || range == parts->payload + PACKET_RANGES)
+		if (!step || range == parts->payload + SKIFF_DATAGRAM_RANGES)
 			return false;
 		skiff_range_init(range, (void *)at, step);
 		left -= step;
@@ -183,7 +178,7 @@ static noinline bool matches_other_id(struct receiver *receiver, const struct pa
 {
 	u16 step = !receiver->id_step;
 
-	if (!index || !receiver->arrival.ipv4 ||
+	if (!index || !receiver->batch.arrival.ipv4 ||
 	    !icrc_matches(receiver, parts, receiver->id + index * step))
 		return false;
 	receiver->id_step = step;
@@ -196,7 +191,7 @@ static noinline bool matches_after_gap(struct receiver *receiver, const struct p
 {
 	s32 gap;
 
-	if (!receiver->arrival.count || !receiver->id_step)
+	if (!receiver->batch.arrival.count || !receiver->id_step)
 		return false;
 	gap = skiff_psn_distance(span->psn, span[-1].psn + span[-1].packets);
 	if (gap <= 0 || !icrc_matches(receiver, parts, receiver->id + index + gap))
@@ -227,7 +222,7 @@ static noinline void drop_whole(const struct sk_buff *skb, enum skiff_stat reaso
 
 static noinline void drop(const struct receiver *receiver, enum skiff_stat reason)
 {
-	const struct skiff_arrival *arrival = &receiver->arrival;
+	const struct skiff_arrival *arrival = &receiver->batch.arrival;
 
 	if (arrival->local)
 		skiff_stat_drop(arrival->local->nic->stats, 0, reason, 1);
@@ -235,15 +230,15 @@ static noinline void drop(const struct receiver *receiver, enum skiff_stat reaso
 		skiff_drop_on_netdev(arrival->net_cookie, arrival->ifindex, reason, 1);
 }
 
-static void deliver(struct receiver *receiver)
+void skiff_batch_deliver(struct skiff_batch *batch)
 {
-	skiff_crc_close(&receiver->crc);
-	if (receiver->arrival.count) {
-		arrival_handler(&receiver->arrival);
-		receiver->arrival.continued = true;
+	skiff_crc_close(&container_of(batch, struct receiver, batch)->crc);
+	if (batch->arrival.count) {
+		arrival_handler(&batch->arrival);
+		batch->arrival.continued = true;
 	}
-	receiver->arrival.count = 0;
-	receiver->range_count = 0;
+	batch->arrival.count = 0;
+	batch->range_count = 0;
 }
 
 /*
@@ -253,7 +248,7 @@ static void deliver(struct receiver *receiver)
  */
 static bool join_like_previous(struct receiver *receiver, u32 size, u32 index)
 {
-	struct skiff_span *span = &receiver->spans[receiver->arrival.count - 1];
+	struct skiff_span *span = &receiver->batch.spans[receiver->batch.arrival.count - 1];
 	const u8 *payload = receiver->at + SKIFF_BTH_BYTES;
 	u32 crc;
 
@@ -266,7 +261,8 @@ static bool join_like_previous(struct receiver *receiver, u32 size, u32 index)
 	if (~crc != get_unaligned_le32(payload + span->segment))
 		return false;
 
-	skiff_range_init(&receiver->ranges[receiver->range_count++], (u8 *)payload, span->segment);
+	skiff_range_init(&receiver->batch.ranges[receiver->batch.range_count++], (u8 *)payload,
+			 span->segment);
 	span->packets++;
 	span->length += span->segment;
 	receiver->at += size;
@@ -280,18 +276,22 @@ static bool join_like_previous(struct receiver *receiver, u32 size, u32 index)
  */
 static bool receive_packet(struct receiver *receiver, u32 size, u32 index)
 {
-	struct skiff_span *span = &receiver->spans[receiver->arrival.count];
 	u32 end = receiver->walked - receiver->contig + size;
 	struct parts *parts = &receiver->parts;
+	struct skiff_span *span;
 
+	if (receiver->batch.arrival.format)
+		skiff_batch_deliver(&receiver->batch);
+	receiver->batch.arrival.format = 0;
+	span = &receiver->batch.spans[receiver->batch.arrival.count];
 	if (!read_packet(receiver, size, parts, span)) {
 		drop(receiver, SKIFF_DROP_MALFORMED);
 		gather(receiver, NULL, end - (receiver->walked - receiver->contig));
 		return false;
 	}
 	if (receiver->seed.packet_bytes != size)
-		skiff_icrc_compute_seed(&receiver->seed, receiver->arrival.ip_header,
-					receiver->arrival.ipv4, size);
+		skiff_icrc_compute_seed(&receiver->seed, receiver->batch.arrival.ip_header,
+					receiver->batch.arrival.ipv4, size);
 	if (!icrc_matches(receiver, parts, receiver->id + index * receiver->id_step) &&
 	    !matches_other_id(receiver, parts, index) &&
 	    !matches_after_gap(receiver, parts, span, index)) {
@@ -299,32 +299,62 @@ static bool receive_packet(struct receiver *receiver, u32 size, u32 index)
 		return false;
 	}
 
-	/* Ranges are kept in order, so a span's cursor runs on into those of what joins it. */
-	receiver->range_count = parts->payload_end - receiver->ranges;
-	if ((span->flags & SKIFF_FIRST) || !receiver->arrival.count ||
-	    !skiff_span_join(span - 1, span)) {
-		const struct skiff_range *first = parts->payload;
-
-		if (span->length)
-			skiff_range_init(&span->payload.range, first->addr, first->length);
-		else
-			skiff_range_init(&span->payload.range, NULL, 0);
-		span->payload.next = first + !!span->length;
-		receiver->arrival.count++;
-	}
+	receiver->batch.range_count = parts->payload_end - receiver->batch.ranges;
+	if ((span->flags & SKIFF_FIRST) || !receiver->batch.arrival.count ||
+	    !skiff_span_join(span - 1, span))
+		skiff_batch_add(&receiver->batch, span, parts->payload);
 	return !(span->flags & SKIFF_ONLY) && !parts->pad && parts->header_bytes == SKIFF_BTH_BYTES;
+}
+
+static bool is_at_frame(struct receiver *receiver)
+{
+	return (receiver->contig || next_fragment(receiver)) && *receiver->at == SKIFF_FRAME_OPCODE;
+}
+
+/* Takes one or more frames of @size from the @left bytes of the skb, and returns how many. */
+static u32 receive_frames(struct receiver *receiver, u32 size, u32 left)
+{
+	struct skiff_range *piece = receiver->pieces;
+	u32 count = 0;
+
+	if (receiver->batch.arrival.count)
+		count = skiff_frames_join(&receiver->batch, receiver->at, size,
+					  min(left, receiver->contig) / size);
+	if (count) {
+		receiver->at += count * size;
+		receiver->contig -= count * size;
+		return count;
+	}
+
+	for (left = size; left && piece < receiver->pieces + SKIFF_DATAGRAM_RANGES; piece++) {
+		const u8 *at = NULL;
+		u32 step = take(receiver, left, &at);
+
+		skiff_range_init(piece, (void *)at, step);
+		left -= step;
+	}
+	if (likely(!left && receiver->batch.arrival.local)) {
+		skiff_frame_receive(&receiver->batch, receiver->pieces, size);
+	} else {
+		drop(receiver, SKIFF_DROP_MALFORMED);
+		gather(receiver, NULL, left);
+	}
+	return 1;
 }
 
 /* Returns whether the skb may be for one of our devices. If not, it has been counted. */
 static bool read_ip_header(struct receiver *receiver, const struct sk_buff *skb)
 {
 	const struct arrival_cb *cb = (const struct arrival_cb *)skb->cb;
-	struct skiff_arrival *arrival = &receiver->arrival;
+	const struct udphdr *udp = (const struct udphdr *)skb->data;
+	struct skiff_arrival *arrival = &receiver->batch.arrival;
 
 	arrival->net_cookie = cb->net_cookie;
 	arrival->ifindex = cb->ifindex;
 	arrival->ipv4 = cb->ipv4;
 	arrival->continued = false;
+	arrival->checksummed = udp->check;
+	arrival->source_port = udp->source;
 	arrival->ip_header = skb_network_header(skb);
 	if (cb->ipv4) {
 		ipv6_addr_set_v4mapped(ip_hdr(skb)->saddr, &arrival->source);
@@ -361,44 +391,49 @@ static void receive_skb(struct receiver *receiver, struct sk_buff *skb)
 	/* RoCE has neither IP options nor extension headers. */
 	if (segment < SKIFF_BTH_BYTES + SKIFF_ICRC_BYTES ||
 	    skb->data - skb_network_header(skb) !=
-		    (receiver->arrival.ipv4 ? SKIFF_IPV4_BYTES : SKIFF_IPV6_BYTES)) {
+		    (receiver->batch.arrival.ipv4 ? SKIFF_IPV4_BYTES : SKIFF_IPV6_BYTES)) {
 		drop(receiver, SKIFF_DROP_MALFORMED);
 		return;
 	}
 
-	receiver->arrival.spans = receiver->spans;
+	receiver->batch.arrival.spans = receiver->batch.spans;
 	receiver->seed.packet_bytes = 0;
-	receiver->id = receiver->arrival.ipv4 ? ntohs(ip_hdr(skb)->id) : 0;
-	receiver->id_step = receiver->arrival.ipv4;
+	receiver->id = receiver->batch.arrival.ipv4 ? ntohs(ip_hdr(skb)->id) : 0;
+	receiver->id_step = receiver->batch.arrival.ipv4;
 	receiver->at = skb->data + SKIFF_UDP_BYTES;
 	receiver->contig = skb_headlen(skb) - SKIFF_UDP_BYTES;
 	receiver->walked = receiver->contig;
 	/* Without highmem, what the walk has passed stays mapped. */
 	skb_prepare_seq_read(skb, SKIFF_UDP_BYTES, skb->len, &receiver->walk);
 	while (left) {
-		u32 size = min(left, segment);
+		u32 size = min(left, segment), count = 1;
 
-		if (!middle || !join_like_previous(receiver, size, index))
-			middle = receive_packet(receiver, size, index);
-		if (receiver->arrival.count == BATCH_SPANS ||
-		    receiver->range_count > BATCH_RANGES - PACKET_RANGES) {
-			deliver(receiver);
+		if (!middle || !join_like_previous(receiver, size, index)) {
+			middle = false;
+			if (is_at_frame(receiver))
+				count = receive_frames(receiver, size, left);
+			else
+				middle = receive_packet(receiver, size, index);
+		}
+		if (skiff_batch_is_full(&receiver->batch)) {
+			skiff_batch_deliver(&receiver->batch);
 			middle = false;
 		}
-		index++;
-		left -= size;
+		index += count;
+		left -= count * size;
 	}
 	if (skb_is_nonlinear(skb))
 		skb_abort_seq_read(&receiver->walk);
-	deliver(receiver);
+	skiff_batch_deliver(&receiver->batch);
 }
 
 static void receive_now(struct sk_buff *skb)
 {
 	skiff_read_lock();
 	receive_skb(this_cpu_ptr(receivers), skb);
+	/* Softirqs are off, so the skb can go to NAPI's cache, from which the answer takes one. */
+	napi_consume_skb(skb, 1);
 	skiff_read_unlock();
-	consume_skb(skb);
 }
 
 static void receive_postponed(struct work_struct *work)

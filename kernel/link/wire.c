@@ -22,8 +22,47 @@ static noinline void take_back(struct skiff_link *link, const struct skiff_train
 		skiff_requester_seek(transport, psn);
 }
 
+/* @features are those to use, or none for RoCE. A train keeps the format that it began with. */
+static __always_inline void add_span(struct skiff_train *train, struct skiff_link *link,
+				     struct skiff_route *route, struct skiff_span *span,
+				     u8 features)
+{
+	if (unlikely(!route->local)) {
+		skiff_drop(&link->transport, SKIFF_DROP_NO_ROUTE, span->packets);
+		return;
+	}
+	if (features && !train->route)
+		skiff_frames_begin(train, route, &link->path,
+				   READ_ONCE(link->wire->greeting.frame_bytes),
+				   !(features & SKIFF_FEATURE_NO_CRC));
+	if (train->frame_bytes)
+		skiff_frames_add(train, span);
+	else
+		skiff_train_add(train, route, &link->path, span);
+}
+
+/*
+ * Starts a train of requests with the ACK for those of the peer. It has been held for this, or was
+ * not asked for. So a program that sees a reply also finds its own request complete.
+ */
+static void carry_ack(struct skiff_cpu *cpu, struct skiff_link *link, u8 features)
+{
+	struct skiff_transport *transport = &link->transport;
+
+	spin_lock(&link->responder_lock);
+	WRITE_ONCE(link->wire->unanswered, false);
+	/* A plain ACK would deny what a selective one has said. */
+	if (link->wire->framed && !skiff_responder_has_gap(transport) &&
+	    skiff_responder_take_ack(transport, &cpu->response)) {
+		add_span(&cpu->train, link, &link->request_route, &cpu->response, features);
+		cpu->train.first_psn = cpu->request.psn;
+	}
+	spin_unlock(&link->responder_lock);
+}
+
 /* Sends up to @allowed packets. Returns false if the host has refused some. */
-static inline bool send_requests(struct skiff_cpu *cpu, struct skiff_link *link, u32 allowed)
+static inline bool send_requests(struct skiff_cpu *cpu, struct skiff_link *link, u32 allowed,
+				 u8 features)
 {
 	struct skiff_wire *wire = link->wire;
 	struct skiff_transport *transport = &link->transport;
@@ -35,10 +74,9 @@ static inline bool send_requests(struct skiff_cpu *cpu, struct skiff_link *link,
 	cpu->run.allowance = allowed;
 	skiff_train_charge(&cpu->train, &wire->peer->txq, &wire->requests);
 	while (skiff_requester_next(transport, &cpu->run, span)) {
-		if (likely(route->local))
-			skiff_train_add(&cpu->train, route, &link->path, span);
-		else
-			skiff_drop(transport, SKIFF_DROP_NO_ROUTE, span->packets);
+		if (features && !cpu->train.route && READ_ONCE(wire->unanswered))
+			carry_ack(cpu, link, features);
+		add_span(&cpu->train, link, route, span, features);
 	}
 	taken = skiff_train_end(&cpu->train);
 	if (unlikely(!taken))
@@ -90,7 +128,7 @@ static int hold_back(int *budget, int room)
 }
 
 /* One turn at the host's queue. Returns whether the QP should ask for another at once. */
-static bool take_turn(struct skiff_cpu *cpu, struct skiff_link *link)
+static bool take_turn(struct skiff_cpu *cpu, struct skiff_link *link, u8 features)
 {
 	struct skiff_txq_sender *sender = &link->wire->requests;
 	struct skiff_transport *transport = &link->transport;
@@ -109,7 +147,7 @@ static bool take_turn(struct skiff_cpu *cpu, struct skiff_link *link)
 	/* With no room it may still have local requests to serve. */
 	sent = room ? allowed : 0;
 	rest = hold_back(&run->request_budget, room);
-	hindered = !send_requests(cpu, link, sent) || run->allowance <= 0;
+	hindered = !send_requests(cpu, link, sent, features) || run->allowance <= 0;
 	spent = run->request_budget <= 0;
 	run->request_budget += rest;
 	sent -= run->allowance;
@@ -131,13 +169,24 @@ static bool take_turn(struct skiff_cpu *cpu, struct skiff_link *link)
 
 void skiff_wire_send(struct skiff_cpu *cpu, struct skiff_link *link)
 {
+	u8 features = link->wire->silent ? 0 : skiff_link_features(link);
+
 	link->on_wire = true;
 	cpu->wire_used = true;
 	/* With no budget it will get another run, and keeps its places until then. */
 	if (cpu->run.request_budget <= 0)
 		settle(link, 0, true);
-	while (cpu->run.request_budget > 0 && take_turn(cpu, link))
+	cpu->run.native = features;
+	while (cpu->run.request_budget > 0 && take_turn(cpu, link, features))
 		;
+	cpu->run.native = false;
+	cpu->run.ack_spacing = 0;
+
+	if (skiff_greeting_is_due(link) && skiff_requester_waits(&link->transport)) {
+		spin_lock(&link->responder_lock);
+		skiff_greet(cpu, link);
+		spin_unlock(&link->responder_lock);
+	}
 }
 
 /* The requester has run with nothing to send by wire. Others may use what it held. */
@@ -154,14 +203,15 @@ static inline void add_responses(struct skiff_cpu *cpu, struct skiff_link *link)
 {
 	struct skiff_route *route = &link->wire->response_route;
 	struct skiff_span *span = &cpu->response;
+	u8 features = link->wire->framed ? skiff_link_features(link) : 0;
 
 	if (!cpu->train.route)
 		skiff_route_resolve(route, link->nic, &link->path);
 	while (skiff_responder_next(&link->transport, &cpu->run, span)) {
-		if (route->local)
-			skiff_train_add(&cpu->train, route, &link->path, span);
-		else
-			skiff_drop(&link->transport, SKIFF_DROP_NO_ROUTE, span->packets);
+		if (span->op == SKIFF_OP_ACK && skiff_responder_has_gap(&link->transport) &&
+		    (cpu->train.route ? cpu->train.frame_bytes : features))
+			skiff_responder_add_gaps(&link->transport, span, cpu->gaps);
+		add_span(&cpu->train, link, route, span, features);
 	}
 }
 
@@ -206,6 +256,23 @@ void skiff_wire_respond(struct skiff_cpu *cpu, struct skiff_link *link)
 	}
 	while (cpu->run.response_budget > 0 && take_response_turn(cpu, link))
 		;
+}
+
+/*
+ * The responder is about to stop for good. A skiff peer has been promised an ACK even for what it
+ * has not asked one for, since the program here has seen those messages.
+ */
+void skiff_wire_acknowledge(struct skiff_cpu *cpu, struct skiff_link *link)
+{
+	struct skiff_wire *wire = link->wire;
+
+	lockdep_assert_held(&link->responder_lock);
+	if (!wire->framed || !skiff_responder_take_ack(&link->transport, &cpu->response))
+		return;
+	skiff_route_resolve(&wire->response_route, link->nic, &link->path);
+	add_span(&cpu->train, link, &wire->response_route, &cpu->response,
+		 skiff_link_features(link));
+	skiff_train_end(&cpu->train);
 }
 
 /* Whether the requester's newest packets are still in a queue of this host, and so not lost. */

@@ -42,7 +42,7 @@ static void copy(struct skiff_cursor *to, struct skiff_cursor *from, u32 length)
 	while (length) {
 		u32 step = min3(length, skiff_cursor_contig(to), skiff_cursor_contig(from));
 
-		memcpy(skiff_cursor_take(to, step), skiff_cursor_take(from, step), step);
+		skiff_copy(skiff_cursor_take(to, step), skiff_cursor_take(from, step), step);
 		length -= step;
 	}
 }

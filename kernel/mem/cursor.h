@@ -37,6 +37,32 @@ struct skiff_carry {
 	u8 bytes[sizeof(long) - 1];
 };
 
+#ifdef CONFIG_X86_64
+#include <linux/instrumented.h>
+#include <asm/cpufeature.h>
+
+/*
+ * Copies payload. Unless the CPU starts string moves quickly, memcpy() avoids them for the sake of
+ * short copies. Long ones are faster with them, which is why copy_to_user() has them too.
+ */
+static __always_inline void skiff_copy(void *to, const void *from, size_t length)
+{
+	size_t words = length / sizeof(u64);
+
+	if (length < 256 || static_cpu_has(X86_FEATURE_FSRM)) {
+		memcpy(to, from, length);
+		return;
+	}
+	instrument_read(from, length);
+	instrument_write(to, length);
+	asm volatile("rep movsq" : "+D"(to), "+S"(from), "+c"(words) : : "memory");
+	if (length % sizeof(u64))
+		memcpy(to, from, length % sizeof(u64));
+}
+#else
+#define skiff_copy memcpy
+#endif
+
 static inline void skiff_range_init(struct skiff_range *range, void *addr, u32 length)
 {
 	range->addr = addr;
@@ -96,7 +122,7 @@ static __always_inline void skiff_copy_end_last(u8 *to, const u8 *from, u32 leng
 
 	body = length - tail;
 	if (body)
-		memcpy(to, from, body);
+		skiff_copy(to, from, body);
 	to += body;
 	from += body;
 

@@ -8,46 +8,64 @@
 
 #include "proto/private.h"
 
-/* As in TCP, a packet is presumed lost once this many have overtaken it. */
-#define OVERTAKEN_BY 3
 #define MAX_DATAGRAMS 64 /* that one QP keeps during a page fault */
 #define MAX_SEARCH 256 /* steps to find the place of a packet */
 
 /* Datagrams are never retransmitted, and the page fault that they wait for may read a disk. */
 #define DATAGRAM_LIFETIME_NS (10ULL * NSEC_PER_SEC)
 
-static size_t size_of(u32 payload_bytes)
+static u64 lifetime(const struct skiff_transport *transport)
 {
-	return kmalloc_size_roundup(sizeof(struct skiff_ooo_packet) + payload_bytes);
+	return transport->service == SKIFF_UD ? DATAGRAM_LIFETIME_NS : SKIFF_OOO_LIFETIME_NS;
 }
 
-static struct skiff_ooo_packet *alloc_packet(struct skiff_transport *transport, u32 payload_bytes)
+static size_t size_of(u32 payload_bytes)
+{
+	return sizeof(struct skiff_ooo_packet) + payload_bytes;
+}
+
+/*
+ * Allocates memory for a packet that arrives @now, within the device's limit unless it is @needed
+ * for progress. A packet must not outlive the connection that sent it, so this sets the timer.
+ */
+void *skiff_ooo_alloc(struct skiff_transport *transport, size_t size, u64 now, bool needed)
 {
 	struct skiff_recovery *recovery = transport->recovery;
-	bool datagram = transport->service == SKIFF_UD;
-	u64 lifetime = datagram ? DATAGRAM_LIFETIME_NS : SKIFF_OOO_LIFETIME_NS;
-	struct skiff_ooo_packet *packet = NULL;
-	size_t size = size_of(payload_bytes);
+	void *memory = NULL;
 
 	/* Keeping a packet only saves a retransmission, so it must not use emergency memory. */
-	if (atomic_add_return(size, recovery->ooo_bytes) <= SKIFF_MAX_OOO_BYTES)
-		packet = kmalloc(size, GFP_NOWAIT | __GFP_NOMEMALLOC | __GFP_NOWARN);
-	if (!packet) {
+	size = kmalloc_size_roundup(size);
+	if (atomic_add_return(size, recovery->ooo_bytes) <= SKIFF_MAX_OOO_BYTES || needed)
+		memory = kmalloc(size, (needed ? GFP_ATOMIC : GFP_NOWAIT | __GFP_NOMEMALLOC) |
+					       __GFP_NOWARN);
+	if (!memory) {
 		atomic_sub(size, recovery->ooo_bytes);
 		return NULL;
 	}
-	packet->arrived_at = skiff_cb_now(transport);
-
-	/*
-	 * A packet must not outlive the connection that sent it, so a timer empties the queues. The
-	 * first datagram to wait for a page fault gets a whole lifetime, even if the timer is set.
-	 */
-	if (!skiff_ooo_expiry(transport) || (datagram && !recovery->requests.first)) {
-		WRITE_ONCE(recovery->ooo_expiry, packet->arrived_at + lifetime);
+	if (!skiff_ooo_expiry(transport)) {
+		WRITE_ONCE(recovery->ooo_expiry, now + lifetime(transport));
 		/* The timer needs the requester's lock, so the next run starts it. */
 		skiff_cb_wake(transport);
 	}
-	return packet;
+	return memory;
+}
+
+void skiff_ooo_free(struct skiff_transport *transport, void *memory, size_t size)
+{
+	atomic_sub(kmalloc_size_roundup(size), transport->recovery->ooo_bytes);
+	kfree(memory);
+}
+
+/* Whether @next, which follows @packet in the queue, has the very next PSN. Either may be NULL. */
+static bool is_adjacent(const struct skiff_ooo_packet *packet, const struct skiff_ooo_packet *next)
+{
+	return packet && next && skiff_psn_distance(next->span.psn, packet->span.psn) == 1;
+}
+
+static void mark_run(struct skiff_ooo_packet *first, struct skiff_ooo_packet *last)
+{
+	first->other_end = last;
+	last->other_end = first;
 }
 
 /*
@@ -72,7 +90,7 @@ static bool find_place(const struct skiff_ooo_queue *ooo, u32 psn, struct skiff_
  * Copies packet @index, which the span's cursor is at, into the queue. Returns whether it is kept.
  */
 static bool add_packet(struct skiff_transport *transport, struct skiff_ooo_queue *ooo,
-		       struct skiff_span *span, u32 index)
+		       struct skiff_span *span, u32 index, u64 now)
 {
 	u32 mtu = 1U << transport->mtu_shift, length = min(span->length - index * mtu, mtu);
 	struct skiff_ooo_packet *place, *packet, **link;
@@ -85,10 +103,11 @@ static bool add_packet(struct skiff_transport *transport, struct skiff_ooo_queue
 		skiff_cursor_skip(&span->payload, length);
 		return true;
 	}
-	packet = alloc_packet(transport, length);
+	packet = skiff_ooo_alloc(transport, size_of(length), now, false);
 	if (!packet)
 		return false;
 
+	packet->arrived_at = now;
 	packet->span = *span;
 	packet->span.flags = skiff_span_packet_flags(span, index);
 	packet->span.psn += index;
@@ -105,6 +124,8 @@ static bool add_packet(struct skiff_transport *transport, struct skiff_ooo_queue
 		packet->next->previous = packet;
 	else
 		ooo->last = packet;
+	mark_run(is_adjacent(place, packet) ? place->other_end : packet,
+		 is_adjacent(packet, packet->next) ? packet->next->other_end : packet);
 	return true;
 }
 
@@ -114,10 +135,11 @@ bool skiff_ooo_add(struct skiff_transport *transport, struct skiff_ooo_queue *oo
 {
 	u32 distance = skiff_psn_distance(span->psn, awaited_psn), index = 0;
 	u32 reach = SKIFF_OOO_REACH_BYTES >> transport->mtu_shift;
+	u64 now = skiff_cb_now(transport);
 
 	if (skiff_span_fits_mtu(transport, span))
 		while (index < span->packets && distance + index < reach &&
-		       add_packet(transport, ooo, span, index))
+		       add_packet(transport, ooo, span, index, now))
 			index++;
 	if (index < span->packets)
 		skiff_drop(transport, SKIFF_DROP_EARLY, span->packets - index);
@@ -133,7 +155,7 @@ bool skiff_ooo_add_datagram(struct skiff_transport *transport, struct skiff_ooo_
 {
 	span->psn = ooo->first ? ooo->last->span.psn + 1 : 0;
 	if ((ooo->first && span->psn - ooo->first->span.psn >= MAX_DATAGRAMS) ||
-	    !add_packet(transport, ooo, span, 0))
+	    !add_packet(transport, ooo, span, 0, skiff_cb_now(transport)))
 		return false;
 	ooo->last->origin = *span->origin;
 	ooo->last->span.origin = &ooo->last->origin;
@@ -145,8 +167,9 @@ void skiff_ooo_drop_first(struct skiff_transport *transport, struct skiff_ooo_qu
 	struct skiff_ooo_packet *packet = ooo->first;
 
 	ooo->first = packet->next;
-	atomic_sub(size_of(packet->span.length), transport->recovery->ooo_bytes);
-	kfree(packet);
+	if (packet->other_end != packet)
+		mark_run(packet->next, packet->other_end);
+	skiff_ooo_free(transport, packet, size_of(packet->span.length));
 }
 
 void skiff_ooo_clear(struct skiff_transport *transport, struct skiff_ooo_queue *ooo)
@@ -155,12 +178,32 @@ void skiff_ooo_clear(struct skiff_transport *transport, struct skiff_ooo_queue *
 		skiff_ooo_drop_first(transport, ooo);
 }
 
-/* Empties both queues, whatever the age of their packets, once skiff_ooo_expiry() has passed. */
-void skiff_transport_drop_ooo(struct skiff_transport *transport)
+/*
+ * Empties a queue if any of its packets arrived by @stale, as those behind it would only wait for
+ * it again. Returns when the oldest that it keeps arrived, or U64_MAX.
+ */
+static u64 expire(struct skiff_transport *transport, struct skiff_ooo_queue *ooo, u64 stale)
 {
-	skiff_ooo_clear(transport, &transport->recovery->requests);
-	skiff_ooo_clear(transport, &transport->recovery->responses);
-	WRITE_ONCE(transport->recovery->ooo_expiry, 0);
+	u64 oldest = U64_MAX, partial = skiff_partials_expire(transport, ooo, stale);
+
+	for (const struct skiff_ooo_packet *packet = ooo->first; packet; packet = packet->next)
+		oldest = min(oldest, packet->arrived_at);
+	if (oldest > stale)
+		return min(oldest, partial);
+	skiff_ooo_clear(transport, ooo);
+	return partial;
+}
+
+/* Drops what has waited too long by @now. Call it once skiff_ooo_expiry() has passed. */
+void skiff_transport_expire_ooo(struct skiff_transport *transport, u64 now)
+{
+	struct skiff_recovery *recovery = transport->recovery;
+	u64 stale = now - min(now, lifetime(transport));
+	u64 requests = expire(transport, &recovery->requests, stale);
+	u64 responses = expire(transport, &recovery->responses, stale);
+	u64 oldest = min(requests, responses);
+
+	WRITE_ONCE(recovery->ooo_expiry, oldest == U64_MAX ? 0 : oldest + lifetime(transport));
 }
 
 /*
@@ -174,7 +217,7 @@ bool skiff_ooo_shows_loss(const struct skiff_ooo_queue *ooo)
 	for (const struct skiff_ooo_packet *packet = ooo->first; packet; packet = packet->next) {
 		u8 ends = skiff_op_is_response(packet->span.op) ? SKIFF_LAST : SKIFF_ACK_REQUEST;
 
-		if (++count == OVERTAKEN_BY || (packet->span.flags & ends))
+		if (++count == SKIFF_OVERTAKEN_BY || (packet->span.flags & ends))
 			return true;
 	}
 	return false;

@@ -67,6 +67,13 @@ struct skiff_run {
 	 * promises to call skiff_requester_solicit() soon if they do not come.
 	 */
 	bool ack_can_wait;
+	/*
+	 * The spans leave in native frames. The peer then acknowledges unasked before it goes away,
+	 * so an ACK that nobody waits for is asked for only once in @ack_spacing packets. That is 0
+	 * while the shared window needs its room back. Whoever sets them clears them afterwards.
+	 */
+	bool native;
+	u32 ack_spacing;
 
 	/* Room for the memory that is being copied from and to. */
 	struct skiff_cursor cursor; /* over @target */

@@ -57,14 +57,7 @@ void skiff_packet_init(void)
 				add_opcode(service, op, flags);
 }
 
-static void write_reth(const struct skiff_span *span, u8 *at)
-{
-	put_unaligned_be64(span->iova, at);
-	put_unaligned_be32(span->rkey, at + 8);
-	put_unaligned_be32(span->extent, at + 12);
-}
-
-static noinline void write_extensions(const struct skiff_span *span, u16 parts, u8 *at)
+void __skiff_write_extensions(const struct skiff_span *span, u16 parts, u8 *at)
 {
 	if (unlikely(parts & SKIFF_XRCETH)) {
 		put_unaligned_be32(span->srqn, at);
@@ -80,7 +73,7 @@ static noinline void write_extensions(const struct skiff_span *span, u16 parts, 
 		at += 4;
 	}
 	if (parts & (SKIFF_RETH | SKIFF_ATOMIC_ETH)) {
-		write_reth(span, at);
+		skiff_write_reth(span, at);
 		/* An AtomicETH starts as a RETH does, with its operands in place of the length. */
 		if (parts & SKIFF_ATOMIC_ETH) {
 			put_unaligned_be64(span->swap_add, at + 12);
@@ -120,20 +113,10 @@ void skiff_packet_write(const struct skiff_span *span, u32 index, u8 opcode, u32
 	put_unaligned_be32((flags & SKIFF_ACK_REQUEST ? BTH_ACK_REQUEST : 0) |
 				   ((span->psn + index) & SKIFF_PSN_MASK),
 			   header + 8);
-	if (parts == (SKIFF_RETH | SKIFF_PAYLOAD))
-		write_reth(span, header + SKIFF_BTH_BYTES);
-	else if (parts != SKIFF_PAYLOAD)
-		write_extensions(span, parts, header + SKIFF_BTH_BYTES);
+	skiff_write_extensions(span, parts, header + SKIFF_BTH_BYTES);
 }
 
-static void parse_reth(const u8 *at, struct skiff_span *span)
-{
-	span->iova = get_unaligned_be64(at);
-	span->rkey = get_unaligned_be32(at + 8);
-	span->extent = get_unaligned_be32(at + 12);
-}
-
-static noinline void parse_extensions(const u8 *at, u16 parts, struct skiff_span *span)
+void __skiff_parse_extensions(const u8 *at, u16 parts, struct skiff_span *span)
 {
 	if (unlikely(parts & SKIFF_XRCETH)) {
 		span->srqn = get_unaligned_be32(at) & SKIFF_QPN_MASK;
@@ -149,7 +132,7 @@ static noinline void parse_extensions(const u8 *at, u16 parts, struct skiff_span
 		at += 4;
 	}
 	if (parts & (SKIFF_RETH | SKIFF_ATOMIC_ETH)) {
-		parse_reth(at, span);
+		skiff_parse_reth(at, span);
 		if (parts & SKIFF_ATOMIC_ETH) {
 			span->swap_add = get_unaligned_be64(at + 12);
 			span->compare = get_unaligned_be64(at + 20);
@@ -198,10 +181,7 @@ bool skiff_packet_parse(const u8 *header, u32 packet_bytes, struct skiff_span *s
 	span->psn = psn_word & SKIFF_PSN_MASK;
 	span->packets = 1;
 	span->length = length;
-	if (row->parts == (SKIFF_RETH | SKIFF_PAYLOAD))
-		parse_reth(header + SKIFF_BTH_BYTES, span);
-	else if (row->parts != SKIFF_PAYLOAD)
-		parse_extensions(header + SKIFF_BTH_BYTES, row->parts, span);
+	skiff_parse_extensions(header + SKIFF_BTH_BYTES, row->parts, span);
 	return true;
 }
 

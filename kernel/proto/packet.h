@@ -36,6 +36,39 @@ void skiff_packet_write(const struct skiff_span *span, u32 index, u8 opcode, u32
 			u8 *header);
 bool skiff_packet_parse(const u8 *header, u32 packet_bytes, struct skiff_span *span);
 bool skiff_span_join(struct skiff_span *span, const struct skiff_span *packet);
+void __skiff_write_extensions(const struct skiff_span *span, u16 parts, u8 *at);
+void __skiff_parse_extensions(const u8 *at, u16 parts, struct skiff_span *span);
+
+static inline void skiff_write_reth(const struct skiff_span *span, u8 *at)
+{
+	put_unaligned_be64(span->iova, at);
+	put_unaligned_be32(span->rkey, at + 8);
+	put_unaligned_be32(span->extent, at + 12);
+}
+
+static inline void skiff_parse_reth(const u8 *at, struct skiff_span *span)
+{
+	span->iova = get_unaligned_be64(at);
+	span->rkey = get_unaligned_be32(at + 8);
+	span->extent = get_unaligned_be32(at + 12);
+}
+
+/* Writes the headers that follow the BTH. A record of a native frame has the same ones. */
+static inline void skiff_write_extensions(const struct skiff_span *span, u16 parts, u8 *at)
+{
+	if (parts == (SKIFF_RETH | SKIFF_PAYLOAD))
+		skiff_write_reth(span, at);
+	else if (parts != SKIFF_PAYLOAD)
+		__skiff_write_extensions(span, parts, at);
+}
+
+static inline void skiff_parse_extensions(const u8 *at, u16 parts, struct skiff_span *span)
+{
+	if (parts == (SKIFF_RETH | SKIFF_PAYLOAD))
+		skiff_parse_reth(at, span);
+	else if (parts != SKIFF_PAYLOAD)
+		__skiff_parse_extensions(at, parts, span);
+}
 
 static inline u8 skiff_packet_opcode(const struct skiff_span *span, u32 index)
 {

@@ -12,6 +12,9 @@
 /* A packet that has waited this long in an out-of-order queue is dropped, never executed. */
 #define SKIFF_OOO_LIFETIME_NS 100000000ULL
 
+/* As in TCP, a packet is presumed lost once this many have overtaken it. */
+#define SKIFF_OVERTAKEN_BY 3
+
 /* Stands for SKIFF_ACK in responder.syndrome, while the ACK that is due is at answer_psn. */
 #define SKIFF_ACK_DUPLICATE 0x1e
 
@@ -54,14 +57,12 @@ static inline bool skiff_span_fits_mtu(const struct skiff_transport *transport,
 }
 
 /* Whether the QP's service, partition and state let it take a span. If not, counts the drop. */
-static inline bool skiff_span_admit(struct skiff_transport *transport,
-				    const struct skiff_span *span)
+static inline bool skiff_span_accept(struct skiff_transport *transport,
+				     const struct skiff_span *span)
 {
 	enum ib_qp_state state = skiff_state(transport);
 	enum skiff_stat drop;
 
-	trace_skiff_span(transport->stats, transport->pd_ctx.qpn, span->op, span->psn,
-			 span->packets, span->length, span->syndrome);
 	if (unlikely(!skiff_span_has_service(transport, span)))
 		drop = SKIFF_DROP_MALFORMED;
 	else if (unlikely(!skiff_span_has_pkey(transport, span)))
@@ -72,6 +73,15 @@ static inline bool skiff_span_admit(struct skiff_transport *transport,
 		return true;
 	skiff_drop(transport, drop, span->packets);
 	return false;
+}
+
+/* The same, for a span of whole packets, which is traced. */
+static inline bool skiff_span_admit(struct skiff_transport *transport,
+				    const struct skiff_span *span)
+{
+	trace_skiff_span(transport->stats, transport->pd_ctx.qpn, span->op, span->psn,
+			 span->packets, span->length, span->syndrome);
+	return skiff_span_accept(transport, span);
 }
 
 static inline struct skiff_resp_resource *skiff_resource_at(const struct skiff_responder *responder,
@@ -120,6 +130,8 @@ void skiff_responder_fail(struct skiff_transport *transport, u32 psn, enum skiff
 			  enum ib_wc_status recv_status, enum skiff_cause cause);
 
 /* ooo.c */
+void *skiff_ooo_alloc(struct skiff_transport *transport, size_t size, u64 now, bool needed);
+void skiff_ooo_free(struct skiff_transport *transport, void *memory, size_t size);
 bool skiff_ooo_add(struct skiff_transport *transport, struct skiff_ooo_queue *ooo, u32 awaited_psn,
 		   struct skiff_span *span);
 bool skiff_ooo_add_datagram(struct skiff_transport *transport, struct skiff_ooo_queue *ooo,
@@ -128,7 +140,12 @@ void skiff_ooo_drop_first(struct skiff_transport *transport, struct skiff_ooo_qu
 void skiff_ooo_clear(struct skiff_transport *transport, struct skiff_ooo_queue *ooo);
 bool skiff_ooo_shows_loss(const struct skiff_ooo_queue *ooo);
 
+/* reassembly.c */
+u64 skiff_partials_expire(struct skiff_transport *transport, struct skiff_ooo_queue *ooo,
+			  u64 stale);
+
 /* responder_rx.c */
+void skiff_responder_report(struct skiff_transport *transport, u32 psn);
 void skiff_responder_reject(struct skiff_transport *transport, enum skiff_op op,
 			    enum skiff_cause cause);
 bool skiff_responder_select_srq(struct skiff_transport *transport, u32 srqn);

@@ -15,17 +15,19 @@
  */
 #define SKIFF_TIMING_SPACING 8
 
-/* What an arrival says about loss. */
+/* What an arrival says about loss. The code relies on the order of these. */
 enum skiff_sign {
 	SKIFF_SIGN_NONE,
 	SKIFF_SIGN_ACK, /* the responder holds no packet beyond those that it acknowledges */
 	SKIFF_SIGN_LOSS, /* the oldest packet in flight is missing, or its response is */
+	SKIFF_SIGN_GAPS, /* the scoreboard has just learnt what is missing */
 };
 
 /* requester_tx.c */
 void skiff_requester_abandon(struct skiff_transport *transport);
 void skiff_requester_start(struct skiff_transport *transport, u32 psn);
 void skiff_requester_retire(struct skiff_transport *transport);
+bool skiff_solicit_ack(struct skiff_transport *transport);
 bool skiff_segment_rd_atomic(struct skiff_transport *transport, struct skiff_run *run,
 			     const struct skiff_request *request, u32 psn, u32 packets,
 			     struct skiff_span *span);
@@ -37,6 +39,11 @@ void skiff_rtx_update(struct skiff_transport *transport, enum skiff_sign sign, b
 void skiff_rtx_probe(struct skiff_transport *transport);
 bool skiff_rtx_next(struct skiff_transport *transport, struct skiff_run *run,
 		    struct skiff_span *span);
+
+/* sack.c */
+bool skiff_sack_receive(struct skiff_transport *transport, struct skiff_span *ack);
+bool skiff_sack_is_ahead(const struct skiff_transport *transport);
+void skiff_sack_advance(struct skiff_transport *transport, u32 psn);
 
 /* timeout.c */
 void skiff_timeouts_answered(struct skiff_transport *transport, bool overtakes);

@@ -42,6 +42,7 @@ static void make_progress(struct skiff_transport *transport, u32 psn)
 	/* The answer to an earlier attempt may overtake the one under way. */
 	if (overtakes)
 		requester->next_psn = psn;
+	requester->unsolicited = min_t(u32, requester->unsolicited, requester->next_psn - psn);
 	requester->retries = 0;
 	requester->rnr_retries = 0;
 	requester->restart_timer = true;
@@ -116,8 +117,11 @@ static void receive_rnr_nak(struct skiff_transport *transport, u8 timer)
 	requester->retries = 0;
 }
 
-static noinline enum skiff_sign receive_nak(struct skiff_transport *transport, u32 psn, u8 syndrome)
+static noinline enum skiff_sign receive_nak(struct skiff_transport *transport,
+					    struct skiff_span *span, u32 psn)
 {
+	u8 syndrome = span->syndrome;
+
 	if (!acknowledge(transport, psn))
 		return SKIFF_SIGN_LOSS;
 
@@ -127,6 +131,9 @@ static noinline enum skiff_sign receive_nak(struct skiff_transport *transport, u
 		break;
 	case SKIFF_NAK_SEQUENCE:
 		skiff_stat_add(transport->stats, SKIFF_RCVD_SEQ_ERR, 1);
+		if (span->length && !transport->recovery->responses.first &&
+		    skiff_sack_receive(transport, span))
+			return SKIFF_SIGN_GAPS;
 		return SKIFF_SIGN_LOSS;
 	case SKIFF_NAK_INVALID_REQUEST:
 		skiff_requester_fail(transport, IB_WC_REM_INV_REQ_ERR);
@@ -337,9 +344,9 @@ void skiff_requester_receive(struct skiff_transport *transport, struct skiff_run
 	if (span->op != SKIFF_OP_ACK)
 		sign = receive_response(transport, run, span, psn);
 	else if (span->syndrome & SKIFF_SYNDROME_KIND)
-		sign = receive_nak(transport, psn, span->syndrome);
+		sign = receive_nak(transport, span, psn);
 	else
 		sign = acknowledge(transport, psn + 1) ? SKIFF_SIGN_ACK : SKIFF_SIGN_LOSS;
-	if (unlikely(sign == SKIFF_SIGN_LOSS || requester->rtx_state))
+	if (unlikely(sign >= SKIFF_SIGN_LOSS || requester->rtx_state))
 		recover(transport, run, sign, acked_psn);
 }

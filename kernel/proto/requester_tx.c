@@ -150,14 +150,18 @@ static inline bool wants_ack(const struct skiff_transport *transport, const stru
 {
 	const struct skiff_requester *requester = &transport->requester;
 
-	if (requester->unsolicited >= run->burst ||
+	if (requester->unsolicited >= (run->ack_spacing ?: run->burst) ||
 	    requester->next_psn - requester->acked_psn >= limit || run->request_budget <= 0)
 		return true;
 	if (requester->next != requester->tail)
 		return run->allowance <= 0 ||
 		       !skiff_request_at(requester, requester->next)->packets;
+	/* A program that signals nothing still needs its places in the send queue back. */
+	if (run->ack_spacing)
+		return requester->ack_wanted ||
+		       requester->tail - requester->head > requester->mask / 4;
 	/* The ACK can be put off only for a lone request whose completion nobody will see. */
-	return !run->ack_can_wait || requester->unsolicited > 1 ||
+	return !run->ack_can_wait || run->native || requester->unsolicited > 1 ||
 	       (request->flags & IB_SEND_SIGNALED);
 }
 
@@ -205,9 +209,11 @@ static __always_inline bool next_message(struct skiff_transport *transport, stru
 	advance(requester, run, packets, span->length, packets == left);
 	if (plain || skiff_is_reliable(transport)) {
 		requester->unsolicited += packets;
+		requester->ack_wanted |= (request->flags & IB_SEND_SIGNALED) || request->internal;
 		if (wants_ack(transport, run, request, limit)) {
 			span->flags |= SKIFF_ACK_REQUEST;
 			requester->unsolicited = 0;
+			requester->ack_wanted &= packets != left;
 		}
 	}
 	return true;
@@ -298,15 +304,24 @@ static bool may_start(const struct skiff_transport *transport, const struct skif
 }
 
 /*
- * A pause that wants_ack() could not foresee has left packets that nobody will acknowledge. Steps
- * back to send the last of them again, this time with a request for an ACK.
+ * A pause that wants_ack() could not foresee has left packets that nobody will acknowledge. Polls a
+ * skiff peer. For any other, steps back to send the last of them again with a request for an ACK.
  */
-static bool solicit_ack(struct skiff_requester *requester)
+bool skiff_solicit_ack(struct skiff_transport *transport)
 {
+	struct skiff_requester *requester = &transport->requester;
+
 	if (!requester->unsolicited || requester->awaited || requester->rtx_due ||
 	    requester->next_psn == requester->acked_psn)
 		return false;
 
+	if (requester->native) {
+		transport->recovery->rtx.poll = true;
+		requester->rtx_due = true;
+		requester->unsolicited = 0;
+		requester->ack_wanted = false;
+		return true;
+	}
 	requester->next_psn--;
 	while (requester->next == requester->tail ||
 	       skiff_before(requester->next_psn,
@@ -321,8 +336,9 @@ void skiff_requester_solicit(struct skiff_transport *transport)
 {
 	struct skiff_requester *requester = &transport->requester;
 
-	if (requester->next == requester->tail && skiff_state(transport) < IB_QPS_SQE)
-		solicit_ack(requester);
+	if (requester->next == requester->tail && skiff_state(transport) < IB_QPS_SQE &&
+	    !requester->native)
+		skiff_solicit_ack(transport);
 }
 
 /* Deals with a request that sends nothing, and returns whether the queue has moved on. */
@@ -341,6 +357,9 @@ static noinline bool step_over(struct skiff_transport *transport, struct skiff_r
 		requester->next++;
 		run->request_budget -= SKIFF_SPAN_COST;
 		skiff_requester_retire(transport);
+		/* It completes only after the earlier ones, whose ACK may have been put off. */
+		if (requester->native && requester->next == requester->tail)
+			skiff_solicit_ack(transport);
 		return true;
 	}
 	/* Earlier requests complete first. */
@@ -350,14 +369,21 @@ static noinline bool step_over(struct skiff_transport *transport, struct skiff_r
 	return true;
 }
 
+static bool next_resend(struct skiff_transport *transport, struct skiff_run *run,
+			struct skiff_span *span)
+{
+	return unlikely(transport->requester.rtx_due) && run->request_budget > 0 &&
+	       run->allowance > 0 && skiff_state(transport) < IB_QPS_SQE &&
+	       skiff_rtx_next(transport, run, span);
+}
+
 /* The general case of skiff_requester_next(): retransmissions first, and then new requests. */
 static noinline bool find_next(struct skiff_transport *transport, struct skiff_run *run,
 			       struct skiff_span *span)
 {
 	struct skiff_requester *requester = &transport->requester;
 
-	if (unlikely(requester->rtx_due) && run->request_budget > 0 && run->allowance > 0 &&
-	    skiff_state(transport) < IB_QPS_SQE && skiff_rtx_next(transport, run, span))
+	if (next_resend(transport, run, span))
 		return true;
 
 	while (requester->next != requester->tail && run->request_budget > 0 && requester->window) {
@@ -376,11 +402,12 @@ static noinline bool find_next(struct skiff_transport *transport, struct skiff_r
 			    step_over(transport, run, request))
 				continue;
 		}
-		if (run->allowance <= 0 || !solicit_ack(requester))
+		if (run->allowance <= 0 || !skiff_solicit_ack(transport))
 			break;
 	}
 
-	return false;
+	/* A poll may have become due just now. */
+	return next_resend(transport, run, span);
 }
 
 static noinline bool next_plain(struct skiff_transport *transport, struct skiff_run *run,
@@ -453,6 +480,12 @@ void skiff_requester_seek(struct skiff_transport *transport, u32 psn)
 		requester->high_psn = psn;
 		requester->unsolicited = 0;
 	}
+	/* The scoreboard may reach beyond @psn. The next selective ACK starts it afresh. */
+	if (requester->rtx_state == SKIFF_RTX_SELECTIVE) {
+		requester->rtx_state = SKIFF_RTX_DISORDER;
+		requester->rtx_due = false;
+	}
+	requester->ack_wanted = true;
 	requester->timing = false;
 	transport->recovery->undo.rewound = false;
 }

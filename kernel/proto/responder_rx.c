@@ -308,6 +308,23 @@ void skiff_responder_receive(struct skiff_transport *transport, struct skiff_run
 }
 
 /*
+ * A skiff peer has sent all that comes before @psn, and asks for an ACK. Unlike a RoCE peer, it is
+ * told of a gap as often as it asks, since each selective ACK has news of the packets beyond.
+ */
+void skiff_responder_report(struct skiff_transport *transport, u32 psn)
+{
+	struct skiff_responder *responder = &transport->responder;
+
+	if (!responder->resources || responder->failed || responder->gap == SKIFF_GAP_NOT_READY)
+		return;
+	if (skiff_psn_distance(psn, responder->psn) > 0 ||
+	    skiff_ooo_shows_loss(&transport->recovery->requests))
+		report_gap(responder);
+	else if (!responder->syndrome)
+		responder->syndrome = SKIFF_ACK;
+}
+
+/*
  * For a QP in the error state: flushes the receive in use, and cancels the answers that are due. If
  * the responder caused the error they still go out, so that the peer gets the NAK.
  */

@@ -71,6 +71,7 @@ void skiff_accept_rd_atomic(struct skiff_transport *transport, struct skiff_span
 	responder->progress = 0;
 	/* The response acknowledges all earlier requests, so they need no ACK of their own. */
 	responder->syndrome = 0;
+	responder->acked_psn = responder->psn;
 }
 
 /* The buffers for results follow the ring of resources, in the same allocation and order. */
@@ -253,6 +254,18 @@ u32 skiff_responder_next_bytes(const struct skiff_transport *transport)
 	return resource->op == SKIFF_OP_FLUSH ? 0 : resource->length;
 }
 
+static inline void make_ack(struct skiff_transport *transport, struct skiff_span *span, u32 psn)
+{
+	struct skiff_responder *responder = &transport->responder;
+
+	skiff_span_begin(transport, span, SKIFF_OP_ACK, psn);
+	span->syndrome = responder->syndrome;
+	span->msn = responder->msn;
+	responder->acked_psn = psn + (responder->syndrome == SKIFF_ACK);
+	responder->syndrome = 0;
+	skiff_stat_add(transport->stats, SKIFF_SENT_ACKS, 1);
+}
+
 /*
  * Hands out the next response, ACK or NAK to send. The caller must be done with the span before it
  * calls again, and must go on until the result is false. If skiff_responder_owes() is still true
@@ -282,11 +295,25 @@ bool skiff_responder_next(struct skiff_transport *transport, struct skiff_run *r
 	} else if (responder->failed) {
 		psn = responder->answer_psn;
 	}
-	skiff_span_begin(transport, span, SKIFF_OP_ACK, psn);
-	span->syndrome = responder->syndrome;
-	span->msn = responder->msn;
-	responder->syndrome = 0;
-	skiff_stat_add(transport->stats, SKIFF_SENT_ACKS, 1);
+	make_ack(transport, span, psn);
+	return true;
+}
+
+/*
+ * Hands out an ACK of all that has been executed, whether or not that has asked for one. Returns
+ * false if the peer knows already, or if anything else is to be said first.
+ */
+bool skiff_responder_take_ack(struct skiff_transport *transport, struct skiff_span *span)
+{
+	struct skiff_responder *responder = &transport->responder;
+
+	if (responder->syndrome ? responder->syndrome != SKIFF_ACK :
+				  !skiff_psn_distance(responder->psn, responder->acked_psn))
+		return false;
+	if (responder->failed || skiff_responder_owes_response(transport))
+		return false;
+	responder->syndrome = SKIFF_ACK;
+	make_ack(transport, span, responder->psn - 1);
 	return true;
 }
 

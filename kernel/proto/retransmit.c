@@ -7,6 +7,8 @@
  *   a NAK for the next      the gap is longer, so the next retransmission is too
  *   an ACK for just that    the responder dropped what followed, as rxe does: go back N
  *
+ * A skiff peer lists all its gaps instead, and sack.c keeps track of those.
+ *
  * When no answer comes, a probe sends one packet again. None of this spends a retry.
  */
 
@@ -28,6 +30,7 @@ static void enter(struct skiff_transport *transport, enum skiff_rtx_state state)
 {
 	transport->requester.rtx_state = state;
 	transport->requester.rtx_due = false;
+	transport->recovery->rtx.poll = false;
 }
 
 void skiff_rtx_reset(struct skiff_transport *transport)
@@ -72,6 +75,7 @@ static void resend_oldest(struct skiff_transport *transport, enum skiff_rtx_stat
 	rtx->timed = false;
 	rtx->may_undo = false;
 	rtx->late = false;
+	rtx->poll = false;
 	requester->rtx_state = state;
 	requester->rtx_due = true;
 	/* The timed packet's ACK would now include the time that the retransmission takes. */
@@ -190,11 +194,19 @@ static void follow_progress(struct skiff_transport *transport, enum skiff_sign s
 	enum skiff_rtx_state state = transport->requester.rtx_state;
 	u32 acked_psn = transport->requester.acked_psn;
 
-	if (state == SKIFF_RTX_RECOVERY && rtx->timed)
+	if ((state == SKIFF_RTX_RECOVERY || state == SKIFF_RTX_SELECTIVE) && rtx->timed)
 		time_retransmit(transport);
+	if (state == SKIFF_RTX_SELECTIVE && sign == SKIFF_SIGN_GAPS)
+		return;
 
 	if (!skiff_before(acked_psn, rtx->until_psn))
 		skiff_rtx_reset(transport);
+	else if (state == SKIFF_RTX_SELECTIVE && sign == SKIFF_SIGN_ACK && !rtx->late &&
+		 skiff_sack_is_ahead(transport))
+		go_back(transport);
+	else if (state == SKIFF_RTX_SELECTIVE && sign != SKIFF_SIGN_LOSS &&
+		 skiff_sack_is_ahead(transport))
+		skiff_sack_advance(transport, acked_psn);
 	else if (state < SKIFF_RTX_PROBE || skiff_before(rtx->end_psn, acked_psn))
 		enter(transport, SKIFF_RTX_DISORDER);
 	else if (acked_psn != rtx->end_psn)
@@ -205,6 +217,29 @@ static void follow_progress(struct skiff_transport *transport, enum skiff_sign s
 		enter(transport, SKIFF_RTX_PARTIAL_ACK);
 }
 
+/* The scoreboard is new or has changed. Makes the first gap due that has not been resent. */
+static void resend_gaps(struct skiff_transport *transport)
+{
+	struct skiff_requester *requester = &transport->requester;
+	struct skiff_rtx *rtx = &transport->recovery->rtx;
+	bool was_due = requester->rtx_due, cuts;
+
+	if (requester->rtx_state != SKIFF_RTX_SELECTIVE) {
+		resend_oldest(transport, SKIFF_RTX_SELECTIVE, 1);
+		rtx->timed = true;
+		was_due = false;
+	}
+	rtx->poll = false;
+	rtx->until_psn = requester->high_psn;
+	rtx->next = requester->head;
+	skiff_sack_advance(transport, requester->acked_psn);
+	if (was_due || !requester->rtx_due)
+		return;
+	note_resend(transport, SKIFF_COMPLETER_RETRY_ERR);
+	cuts = skiff_congestion_cut(transport, SKIFF_FEEDBACK_LOSS);
+	rtx->may_undo |= cuts;
+}
+
 /* Call it after each arrival that shows a loss, or that comes during recovery. */
 void skiff_rtx_update(struct skiff_transport *transport, enum skiff_sign sign, bool progress)
 {
@@ -212,8 +247,10 @@ void skiff_rtx_update(struct skiff_transport *transport, enum skiff_sign sign, b
 
 	if (progress && requester->rtx_state)
 		follow_progress(transport, sign);
-	if (sign == SKIFF_SIGN_LOSS || (requester->rtx_state != SKIFF_RTX_RECOVERY &&
-					skiff_ooo_shows_loss(&transport->recovery->responses)))
+	if (sign == SKIFF_SIGN_GAPS)
+		resend_gaps(transport);
+	else if (sign == SKIFF_SIGN_LOSS || (requester->rtx_state != SKIFF_RTX_RECOVERY &&
+					     skiff_ooo_shows_loss(&transport->recovery->responses)))
 		fast_retransmit(transport);
 }
 
@@ -282,6 +319,39 @@ static u32 packets_to_resend(const struct skiff_transport *transport, const stru
 	return min(wanted, chunk);
 }
 
+/* A poll cannot be sent as RoCE. If the format has just changed, a probe will do its work. */
+static bool next_poll(struct skiff_transport *transport, const struct skiff_run *run,
+		      struct skiff_span *span)
+{
+	transport->recovery->rtx.poll = false;
+	transport->requester.rtx_due = false;
+	skiff_span_begin(transport, span, SKIFF_OP_SEND, transport->requester.next_psn);
+	span->flags = SKIFF_ACK_REQUEST;
+	span->srqn = 0;
+	return run->native;
+}
+
+/*
+ * The responder queues a READ as one packet, so the PSNs of its response look like a gap. Steps
+ * over such gaps, and returns whether anything is still due.
+ */
+static bool skip_responses(struct skiff_transport *transport)
+{
+	while (transport->requester.rtx_due) {
+		u32 psn = transport->recovery->rtx.next_psn, end;
+		const struct skiff_request *request = find_request(transport, psn);
+
+		if (request->op != SKIFF_OP_READ || psn == request->first_psn ||
+		    psn == transport->requester.acked_psn)
+			return true;
+		end = skiff_read_chunk_end(transport, request, psn - 1);
+		if (end == psn)
+			return true;
+		skiff_sack_advance(transport, end);
+	}
+	return false;
+}
+
 /* Hands out the next span of a retransmission that is due. */
 bool skiff_rtx_next(struct skiff_transport *transport, struct skiff_run *run,
 		    struct skiff_span *span)
@@ -289,8 +359,13 @@ bool skiff_rtx_next(struct skiff_transport *transport, struct skiff_run *run,
 	struct skiff_rtx *rtx = &transport->recovery->rtx;
 	struct skiff_requester *requester = &transport->requester;
 	const struct skiff_request *request;
+	bool selective = requester->rtx_state == SKIFF_RTX_SELECTIVE;
 	u32 packets;
 
+	if (rtx->poll)
+		return next_poll(transport, run, span);
+	if (selective && !skip_responses(transport))
+		return false;
 	if (skiff_before(rtx->next_psn, requester->acked_psn))
 		rtx->next_psn = requester->acked_psn;
 	request = find_request(transport, rtx->next_psn);
@@ -303,7 +378,7 @@ bool skiff_rtx_next(struct skiff_transport *transport, struct skiff_run *run,
 					   false)) {
 		/* Its memory is gone. That is an error only if the packet is really needed. */
 		requester->rtx_due = false;
-		if (requester->rtx_state == SKIFF_RTX_RECOVERY)
+		if (selective || requester->rtx_state == SKIFF_RTX_RECOVERY)
 			go_back(transport);
 		return false;
 	}
@@ -315,6 +390,12 @@ bool skiff_rtx_next(struct skiff_transport *transport, struct skiff_run *run,
 		rtx->end_psn = rtx->next_psn;
 		requester->rtx_due = false;
 		span->flags |= SKIFF_ACK_REQUEST;
+	}
+	if (selective) {
+		skiff_sack_advance(transport, rtx->next_psn);
+		/* The window may open only with the next ACK. */
+		if (run->allowance <= 0)
+			span->flags |= SKIFF_ACK_REQUEST;
 	}
 	return true;
 }

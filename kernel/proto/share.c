@@ -10,6 +10,8 @@
 #define MAX_OVERTAKING 8
 /* How far ahead of the pace a QP may send. A timer for each packet would cost more than it does. */
 #define PACE_AHEAD_NS NSEC_PER_MSEC
+/* On a short path, the most bursts from one request for an ACK to the next. */
+#define ACK_BURSTS 8
 
 static void set_grant(struct skiff_congestion *congestion, struct skiff_share *share, u32 packets)
 {
@@ -35,6 +37,8 @@ static inline void account(struct skiff_transport *transport)
 		if (!skiff_before(requester->acked_psn, share->cut_psn))
 			share->just_cut = false;
 	}
+	if (unlikely(requester->rtx_state == SKIFF_RTX_SELECTIVE))
+		in_flight -= min(in_flight, transport->recovery->rtx.departed);
 	if (unlikely(share->presumed_lost || skiff_state(transport) == IB_QPS_ERR))
 		in_flight = 0;
 	congestion->in_flight += in_flight - share->in_flight;
@@ -76,7 +80,13 @@ static u32 demand(const struct skiff_transport *transport)
 	u32 end = requester->acked_psn + requester->window;
 
 	if (unlikely(requester->rtx_due))
-		return max_t(s32, recovery->rtx.end_psn - recovery->rtx.next_psn, 1);
+		return recovery->rtx.poll ?
+			       1 :
+			       max_t(s32, recovery->rtx.end_psn - recovery->rtx.next_psn, 1);
+	/* The responder keeps only so much beyond a gap. */
+	if (unlikely(requester->rtx_state == SKIFF_RTX_SELECTIVE))
+		end = requester->acked_psn +
+		      min_t(u32, requester->window, SKIFF_OOO_REACH_BYTES >> transport->mtu_shift);
 	if (unlikely(recovery->share.presumed_lost) &&
 	    skiff_before(recovery->share.lost_limit_psn, end))
 		end = recovery->share.lost_limit_psn;
@@ -93,7 +103,11 @@ static bool is_exempt(struct skiff_transport *transport)
 	struct skiff_share *share = &transport->recovery->share;
 	struct skiff_congestion *congestion = share->congestion;
 
-	/* Resent packets count as in flight already, and those presumed lost do not count. */
+	/* The gaps of a scoreboard do not count as in flight, so all but the first need room. */
+	if (requester->rtx_due && requester->rtx_state == SKIFF_RTX_SELECTIVE &&
+	    !transport->recovery->rtx.poll && !share->presumed_lost)
+		return transport->recovery->rtx.next_psn == requester->acked_psn;
+	/* Other resent packets count already, and those presumed lost do not count. */
 	if (requester->rtx_due || share->presumed_lost)
 		return true;
 	if (share->wanted > 1 || requester->next_psn != requester->acked_psn)
@@ -157,6 +171,22 @@ static u8 read_shift(const struct skiff_transport *transport)
 }
 
 /*
+ * How many packets a QP may send without asking for an ACK, if nobody waits for them. They hold
+ * their room in the window meanwhile, and a loss among them shows late.
+ */
+static u32 ack_spacing(const struct skiff_transport *transport)
+{
+	const struct skiff_congestion *congestion = skiff_congestion_of(transport);
+
+	if (congestion->in_flight + congestion->granted > congestion->window / 2 ||
+	    congestion->lossy || transport->observer)
+		return 0;
+	return congestion->interval_ns ?
+		       congestion->burst :
+		       min(congestion->window / 4, ACK_BURSTS * congestion->burst);
+}
+
+/*
  * For a reliable QP that has something to send by wire. Returns how many packets it may send now,
  * and sets how @run segments them. After 0, the QP gets skiff_cb_wake() or a deadline. Either way
  * skiff_share_settle() must follow.
@@ -198,6 +228,8 @@ u32 skiff_share_admit(struct skiff_transport *transport, struct skiff_run *run)
 		allowed = pace(transport);
 	run->burst = congestion->burst;
 	run->read_shift = read_shift(transport);
+	run->ack_spacing = run->native ? ack_spacing(transport) : 0;
+	requester->native = run->native;
 
 	/* A QP that waits is timed too, so that all of them find out about a dead peer at once. */
 	if (wanted && !allowed && !requester->blocked &&

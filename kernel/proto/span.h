@@ -14,6 +14,13 @@
 #define SKIFF_GSI_QPN 1
 #define SKIFF_GRH_BYTES 40
 
+/* Added to an enum ib_mtu, it gives the log2 of the MTU. */
+#define SKIFF_MTU_SHIFT_BASE 7
+
+/* The most gaps that a selective ACK reports. Each takes two counts of 16 bits. */
+#define SKIFF_SACK_GAPS 64
+#define SKIFF_SACK_BYTES (SKIFF_SACK_GAPS * 4)
+
 /* These are the top three bits of the wire opcode. */
 enum skiff_service {
 	SKIFF_RC = 0,
@@ -73,6 +80,7 @@ enum skiff_span_flags {
 	SKIFF_INV = 1 << 3,
 	SKIFF_SOLICITED = 1 << 4, /* on a READ: it is not the last piece of its request */
 	SKIFF_ACK_REQUEST = 1 << 5,
+	SKIFF_CUT = 1 << 6, /* the rest of that packet is in another frame */
 
 	SKIFF_ONLY = SKIFF_FIRST | SKIFF_LAST,
 };
@@ -119,6 +127,7 @@ struct skiff_span {
 		u32 feth; /* what kind of FLUSH or typed atomic it is */
 	};
 	u32 srqn; /* of an XRC request */
+	u32 offset; /* of a span from frames: how much of its first packet it lacks */
 	union {
 		struct {
 			u32 rkey;
@@ -154,6 +163,15 @@ static inline u8 skiff_span_packet_flags(const struct skiff_span *span, u32 inde
 	if (index + 1 < span->packets)
 		flags &= SKIFF_FIRST;
 	return index ? flags & ~SKIFF_FIRST : flags;
+}
+
+/*
+ * A poll asks a skiff peer for an ACK of all that comes before its PSN. It looks like an empty
+ * packet from the middle of a SEND, which RoCE cannot have.
+ */
+static inline bool skiff_span_is_poll(const struct skiff_span *span)
+{
+	return !span->length && span->op == SKIFF_OP_SEND && !(span->flags & SKIFF_ONLY);
 }
 
 /* Drops the first @packets of a span that has more. */

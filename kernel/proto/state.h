@@ -12,11 +12,15 @@
 #include "proto/stats.h"
 
 struct skiff_congestion;
+struct skiff_partial;
+struct skiff_scoreboard;
 
 /* A packet that has arrived out of order. The span's cursor is over the copy in @payload. */
 struct skiff_ooo_packet {
 	struct skiff_ooo_packet *next;
 	struct skiff_ooo_packet *previous; /* means nothing in the first */
+	/* In the first and the last of a run of consecutive packets: the one at its other end. */
+	struct skiff_ooo_packet *other_end;
 	u64 arrived_at;
 	struct skiff_span span;
 	struct skiff_origin origin; /* of a datagram */
@@ -27,6 +31,7 @@ struct skiff_ooo_packet {
 struct skiff_ooo_queue {
 	struct skiff_ooo_packet *first;
 	struct skiff_ooo_packet *last;
+	struct skiff_partial *partials; /* those of which only parts have come, newest first */
 };
 
 /* Why a half has failed, for diagnosis. Operands that the cause does not have are zero. */
@@ -149,6 +154,7 @@ enum skiff_rtx_state {
 	SKIFF_RTX_OPEN,
 	SKIFF_RTX_DISORDER, /* some of what was in flight at the last gap still is */
 	SKIFF_RTX_PARTIAL_ACK, /* what was resent has arrived, and nothing after it yet */
+	SKIFF_RTX_SELECTIVE, /* resending the gaps of the scoreboard */
 	SKIFF_RTX_PROBE, /* resending because no answer has come */
 	SKIFF_RTX_RECOVERY, /* resending what is known to be missing */
 };
@@ -172,6 +178,8 @@ struct skiff_rtx {
 	bool timed : 1; /* no probe has followed it, and no answer has come yet */
 	bool may_undo : 1; /* it has cut the window */
 	bool late : 1; /* the original was not lost after all */
+	bool poll : 1; /* what is due is a poll, and no packet */
+	u32 departed; /* in SKIFF_RTX_SELECTIVE: those in flight that have arrived or are lost */
 };
 
 /*
@@ -190,6 +198,7 @@ struct skiff_recovery {
 	struct skiff_undo undo;
 	u32 rnr_delay_ns;
 	struct skiff_rtx rtx;
+	struct skiff_scoreboard *scoreboard; /* NULL until there has been a selective ACK */
 	/* Until then, the QP numbered @time_wait_qpn may hold packets of an old connection. */
 	u64 time_wait_until;
 	u32 time_wait_qpn;
@@ -231,6 +240,8 @@ struct skiff_requester {
 	bool notify_drained;
 	bool time_wait; /* it has been reset; see skiff_requester_time_wait() */
 	bool blocked; /* it waits for room in the shared window, or for the pace */
+	bool native; /* its newest packets have left in native frames */
+	bool ack_wanted; /* somebody waits for a request that has not asked for an ACK yet */
 	u8 awaited; /* requests on the wire that get a response of their own */
 	u16 unsolicited; /* packets sent since one last asked for an ACK */
 
@@ -284,6 +295,7 @@ struct skiff_responder {
 
 	u32 psn; /* expected next */
 	u32 msn;
+	u32 acked_psn; /* the peer has been told, or is going to be, of all before it */
 	u32 answer_psn; /* of the NAK if @failed, and of a duplicate's ACK */
 	u32 resent_psn; /* follows the last span that came twice, or filled a gap */
 

@@ -59,14 +59,16 @@ static u64 timeout_from(const struct skiff_transport *transport, u64 now)
 }
 
 /*
- * A QP that has no timeout expects no loss, and probes only once it has seen some. After a timeout,
- * probes are worth sending only if other QPs show that the peer's host is there.
+ * A QP that has no timeout expects no loss, and probes only once it has seen some, or if the path
+ * may be dropping its native frames. After a timeout, probes are worth sending only if other QPs
+ * show that the peer's host is there.
  */
 static bool may_probe(const struct skiff_transport *transport)
 {
 	if (transport->requester.retries)
 		return !skiff_congestion_silent(transport);
-	return transport->recovery->timeout_at || transport->requester.rtx_state;
+	return transport->recovery->timeout_at || transport->requester.rtx_state ||
+	       transport->requester.native;
 }
 
 /* When to probe, or 0 if there is no need to before the ACK timeout. */
@@ -95,6 +97,7 @@ static void time_newest(struct skiff_transport *transport, u64 now)
 
 	if (!requester->timing && recovery->clocked_psn != requester->high_psn &&
 	    requester->next_psn == requester->high_psn &&
+	    !(requester->native && requester->unsolicited) &&
 	    (requester->high_psn - recovery->timed_psn >= SKIFF_TIMING_SPACING ||
 	     !READ_ONCE(skiff_congestion_of(transport)->round_trip.least_ns) ||
 	     raised_pto(transport, now))) {
@@ -206,6 +209,11 @@ void skiff_requester_expire(struct skiff_transport *transport, u64 now, bool sti
 		requester->restart_timer = true;
 		recovery->share.overdue = skiff_congestion_silent(transport);
 	} else if (still_queued) {
+		requester->restart_timer = true;
+	} else if (requester->native &&
+		   requester->unsolicited >= requester->next_psn - requester->acked_psn &&
+		   skiff_solicit_ack(transport)) {
+		/* Nothing in flight has asked for an ACK, so the silence says nothing of a loss. */
 		requester->restart_timer = true;
 	} else if (recovery->timeout_at && now >= recovery->timeout_at) {
 		time_out(transport, now);

@@ -89,8 +89,10 @@ struct skiff_resp_resource *skiff_transport_reset(struct skiff_transport *transp
 	skiff_rtx_reset(transport);
 	memset_startat(requester, 0, max_rd_atomic);
 	requester->time_wait = true;
+	kfree(transport->recovery->scoreboard);
+	transport->recovery->scoreboard = NULL;
 
-	skiff_ooo_clear(transport, &transport->recovery->requests);
+	skiff_transport_expire_ooo(transport, U64_MAX);
 	if (responder->recv_op && responder->source->abandon)
 		responder->source->abandon(transport, responder->recv);
 	memset_startat(responder, 0, resources);
@@ -129,8 +131,10 @@ void skiff_transport_modify(struct skiff_transport *transport, const struct ib_q
 	if (mask & IB_QP_EN_SQD_ASYNC_NOTIFY)
 		requester->notify_drained = attr->en_sqd_async_notify;
 
-	if (mask & IB_QP_RQ_PSN)
+	if (mask & IB_QP_RQ_PSN) {
 		responder->psn = attr->rq_psn;
+		responder->acked_psn = attr->rq_psn;
+	}
 	if (mask & IB_QP_ACCESS_FLAGS)
 		responder->access = attr->qp_access_flags;
 	if (mask & IB_QP_MIN_RNR_TIMER)

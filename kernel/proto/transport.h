@@ -18,9 +18,6 @@
 #include "proto/state.h"
 #include "proto/trace.h"
 
-/* Added to an enum ib_mtu, it gives the log2 of the MTU. */
-#define SKIFF_MTU_SHIFT_BASE 7
-
 /* How many requests may be posted ahead of being sent. */
 #define SKIFF_POST_BATCH 64
 
@@ -74,7 +71,14 @@ bool skiff_transport_fail(struct skiff_transport *transport);
 void skiff_transport_abort(struct skiff_transport *transport, enum skiff_cause cause);
 
 /* ooo.c. Under both locks. */
-void skiff_transport_drop_ooo(struct skiff_transport *transport);
+void skiff_transport_expire_ooo(struct skiff_transport *transport, u64 now);
+
+/* reassembly.c */
+void __skiff_receive_framed(struct skiff_transport *transport, struct skiff_run *run,
+			    struct skiff_span *span);
+
+/* sack.c */
+void skiff_responder_add_gaps(struct skiff_transport *transport, struct skiff_span *ack, u8 *room);
 
 /* requester_tx.c: makes spans of requests. */
 void skiff_requester_post(struct skiff_transport *transport, struct skiff_request *request);
@@ -108,6 +112,7 @@ void skiff_responder_resume(struct skiff_transport *transport, struct skiff_run 
 /* responder_tx.c: answers them. */
 bool skiff_responder_next(struct skiff_transport *transport, struct skiff_run *run,
 			  struct skiff_span *span);
+bool skiff_responder_take_ack(struct skiff_transport *transport, struct skiff_span *span);
 u32 skiff_responder_next_bytes(const struct skiff_transport *transport);
 bool skiff_responder_congested(struct skiff_transport *transport, struct skiff_span *span);
 
@@ -130,6 +135,8 @@ u32 skiff_loopback(struct skiff_transport *transport, struct skiff_transport *pe
 #define skiff_requester_acked_psn(transport) ((transport)->requester.acked_psn + 0)
 #define skiff_requester_was_reset(transport) ((transport)->requester.time_wait + 0)
 #define skiff_requester_retries(transport) ((transport)->requester.retries + 0)
+#define skiff_requester_probes(transport) ((transport)->recovery->rtx.probes + 0)
+#define skiff_responder_has_gap(transport) ((transport)->responder.gap + 0)
 #define skiff_responder_srqn(transport) ((transport)->responder.srqn + 0)
 #define skiff_responder_result_bytes(transport) ((transport)->responder.result_bytes + 0)
 
@@ -333,6 +340,29 @@ static inline bool skiff_responder_owes_response(const struct skiff_transport *t
 static inline bool skiff_responder_owes(const struct skiff_transport *transport)
 {
 	return transport->responder.syndrome || skiff_responder_owes_response(transport);
+}
+
+/* Whether all that it owes is an ACK, with nothing amiss to report. */
+static inline bool skiff_responder_owes_only_ack(const struct skiff_transport *transport)
+{
+	return transport->responder.syndrome == SKIFF_ACK && !transport->responder.gap &&
+	       !skiff_responder_owes_response(transport);
+}
+
+/*
+ * As skiff_requester_receive() or skiff_responder_receive(), under the same lock, for a span from
+ * native frames.
+ */
+static inline void skiff_receive_framed(struct skiff_transport *transport, struct skiff_run *run,
+					struct skiff_span *span, bool response)
+{
+	if (unlikely(span->offset | (span->flags & SKIFF_CUT)) ||
+	    (!response && unlikely(transport->responder.gap)))
+		__skiff_receive_framed(transport, run, span);
+	else if (response)
+		skiff_requester_receive(transport, run, span);
+	else
+		skiff_responder_receive(transport, run, span);
 }
 
 #endif

@@ -94,6 +94,29 @@ static __always_inline void skiff_cq_end(struct skiff_cq *cq, struct skiff_cqe *
 	spin_unlock(&cq->lock);
 }
 
+/*
+ * Has a poll that finds the CQ empty kick the QP with this doorbell. Returns false if it is to kick
+ * another. The word is only advice to the process, so a race over it does no harm. In a read-side
+ * section, which keeps the ring of a CQ that is being resized.
+ */
+static inline bool skiff_cq_ask_for_kick(struct skiff_cq *cq, u32 doorbell)
+{
+	u32 *word = &READ_ONCE(cq->ring.header)->kick;
+
+	if (READ_ONCE(*word))
+		return false;
+	WRITE_ONCE(*word, doorbell + 1);
+	return true;
+}
+
+static inline void skiff_cq_cancel_kick(struct skiff_cq *cq, u32 doorbell)
+{
+	u32 *word = &READ_ONCE(cq->ring.header)->kick;
+
+	if (READ_ONCE(*word) == doorbell + 1)
+		WRITE_ONCE(*word, 0);
+}
+
 /* Calls kernel clients' handlers. */
 extern struct workqueue_struct *skiff_handler_wq;
 

@@ -85,6 +85,14 @@ struct skiff_burst {
 	u16 refusals; /* how many more requests for such a promise to turn down */
 	u16 backoff; /* how many were turned down the last time */
 	bool paid_off; /* a kick has served several posts since the promise was made */
+	bool kicking; /* the client is still in its kick, and so has had no chance to post */
+};
+
+/* An ACK that waits for the program's reply. The responder's lock guards it. */
+struct skiff_held_ack {
+	u64 deadline; /* when it goes alone, or 0 if none is held; also read without the lock */
+	u16 refusals; /* how many more ACKs are not to be held */
+	u16 backoff; /* how many were not, the last time */
 };
 
 /* The core allocates it uncharged, and in a power of two: keep it within 1 KiB. */
@@ -110,10 +118,11 @@ struct skiff_qp {
 	int credit; /* what is left of the last run's budget, for ACKs to go on with */
 	struct skiff_sq sq;
 	struct skiff_burst burst;
-	u64 timer_expiry; /* 0 unless @timer is started */
+	u64 timer_expiry; /* 0 unless @timer is started; also read without the lock */
 	struct hrtimer timer;
 
 	struct skiff_link link;
+	struct skiff_held_ack held_ack;
 	struct skiff_rq rq; /* it has no ring if the receives come from elsewhere */
 
 	spinlock_t post_lock; /* guards a kernel client's end of both rings, with interrupts off */

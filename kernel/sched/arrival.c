@@ -10,27 +10,78 @@ static void drop(const struct skiff_arrival *arrival, const struct skiff_span *s
 		skiff_stat_drop(arrival->local->nic->stats, span->dest_qpn, reason, span->packets);
 }
 
-static void receive_requests(struct skiff_cpu *cpu, struct skiff_qp *qp, struct skiff_span *span,
+static void receive_requests(struct skiff_cpu *cpu, struct skiff_qp *qp,
+			     const struct skiff_arrival *arrival, struct skiff_span *span,
 			     struct skiff_span *end)
 {
+	struct skiff_link *link = &qp->link;
+	bool may_hold = arrival->format && skiff_ack_may_hold(qp, span, end);
+
+	skiff_link_note_requests(link, arrival);
 	for (; span < end; span++) {
-		skiff_responder_receive(&qp->link.transport, &cpu->run, span);
+		if (arrival->format)
+			skiff_receive_framed(&link->transport, &cpu->run, span, false);
+		else
+			skiff_responder_receive(&link->transport, &cpu->run, span);
 		/* ACKs wait for the end of the train, but a response frees a resource. */
 		if (skiff_op_awaits_response(span->op))
-			skiff_link_respond(cpu, &qp->link);
+			skiff_link_respond(cpu, link);
 	}
-	skiff_run_responder(cpu, qp);
+	if (!may_hold || !skiff_ack_hold(qp))
+		skiff_run_responder(cpu, qp);
+	if (!arrival->format)
+		return;
+	WRITE_ONCE(link->wire->unanswered, true);
+	if (skiff_greeting_is_due(link))
+		skiff_greet(cpu, link);
 }
 
-static void receive_responses(struct skiff_cpu *cpu, struct skiff_qp *qp, struct skiff_span *span,
+static void receive_responses(struct skiff_cpu *cpu, struct skiff_qp *qp,
+			      const struct skiff_arrival *arrival, struct skiff_span *span,
 			      struct skiff_span *end)
 {
-	for (; span < end; span++)
-		skiff_requester_receive(&qp->link.transport, &cpu->run, span);
+	struct skiff_transport *transport = &qp->link.transport;
+	u32 acked_psn = skiff_requester_acked_psn(transport);
+
+	for (; span < end; span++) {
+		if (arrival->format)
+			skiff_receive_framed(transport, &cpu->run, span, true);
+		else
+			skiff_requester_receive(transport, &cpu->run, span);
+	}
+	if (unlikely(qp->link.wire->silent) && acked_psn != skiff_requester_acked_psn(transport))
+		skiff_link_end_silence(&qp->link, arrival);
 	skiff_sq_complete(qp);
 	skiff_link_expect_feedback(&qp->link);
 	/* With a fresh budget each, ACKs would beget ACKs and keep us in softirq. */
 	skiff_run_requester(cpu, qp, qp->credit);
+}
+
+/* QP 1 gets what is not a greeting, unless it has come in a frame. */
+static noinline void receive_mads(struct skiff_cpu *cpu, struct skiff_qp *qp,
+				  const struct skiff_arrival *arrival, struct skiff_span *span,
+				  struct skiff_span *end)
+{
+	for (; span < end; span++) {
+		if (skiff_greeting_receive(cpu, arrival, span))
+			continue;
+		if (qp && !arrival->format)
+			skiff_receive_datagrams(cpu, &qp->link, arrival, span, span + 1);
+		else
+			drop(arrival, span, span + 1, qp ? SKIFF_DROP_MALFORMED : SKIFF_DROP_NO_QP);
+	}
+}
+
+static noinline void refuse_frames(struct skiff_cpu *cpu, struct skiff_link *link,
+				   const struct skiff_arrival *arrival, struct skiff_span *span,
+				   struct skiff_span *end)
+{
+	drop(arrival, span, end, SKIFF_DROP_NOT_AGREED);
+	spin_lock(&link->responder_lock);
+	if (skiff_state_receives(skiff_state(&link->transport)) &&
+	    skiff_link_hears(link, arrival->local, &arrival->source))
+		skiff_link_refuse_frames(cpu, link);
+	spin_unlock(&link->responder_lock);
 }
 
 /* Takes the spans that are for the same half of the same QP, and returns the one after. */
@@ -46,17 +97,23 @@ static struct skiff_span *receive_group(struct skiff_cpu *cpu, const struct skif
 		packets += end++->packets;
 	} while (end < last && end->dest_qpn == first->dest_qpn && end->service == first->service &&
 		 skiff_op_is_response(end->op) == responses);
-	skiff_stat_add(arrival->local->nic->stats, SKIFF_RCVD_PKTS, packets);
+	/* Frames have been counted as they were checked. */
+	if (!arrival->format)
+		skiff_stat_add(arrival->local->nic->stats, SKIFF_RCVD_PKTS, packets);
 
 	qp = skiff_qp_find(arrival->local->nic, first->dest_qpn);
 	if (unlikely(arrival->congested) && qp)
 		skiff_link_congested(cpu, &qp->link, arrival, first);
-	if (!qp) {
+	if (unlikely(first->service == SKIFF_UD) && first->dest_qpn == SKIFF_GSI_QPN) {
+		receive_mads(cpu, qp, arrival, first, end);
+	} else if (!qp) {
 		drop(arrival, first, end, SKIFF_DROP_NO_QP);
 	} else if (!skiff_span_has_service(&qp->link.transport, first)) {
 		drop(arrival, first, end, SKIFF_DROP_MALFORMED);
 	} else if (first->service == SKIFF_UD) {
 		skiff_receive_datagrams(cpu, &qp->link, arrival, first, end);
+	} else if (unlikely(arrival->format & ~READ_ONCE(qp->link.nic->features))) {
+		refuse_frames(cpu, &qp->link, arrival, first, end);
 	} else {
 		spinlock_t *lock = responses ? &qp->link.requester_lock : &qp->link.responder_lock;
 
@@ -64,10 +121,12 @@ static struct skiff_span *receive_group(struct skiff_cpu *cpu, const struct skif
 		if (!skiff_link_hears(&qp->link, arrival->local, &arrival->source))
 			drop(arrival, first, end, SKIFF_DROP_WRONG_PEER);
 		else if (responses)
-			receive_responses(cpu, qp, first, end);
+			receive_responses(cpu, qp, arrival, first, end);
 		else
-			receive_requests(cpu, qp, first, end);
+			receive_requests(cpu, qp, arrival, first, end);
 		spin_unlock(lock);
+		if (!responses)
+			skiff_ack_time(qp);
 	}
 	return end;
 }

@@ -55,6 +55,7 @@ static bool flush_receives(struct skiff_cpu *cpu, struct skiff_qp *qp)
 {
 	skiff_rq_publish_flags(qp);
 	skiff_responder_flush(&qp->link.transport);
+	skiff_wire_acknowledge(cpu, &qp->link);
 	if (skiff_qp_has_rq(qp))
 		return skiff_rq_flush(qp, &cpu->run.response_budget);
 	/* An internal WQE may still hold a receive of the SRQ. A run follows its completion. */
@@ -72,6 +73,8 @@ void skiff_run_responder(struct skiff_cpu *cpu, struct skiff_qp *qp)
 	bool done = skiff_state(transport) != IB_QPS_ERR || flush_receives(cpu, qp);
 
 	lockdep_assert_held(&qp->link.responder_lock);
+	if (qp->held_ack.deadline)
+		skiff_ack_release(qp);
 	skiff_link_respond(cpu, &qp->link);
 	skiff_link_end_responses(cpu, &qp->link);
 	/* With budget left it is waiting for the host's queue, which will wake it. */
@@ -79,7 +82,7 @@ void skiff_run_responder(struct skiff_cpu *cpu, struct skiff_qp *qp)
 		skiff_defer_to_worker(&qp->link.deferred);
 }
 
-static void lock_and_run_responder(struct skiff_cpu *cpu, struct skiff_qp *qp)
+void skiff_lock_and_run_responder(struct skiff_cpu *cpu, struct skiff_qp *qp)
 {
 	cpu->run.response_budget = SKIFF_RUN_BUDGET;
 	spin_lock(&qp->link.responder_lock);
@@ -103,7 +106,7 @@ int skiff_run_both(struct skiff_qp *qp, bool in_softirq)
 		skiff_timer_start(qp, ooo_expiry, 0);
 	spin_unlock(&qp->link.requester_lock);
 
-	lock_and_run_responder(cpu, qp);
+	skiff_lock_and_run_responder(cpu, qp);
 	return budget + SKIFF_RUN_BUDGET - cpu->run.request_budget - cpu->run.response_budget;
 }
 
@@ -118,8 +121,11 @@ int skiff_qp_run(struct skiff_qp *qp)
 	return cost + skiff_run_deferred(SKIFF_RUN_BUDGET, false);
 }
 
-/* The client has posted. @burst says that it is likely to go on. */
-void skiff_qp_kick(struct skiff_qp *qp, bool burst)
+/*
+ * The client has posted. @burst says that it is likely to go on. Returns whether a burst is on, and
+ * skiff_qp_end_kick() must then follow in another read-side section.
+ */
+bool skiff_qp_kick(struct skiff_qp *qp, bool burst)
 {
 	bool rung = qp->context && skiff_doorbell_answer(qp->context, qp->doorbell);
 	struct skiff_cpu *cpu = this_cpu_ptr(skiff_cpus);
@@ -127,7 +133,8 @@ void skiff_qp_kick(struct skiff_qp *qp, bool burst)
 
 	spin_lock(&qp->link.requester_lock);
 	next = qp->sq.next;
-	cpu->run.ack_can_wait = burst && skiff_burst_start(qp);
+	burst = burst && skiff_burst_start(qp);
+	cpu->run.ack_can_wait = burst;
 	skiff_run_requester(cpu, qp, SKIFF_RUN_BUDGET);
 	cpu->run.ack_can_wait = false;
 	if (qp->sq.next - next > 1)
@@ -135,7 +142,8 @@ void skiff_qp_kick(struct skiff_qp *qp, bool burst)
 	spin_unlock(&qp->link.requester_lock);
 
 	/* The bell may have been rung for the responder. */
-	if (rung || skiff_qp_state(qp) == IB_QPS_ERR)
-		lock_and_run_responder(cpu, qp);
+	if (rung || READ_ONCE(qp->held_ack.deadline) || skiff_qp_state(qp) == IB_QPS_ERR)
+		skiff_lock_and_run_responder(cpu, qp);
 	skiff_run_deferred(SKIFF_RUN_BUDGET, false);
+	return burst;
 }

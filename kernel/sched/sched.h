@@ -22,9 +22,10 @@ extern struct workqueue_struct *skiff_run_wq;
 /* run.c, in a read-side section. */
 void skiff_run_requester(struct skiff_cpu *cpu, struct skiff_qp *qp, int budget);
 void skiff_run_responder(struct skiff_cpu *cpu, struct skiff_qp *qp);
+void skiff_lock_and_run_responder(struct skiff_cpu *cpu, struct skiff_qp *qp);
 int skiff_run_both(struct skiff_qp *qp, bool in_softirq);
 int skiff_qp_run(struct skiff_qp *qp);
-void skiff_qp_kick(struct skiff_qp *qp, bool burst);
+bool skiff_qp_kick(struct skiff_qp *qp, bool burst);
 
 /* worker.c */
 int skiff_workers_init(void);
@@ -41,11 +42,43 @@ void skiff_doorbells_serve(struct skiff_context *context);
 /* arrival.c */
 void skiff_arrive(struct skiff_arrival *arrival);
 
-/* timer.c. All but the first are called under the requester's lock. */
+/* ack.c */
+bool skiff_ack_hold(struct skiff_qp *qp);
+void __skiff_ack_time(struct skiff_qp *qp, u64 deadline);
+void skiff_ack_release(struct skiff_qp *qp);
+
+/*
+ * Whether these spans, which have come in frames and are about to be executed, look like a message
+ * that a process will reply to: it is short, and the process has sent something since the last.
+ */
+static inline bool skiff_ack_may_hold(const struct skiff_qp *qp, const struct skiff_span *span,
+				      const struct skiff_span *end)
+{
+	return !qp->link.wire->unanswered && span + 1 == end && (span->flags & SKIFF_LAST) &&
+	       (span->flags & SKIFF_FIRST) && skiff_op_is_message(span->op) &&
+	       span->length <= SKIFF_SPAN_BYTES / 8 && qp->context && qp->ib.recv_cq &&
+	       !qp->held_ack.deadline;
+}
+
+/*
+ * Call it with no lock held, after requests have come. The timer usually runs already. If it has
+ * just fired, it has either seen the hold or is seen here to have stopped, as it takes the
+ * responder's lock in between.
+ */
+static inline void skiff_ack_time(struct skiff_qp *qp)
+{
+	u64 deadline = READ_ONCE(qp->held_ack.deadline);
+
+	if (deadline && READ_ONCE(qp->timer_expiry) - 1 >= deadline)
+		__skiff_ack_time(qp, deadline);
+}
+
+/* timer.c. All but the first and the last are called under the requester's lock. */
 void skiff_timer_init(struct skiff_qp *qp);
 void skiff_timer_start(struct skiff_qp *qp, u64 deadline, u64 slack);
 void skiff_timer_update(struct skiff_qp *qp);
 bool skiff_burst_start(struct skiff_qp *qp);
+void skiff_qp_end_kick(struct skiff_qp *qp);
 
 /* thread.c */
 int skiff_threads_init(void);

@@ -1,7 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 /*
- * A QP has one timer for three deadlines: the transport's, the end of a burst, and the expiry of
- * out-of-order packets. It is never stopped early; it fires, and finds nothing due.
+ * A QP has one timer for four deadlines: the transport's, the end of a burst, that of a held ACK,
+ * and the expiry of out-of-order packets. It is never stopped early; it fires, and finds nothing
+ * due.
  *
  * A burst is a promise to look at the send ring within a short time, so that a client that is
  * posting a stream of requests need not kick for each.
@@ -33,7 +34,7 @@ void skiff_timer_start(struct skiff_qp *qp, u64 deadline, u64 slack)
 	if ((qp->timer_expiry && qp->timer_expiry <= deadline + slack) ||
 	    READ_ONCE(qp->link.deferred.dead))
 		return;
-	qp->timer_expiry = deadline + slack;
+	WRITE_ONCE(qp->timer_expiry, deadline + slack);
 	hrtimer_start_range_ns(&qp->timer, deadline, slack, HRTIMER_MODE_ABS_SOFT);
 }
 
@@ -54,9 +55,7 @@ static void expire_ooo(struct skiff_qp *qp, u64 now)
 
 	if (expiry && expiry <= now) {
 		spin_lock(&qp->link.responder_lock);
-		/* The responder may have set a new expiry before the lock was taken. */
-		if (skiff_ooo_expiry(transport) == expiry)
-			skiff_transport_drop_ooo(transport);
+		skiff_transport_expire_ooo(transport, now);
 		spin_unlock(&qp->link.responder_lock);
 		expiry = skiff_ooo_expiry(transport);
 	}
@@ -64,18 +63,48 @@ static void expire_ooo(struct skiff_qp *qp, u64 now)
 		skiff_timer_start(qp, expiry, 0);
 }
 
+static void expire_held_ack(struct skiff_cpu *cpu, struct skiff_qp *qp, u64 now)
+{
+	u64 deadline;
+
+	spin_lock(&qp->link.responder_lock);
+	deadline = qp->held_ack.deadline;
+	if (deadline && deadline <= now) {
+		cpu->run.response_budget = SKIFF_SPAN_COST;
+		skiff_run_responder(cpu, qp);
+	}
+	spin_unlock(&qp->link.responder_lock);
+	if (deadline > now)
+		skiff_timer_start(qp, deadline, 0);
+}
+
 /* Returns whether the transport's deadline had come. */
 static bool expire_transport(struct skiff_qp *qp, u64 now)
 {
 	struct skiff_transport *transport = &qp->link.transport;
 	u64 deadline = skiff_requester_deadline(transport, now);
+	u32 resends = skiff_history(transport)->resends;
 
 	if (!deadline || now < deadline)
 		return false;
 	skiff_requester_expire(transport, now, skiff_wire_still_queued(&qp->link));
+	if (resends != skiff_history(transport)->resends)
+		skiff_link_resent(&qp->link);
 	skiff_link_expect_feedback(&qp->link);
 	skiff_sq_complete(qp);
 	return true;
+}
+
+/* Gives a burst its full time, whether or not it is on already. */
+static void promise(struct skiff_qp *qp)
+{
+	bool was_on = qp->burst.deadline;
+
+	qp->burst.deadline = ktime_get_ns() + BURST_NS;
+	if (was_on)
+		return;
+	skiff_timer_start(qp, qp->burst.deadline, 0);
+	skiff_sq_publish_flags(qp);
 }
 
 /* Starts or extends a burst, unless recent ones were useless. Returns whether one is on. */
@@ -84,18 +113,26 @@ bool skiff_burst_start(struct skiff_qp *qp)
 	struct skiff_burst *burst = &qp->burst;
 
 	lockdep_assert_held(&qp->link.requester_lock);
-	/* This kick serves all that is waiting, so a burst that is on gets its full time again. */
-	if (burst->deadline) {
-		burst->deadline = ktime_get_ns() + BURST_NS;
-	} else if (burst->refusals) {
+	if (!burst->deadline && burst->refusals) {
 		burst->refusals--;
-	} else {
-		burst->deadline = ktime_get_ns() + BURST_NS;
-		burst->paid_off = false;
-		skiff_timer_start(qp, burst->deadline, 0);
-		skiff_sq_publish_flags(qp);
+		return false;
 	}
-	return burst->deadline;
+	burst->paid_off &= !!burst->deadline;
+	burst->kicking = true;
+	promise(qp);
+	return true;
+}
+
+/*
+ * A kick does the QP's work, and on a slow machine that may take all of the burst's time. So the
+ * time starts again here, when the client is about to get its chance.
+ */
+void skiff_qp_end_kick(struct skiff_qp *qp)
+{
+	spin_lock(&qp->link.requester_lock);
+	qp->burst.kicking = false;
+	promise(qp);
+	spin_unlock(&qp->link.requester_lock);
 }
 
 static void end_burst(struct skiff_qp *qp)
@@ -110,6 +147,8 @@ static void end_burst(struct skiff_qp *qp)
 	 * sees that the burst is over and kicks, or we see its post.
 	 */
 	smp_mb();
+	if (burst->kicking)
+		return;
 
 	/*
 	 * A client that posts a little and then spins on memory is only delayed by a burst, so each
@@ -137,11 +176,12 @@ static void run_due(struct skiff_qp *qp)
 	}
 
 	spin_lock(&qp->link.requester_lock);
-	qp->timer_expiry = 0;
+	WRITE_ONCE(qp->timer_expiry, 0);
 	if (qp->burst.deadline > now)
 		skiff_timer_start(qp, qp->burst.deadline, 0);
 	else if (qp->burst.deadline)
 		end_burst(qp);
+	expire_held_ack(cpu, qp, now);
 	expire_ooo(qp, now);
 	/* If a burst is on and the transport has nothing due, its posts go on gathering. */
 	if (!expire_transport(qp, now) && qp->burst.deadline) {

@@ -84,6 +84,8 @@ static int resize_cq(struct ib_cq *ib, skiff_resize_cq_size entries, struct ib_u
 		if (!err)
 			skiff_shared_swap(cq->context, &cq->memory, &memory);
 		mutex_unlock(&cq->resize_lock);
+		/* skiff_cq_ask_for_kick() uses the header without the lock. */
+		skiff_synchronize();
 	}
 	skiff_shared_free(cq->context, &memory);
 	return err;

@@ -216,6 +216,7 @@ static int init_device(struct skiff_device *device, struct net_device *netdev, b
 	device->nic.netdev = netdev;
 	device->nic.direct = direct;
 	device->nic.trains = SKIFF_TRAINS_AUTO;
+	skiff_nic_set_format(&device->nic, true, SKIFF_INTEGRITY_CRC);
 	device->kernel_account.device = device;
 	device->idle_us = DEFAULT_IDLE_US;
 	mutex_init(&device->lock);

@@ -32,6 +32,7 @@ static void help(struct skiff_context *context)
 		skiff_doorbells_ask_for_help(context, true);
 }
 
+/* Returns an error, or else whether end_kick() must follow. */
 static long kick(struct skiff_context *context, unsigned int request, unsigned long doorbell)
 {
 	struct skiff_thread *thread = READ_ONCE(context->thread);
@@ -45,8 +46,7 @@ static long kick(struct skiff_context *context, unsigned int request, unsigned l
 		qp = doorbell < SKIFF_DOORBELLS ? skiff_doorbell_qp(context, doorbell) : NULL;
 		if (!qp)
 			return -EINVAL;
-		skiff_qp_kick(qp, request == SKIFF_KICK_BURST);
-		return 0;
+		return skiff_qp_kick(qp, request == SKIFF_KICK_BURST);
 	}
 	if (request != SKIFF_KICK_HELP && request != SKIFF_KICK_ALL)
 		return -ENOTTY;
@@ -54,6 +54,21 @@ static long kick(struct skiff_context *context, unsigned int request, unsigned l
 		return -EINVAL;
 	if (request == SKIFF_KICK_HELP)
 		help(context);
+	return 0;
+}
+
+/* The kick's read-side section has ended, and with it the softirqs that its packets have raised. */
+static noinline long end_kick(struct kick_file *file, u32 doorbell)
+{
+	struct skiff_context *context;
+	struct skiff_qp *qp;
+
+	skiff_read_lock();
+	context = READ_ONCE(file->context);
+	qp = context ? skiff_doorbell_qp(context, doorbell) : NULL;
+	if (qp)
+		skiff_qp_end_kick(qp);
+	skiff_read_unlock();
 	return 0;
 }
 
@@ -67,6 +82,8 @@ static long kick_ioctl(struct file *filp, unsigned int request, unsigned long ar
 	context = READ_ONCE(file->context);
 	err = context ? kick(context, request, argument) : -EIO;
 	skiff_read_unlock();
+	if (err > 0)
+		return end_kick(file, argument);
 	/* This may take long, so each QP gets a read-side section of its own. */
 	if (request == SKIFF_KICK_ALL && !err)
 		skiff_doorbells_serve_all(&file->context);

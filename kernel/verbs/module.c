@@ -4,6 +4,7 @@
 #include <linux/module.h>
 #include <rdma/rdma_netlink.h>
 
+#include "crc/crc32c.h"
 #include "ext/atomic/atomic.h"
 #include "ext/fault/fault.h"
 #include "ext/job/job.h"
@@ -16,6 +17,7 @@ static int make_tables(void)
 	skiff_stats_init();
 	skiff_packet_init();
 	skiff_icrc_init();
+	skiff_crc32c_init();
 	return 0;
 }
 

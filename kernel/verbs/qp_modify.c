@@ -122,6 +122,9 @@ static int check_transition(const struct skiff_qp *qp, const struct change *chan
 /* Drops whatever was posted, without completions. Under both locks; finish() must follow. */
 static void reset(struct skiff_qp *qp, struct change *change)
 {
+	if (qp->held_ack.deadline)
+		skiff_ack_release(qp);
+	skiff_link_disconnect(&qp->link);
 	change->peer = skiff_link_swap_peer(&qp->link, change->peer);
 	change->old_resources = skiff_transport_reset(&qp->link.transport);
 	skiff_qp_empty_queues(qp, &change->dropped);

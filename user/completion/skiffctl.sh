@@ -23,10 +23,11 @@ _skiffctl_set() {
 	if (($# == 0)); then
 		_skiffctl_devices
 	elif (($# % 2)); then
-		_skiffctl_offer direct group trains ecn cpus idle
+		_skiffctl_offer direct group trains native integrity ecn cpus idle
 	else
 		case ${!#} in
-		direct | ecn) _skiffctl_offer on off ;;
+		direct | native | ecn) _skiffctl_offer on off ;;
+		integrity) _skiffctl_offer crc checksum ;;
 		trains) _skiffctl_offer auto on off software ;;
 		group | cpus) _skiffctl_offer none ;;
 		esac

@@ -52,7 +52,7 @@ void skiff_tail_orphan_completions(struct skiff_tail *tail);
 
 /* doorbell.c */
 
-bool skiff_doorbell_serve_waiting(struct skiff_cq *cq);
+bool skiff_doorbell_serve_waiting(struct skiff_cq *cq, uint32_t asked);
 
 /* Counts a completion that has left its CQ, which makes room for a post to the queue @id. */
 static inline void skiff_count_polled(const struct skiff_client *client, uint32_t id)
@@ -95,29 +95,36 @@ static inline void skiff_cq_consume(struct skiff_cq *cq, const struct skiff_cqe 
 	skiff_count_polled(cq->client, id);
 }
 
-/* Counts a poll. Returns the next completion with the CQ locked, or NULL with it unlocked. */
-static inline const struct skiff_cqe *skiff_cq_lock_and_peek(struct skiff_cq *cq)
+/*
+ * Counts a poll. Returns the next completion with the CQ locked. Or returns NULL with it unlocked,
+ * and sets @asked to the ring's request for a kick.
+ */
+static inline const struct skiff_cqe *skiff_cq_lock_and_peek(struct skiff_cq *cq, uint32_t *asked)
 {
 	const struct skiff_cqe *entry;
 
 	skiff_lock(&cq->lock);
 	store_relaxed(&cq->polls, cq->polls + 1);
 	entry = skiff_cq_peek(cq);
-	if (!entry)
-		skiff_unlock(&cq->lock);
-	return entry;
+	if (entry)
+		return entry;
+	*asked = load_relaxed(&cq->ring.header->kick);
+	skiff_unlock(&cq->lock);
+	return NULL;
 }
 
 /* A poll that finds nothing has time to spare, so it kicks for waiting work and looks again. */
-static inline int skiff_cq_poll_again(struct skiff_cq *cq)
+static inline int skiff_cq_poll_again(struct skiff_cq *cq, uint32_t asked)
 {
 	const struct skiff_doorbell_page *page = cq->page;
 
 	if (skiff_is_dead(page))
-		return skiff_cq_lock_and_peek(cq) ? 0 : EIO;
-	if (!load_relaxed(&cq->deferred) && !load_relaxed(&page->work_waiting))
+		return skiff_cq_lock_and_peek(cq, &asked) ? 0 : EIO;
+	if (!asked && !load_relaxed(&cq->deferred) && !load_relaxed(&page->work_waiting))
 		return ENOENT;
-	return skiff_doorbell_serve_waiting(cq) && skiff_cq_lock_and_peek(cq) ? 0 : ENOENT;
+	if (!skiff_doorbell_serve_waiting(cq, asked))
+		return ENOENT;
+	return skiff_cq_lock_and_peek(cq, &asked) ? 0 : ENOENT;
 }
 
 /*
@@ -126,12 +133,13 @@ static inline int skiff_cq_poll_again(struct skiff_cq *cq)
  */
 static inline int skiff_cq_begin_poll(struct skiff_cq *cq, const struct skiff_cqe **entry)
 {
+	uint32_t asked;
 	int err;
 
-	*entry = skiff_cq_lock_and_peek(cq);
+	*entry = skiff_cq_lock_and_peek(cq, &asked);
 	if (*entry)
 		return 0;
-	err = skiff_cq_poll_again(cq);
+	err = skiff_cq_poll_again(cq, asked);
 	if (!err)
 		*entry = skiff_cq_peek(cq);
 	return err;

@@ -16,10 +16,10 @@
 
 #include "send.h"
 
-/* A batch that is heavier than this is worth a kick of its own. */
-#define SMALL_WEIGHT (4096 + SKIFF_POST_WEIGHT)
+/* A batch is worth a kick of its own if it is heavier than 8 KiB and a library's header. */
+#define SMALL_WEIGHT (8192 + 256 + SKIFF_POST_WEIGHT)
 /* Deferred posts are kicked once they add up to about one train. */
-#define MAX_DEFERRED_WEIGHT (64 * SKIFF_POST_WEIGHT)
+#define MAX_DEFERRED_WEIGHT (112 * SKIFF_POST_WEIGHT)
 /* With fewer posts than this between polls, the timer costs more than the kicks that it saves. */
 #define BURST_POSTS 4
 
@@ -49,15 +49,17 @@ static bool kick_if_rung(struct skiff_client *client, uint32_t doorbell)
 }
 
 /*
- * Kicks for the posts that wait for a poll of @cq, or else for work that the device's worker has
- * not got to. Returns whether it has kicked.
+ * Kicks for the posts that wait for a poll of @cq. Failing that it kicks for the QP that the device
+ * has @asked for, or for work that the device's worker has not got to. Returns whether it has.
  */
-bool skiff_doorbell_serve_waiting(struct skiff_cq *cq)
+bool skiff_doorbell_serve_waiting(struct skiff_cq *cq, uint32_t asked)
 {
 	uint32_t deferred = load_relaxed(&cq->deferred) ? exchange(&cq->deferred, 0) : 0;
 	struct skiff_client *client = cq->client;
 
 	if (deferred && kick_if_rung(client, deferred - 1))
+		return true;
+	if (asked && !skiff_kick(client, SKIFF_KICK_QP, asked - 1))
 		return true;
 	return load_relaxed(&client->page->work_waiting) && !skiff_kick(client, SKIFF_KICK_HELP, 0);
 }

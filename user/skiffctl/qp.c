@@ -91,6 +91,19 @@ static void owner_text(const struct qp *qp)
 	putchar('\n');
 }
 
+static bool is_native(const struct qp *qp)
+{
+	return number(qp, CARRIER) == SKIFF_CARRIER_WIRE && field(qp, FRAME_BYTES);
+}
+
+/* NULL for a QP that sends nothing by wire. */
+static const char *format_of(const struct qp *qp)
+{
+	if (number(qp, CARRIER) != SKIFF_CARRIER_WIRE)
+		return NULL;
+	return is_native(qp) ? "native" : "roce";
+}
+
 static void connection_text(const struct qp *qp)
 {
 	printf("  peer     QP %u", number(qp, PEER_QPN));
@@ -103,6 +116,11 @@ static void connection_text(const struct qp *qp)
 	else
 		printf("\n  carrier  %s, path MTU %u\n",
 		       name_in(carrier_names, number(qp, CARRIER)), number(qp, PATH_MTU));
+	if (is_native(qp))
+		printf("  format   native frames of up to %u bytes, integrity %s\n",
+		       number(qp, FRAME_BYTES), integrity_name(number(qp, INTEGRITY)));
+	else if (format_of(qp))
+		puts("  format   RoCE");
 	if (field(qp, SEND_PSN))
 		printf("  PSNs     sends %u next, awaits an ACK from %u, expects %u\n",
 		       number(qp, SEND_PSN), number(qp, ACKED_PSN), number(qp, RECV_PSN));
@@ -138,6 +156,10 @@ static void connection_json(const struct qp *qp)
 	print_json_member("carrier",
 			  field(qp, CARRIER) ? name_in(carrier_names, number(qp, CARRIER)) : NULL);
 	print_json_number("path_mtu", field(qp, PATH_MTU));
+	print_json_member("format", format_of(qp));
+	print_json_number("frame_bytes", is_native(qp) ? field(qp, FRAME_BYTES) : NULL);
+	print_json_member("integrity",
+			  is_native(qp) ? integrity_name(number(qp, INTEGRITY)) : NULL);
 	print_json_member("address", address_in(field(qp, GID)));
 	print_json_member("peer_address", address_in(field(qp, PEER_GID)));
 	print_json_number("peer_qpn", field(qp, PEER_QPN));

@@ -55,7 +55,7 @@ void set(const struct arguments *arguments)
 	for (int i = 1; i < arguments->count; i += 2)
 		if (!add_pair(request, settings, arguments, i))
 			fail(EXIT_USAGE,
-			     "unknown setting '%s'; use direct, group, trains, ecn, cpus or idle",
+			     "unknown setting '%s'; use direct, group, trains, native, integrity, ecn, cpus or idle",
 			     words[i]);
 	error = send_request(request, NULL);
 	if (error)

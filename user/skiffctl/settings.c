@@ -78,6 +78,28 @@ static void print_trains(const struct nlattr *value, bool json)
 	printf(json ? "\"%s\"" : "%s", trains < ARRAY_SIZE(names) ? names[trains] : "unknown");
 }
 
+static const char *parse_integrity(struct nl_msg *request, int attribute, const char *text)
+{
+	uint32_t integrity = is_word(text, "crc") ? SKIFF_INTEGRITY_CRC : SKIFF_INTEGRITY_CHECKSUM;
+
+	if (!is_word(text, "crc") && !is_word(text, "checksum"))
+		return "use crc or checksum";
+	put_attribute(request, attribute, &integrity, sizeof(integrity));
+	return NULL;
+}
+
+const char *integrity_name(uint32_t integrity)
+{
+	if (integrity > SKIFF_INTEGRITY_CHECKSUM)
+		return "unknown";
+	return integrity == SKIFF_INTEGRITY_CRC ? "crc" : "checksum";
+}
+
+static void print_integrity(const struct nlattr *value, bool json)
+{
+	printf(json ? "\"%s\"" : "%s", integrity_name(nla_get_u32(value)));
+}
+
 static const char *parse_cpu_list(const char *text, uint32_t *words)
 {
 	static const char syntax[] = "use a list of CPUs such as 2,4-7, or none";
@@ -216,6 +238,8 @@ const struct setting settings[] = {
 	{ "direct", "direct", SKIFF_ATTR_DIRECT, parse_switch, print_switch },
 	{ "group", "group", SKIFF_ATTR_GROUP, parse_group, print_group },
 	{ "trains", "trains", SKIFF_ATTR_TRAINS, parse_trains, print_trains },
+	{ "native", "native", SKIFF_ATTR_NATIVE, parse_switch, print_switch },
+	{ "integrity", "integrity", SKIFF_ATTR_INTEGRITY, parse_integrity, print_integrity },
 	{ "ecn", "ecn", SKIFF_ATTR_ECN, parse_switch, print_switch },
 	{ "cpus", "cpus", SKIFF_ATTR_CPUS, parse_cpus, print_cpus },
 	{ "idle", "idle_us", SKIFF_ATTR_IDLE_US, parse_duration, print_duration },

@@ -107,6 +107,7 @@ struct setting {
 extern const struct setting settings[];
 
 const char *parse_switch(struct nl_msg *request, int attribute, const char *text);
+const char *integrity_name(uint32_t integrity);
 void print_switch(const struct nlattr *value, bool json);
 const char *parse_cpus(struct nl_msg *request, int attribute, const char *text);
 void print_cpus(const struct nlattr *value, bool json);

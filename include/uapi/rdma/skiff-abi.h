@@ -60,7 +60,8 @@ struct skiff_ring_header {
 	__u32 flags;
 	struct skiff_ring_layout successor; /* after a resize */
 	__u32 unreported; /* a QP's reset sets it to @client_index */
-	__u32 device_reserved[7];
+	__u32 kick; /* completion ring: 1 + the doorbell that an empty poll should kick, or 0 */
+	__u32 device_reserved[6];
 };
 
 /* These have the values of the verbs opcodes. */

@@ -99,6 +99,8 @@ enum skiff_attribute {
 
 	SKIFF_ATTR_QP, /* nest of enum skiff_qp_attribute */
 	SKIFF_ATTR_JOB_ISOLATE, /* u8: 0 if the job's QPs have the default partition key; else 1 */
+	SKIFF_ATTR_NATIVE, /* u8: 0 or 1 */
+	SKIFF_ATTR_INTEGRITY, /* u32: enum skiff_integrity */
 
 	__SKIFF_ATTR_COUNT,
 	SKIFF_ATTR_MAX = __SKIFF_ATTR_COUNT - 1
@@ -133,6 +135,9 @@ enum skiff_qp_attribute {
 	SKIFF_QP_ATTR_REQUESTER_FAILURE,
 	SKIFF_QP_ATTR_RESPONDER_FAILURE,
 	SKIFF_QP_ATTR_QUEUE_FAILURE,
+	/* These two only while the QP would send native frames by wire. */
+	SKIFF_QP_ATTR_FRAME_BYTES, /* the UDP payload of the largest */
+	SKIFF_QP_ATTR_INTEGRITY, /* enum skiff_integrity */
 
 	__SKIFF_QP_ATTR_COUNT,
 	SKIFF_QP_ATTR_MAX = __SKIFF_QP_ATTR_COUNT - 1
@@ -192,6 +197,12 @@ enum skiff_trains {
 	SKIFF_TRAINS_OFF, /* every packet is sent alone */
 	SKIFF_TRAINS_SOFTWARE, /* trains are built, and segmented before the netdev */
 	SKIFF_TRAINS_AUTO, /* whole where no NIC can be the one to segment them, else as SOFTWARE */
+};
+
+/* What guards a native frame against corruption. */
+enum skiff_integrity {
+	SKIFF_INTEGRITY_CRC,
+	SKIFF_INTEGRITY_CHECKSUM, /* the UDP checksum alone, if the peer has this setting too */
 };
 
 #define SKIFF_IDLE_MAX_US 10000000

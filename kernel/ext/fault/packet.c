@@ -6,7 +6,7 @@
 #include <linux/sizes.h>
 
 #include "ext/fault/fault.h"
-#include "proto/packet.h"
+#include "proto/frame.h"
 
 /* How much memory the delayed packets of one device may use. */
 #define MAX_DELAYED_BYTES SZ_16M
@@ -34,6 +34,12 @@ static void discard(const struct skiff_address *local, struct sk_buff *skb, enum
 {
 	skiff_stat_drop(local->nic->stats, 0, reason, 1);
 	kfree_skb(skb);
+}
+
+/* Of an skb that has been made linear. */
+static u8 *udp_payload(const struct sk_buff *skb)
+{
+	return skb_transport_header(skb) + SKIFF_UDP_BYTES;
 }
 
 static struct delayed_cb *cb_of(const struct rb_node *node)
@@ -106,7 +112,7 @@ static void send_due(struct work_struct *work)
 		if (READ_ONCE(local->nic->held_down))
 			discard(local, skb, SKIFF_DROP_NO_ROUTE);
 		else
-			skiff_output_skb(local, skb, 1);
+			skiff_output_skb(local, skb, 1, *udp_payload(skb) == SKIFF_FRAME_OPCODE);
 		skiff_read_unlock();
 		cond_resched();
 		skiff_read_lock();
@@ -141,10 +147,10 @@ static void forget_address(const struct skiff_address *address)
 	skiff_synchronize();
 }
 
-/* The BTH is left alone, so that the packet reaches the right device and fails the ICRC check. */
+/* The first header is left alone, so that the packet gets as far as the check of its CRC. */
 static void flip_bit(struct sk_buff *skb, u32 spot)
 {
-	u8 *start = skb_transport_header(skb) + SKIFF_UDP_BYTES + SKIFF_BTH_BYTES;
+	u8 *start = udp_payload(skb) + SKIFF_BTH_BYTES;
 	u32 bit = spot % ((skb_tail_pointer(skb) - start) * BITS_PER_BYTE);
 
 	start[bit / BITS_PER_BYTE] ^= BIT(bit % BITS_PER_BYTE);

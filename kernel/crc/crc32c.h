@@ -1,0 +1,39 @@
+/* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
+/*
+ * The CRC-32C of native frames. The kernel's own routine uses the CPU's instructions on arm64. On
+ * x86-64 it claims the FPU for each call, which costs nearly as much as the CRC of a whole frame.
+ */
+#ifndef SKIFF_CRC_CRC32C_H
+#define SKIFF_CRC_CRC32C_H
+
+/* How long each of the three parts of a block is, in x86_crc32c.S. */
+#define SKIFF_CRC32C_PART 448
+
+#ifndef __ASSEMBLY__
+#include <linux/crc32.h>
+#include <linux/types.h>
+
+#ifdef CONFIG_X86_64
+#include <linux/instrumented.h>
+#include <asm/cpufeature.h>
+
+extern u32 skiff_crc32c_shifts[4][256];
+
+void skiff_crc32c_init(void);
+u32 skiff_crc32c_sse42(u32 crc, const void *data, size_t length);
+
+/* Like crc32c(), it inverts nothing. */
+static inline u32 skiff_crc32c(u32 crc, const void *data, size_t length)
+{
+	if (!static_cpu_has(X86_FEATURE_XMM4_2))
+		return crc32c(crc, data, length);
+	instrument_read(data, length);
+	return skiff_crc32c_sse42(crc, data, length);
+}
+#else
+#define skiff_crc32c_init() ((void)0)
+#define skiff_crc32c crc32c
+#endif
+#endif
+
+#endif

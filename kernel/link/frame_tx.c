@@ -1,0 +1,235 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+/* Packs spans into native frames, in a train. */
+
+#include <net/dst.h>
+
+#include "crc/crc32c.h"
+#include "link/train.h"
+
+/* To cut a packet costs both ends something, and is not worth it for fewer bytes than this. */
+#define MIN_CUT_BYTES 128
+
+/* The largest frame that the route takes. */
+u32 skiff_frame_limit(const struct dst_entry *dst, const struct skiff_path *path)
+{
+	int bytes = dst_mtu(dst) - SKIFF_UDP_BYTES -
+		    (skiff_path_is_ipv4(path) ? SKIFF_IPV4_BYTES : SKIFF_IPV6_BYTES);
+
+	return clamp(bytes, SKIFF_MIN_FRAME_BYTES, SKIFF_MAX_FRAME_BYTES) & ~3;
+}
+
+/*
+ * Starts a train of frames of at most @frame_bytes. @route is resolved and has a local address.
+ * Injected corruption comes before the UDP checksum is made, so only a CRC can reveal it.
+ */
+void skiff_frames_begin(struct skiff_train *train, struct skiff_route *route,
+			const struct skiff_path *path, u32 frame_bytes, bool crc)
+{
+	skiff_train_begin(train, route, path, skiff_route_dst(route, path));
+	if (train->dst)
+		frame_bytes = min(frame_bytes, skiff_frame_limit(train->dst, path));
+	train->crc_bytes = crc || skiff_nic_is_hooked(route->local->nic) ? SKIFF_FRAME_CRC_BYTES :
+									   0;
+	/* A frame from the middle of a message then needs no padding. */
+	train->frame_bytes = round_down(frame_bytes - train->crc_bytes, SKIFF_CUT_UNIT) +
+			     train->crc_bytes;
+}
+
+static __always_inline void add_crc(u8 *frame, u32 length)
+{
+	put_unaligned_le32(~skiff_crc32c(~0U, frame, length), frame + length);
+}
+
+/* Ends the open frame after its last record. Unless it is full, it is the train's last. */
+void skiff_frames_close(struct skiff_train *train)
+{
+	u32 unused = train->frame_room;
+
+	train->frame[SKIFF_FRAME_COUNT_BYTE] = train->records;
+	if (train->crc_bytes)
+		add_crc(train->frame, train->record - train->frame);
+	train->pool.used -= unused;
+	train->frags[train->frag_count - 1].bv_len -= unused;
+	train->bytes -= unused;
+	train->frame = NULL;
+	train->frame_room = 0;
+}
+
+/* Fills the open frame, if there is one, with zeros. */
+void skiff_frames_pad(struct skiff_train *train)
+{
+	if (!train->frame_room)
+		return;
+	memset(train->record, 0, train->frame_room);
+	train->record += train->frame_room;
+	train->frame_room = 0;
+}
+
+static bool is_last_frame(const struct skiff_train *train)
+{
+	return train->room < train->frame_bytes;
+}
+
+static inline bool open_frame(struct skiff_train *train, const struct skiff_span *span, u32 psn)
+{
+	u8 *frame = train->dst ? skiff_train_reserve(train, train->frame_bytes, psn) : NULL;
+
+	if (!frame)
+		return false;
+	put_unaligned_be64(skiff_frame_header(span, train->crc_bytes), frame);
+	train->frame = frame;
+	train->record = frame + SKIFF_FRAME_HEADER_BYTES;
+	train->frame_room = train->frame_bytes - SKIFF_FRAME_HEADER_BYTES - train->crc_bytes;
+	train->records = 0;
+	return true;
+}
+
+static __always_inline void copy_payload(u8 *to, struct skiff_cursor *payload, u32 length)
+{
+	for (u32 step; length; to += step, length -= step) {
+		step = min(length, skiff_cursor_contig(payload));
+		skiff_copy(to, skiff_cursor_take(payload, step), step);
+	}
+}
+
+static u8 opcode_of(const struct skiff_span *span, u8 flags)
+{
+	return span->service << SKIFF_SERVICE_SHIFT |
+	       skiff_codes[span->op][flags & SKIFF_POSITION_FLAGS];
+}
+
+static inline bool fits(const struct skiff_train *train, u8 opcode, u32 length)
+{
+	return skiff_record_header_bytes(&skiff_opcodes[opcode]) + ALIGN(length, 4) <=
+		       train->frame_room &&
+	       train->records < SKIFF_MAX_RECORDS;
+}
+
+/* Adds a record of @length bytes from @done on, which has these span flags and fits. */
+static __always_inline void add_record(struct skiff_train *train, struct skiff_span *span,
+				       u8 opcode, u8 flags, u32 done, u32 length)
+{
+	const struct skiff_opcode *row = &skiff_opcodes[opcode];
+	u32 header_bytes = skiff_record_header_bytes(row), bytes = header_bytes + ALIGN(length, 4);
+	u8 *record = train->record;
+
+	train->record += bytes;
+	train->frame_room -= bytes;
+	train->records++;
+	put_unaligned_be64(skiff_record_header(opcode, span->psn, __ffs(span->segment), done,
+					       length) |
+				   (flags & SKIFF_SOLICITED ? SKIFF_RECORD_SOLICITED : 0) |
+				   (flags & SKIFF_ACK_REQUEST ? SKIFF_RECORD_ACK_REQUEST : 0) |
+				   (flags & SKIFF_CUT ? SKIFF_RECORD_MORE : 0),
+			   record);
+	skiff_write_extensions(span, row->parts, record + SKIFF_RECORD_HEADER_BYTES);
+	if (length % 4)
+		put_unaligned_le32(0, record + bytes - 4);
+	copy_payload(record + header_bytes, &span->payload, length);
+}
+
+/* The rest of the span does not fit. Returns how much of it the open frame is to take. */
+static u32 cut_length(const struct skiff_train *train, const struct skiff_span *span, u8 opcode,
+		      u32 done)
+{
+	u32 header_bytes = skiff_record_header_bytes(&skiff_opcodes[opcode]), length, end;
+
+	if (train->frame_room < header_bytes + MIN_CUT_BYTES || span->op == SKIFF_OP_ACK ||
+	    train->records == SKIFF_MAX_RECORDS)
+		return 0;
+	length = round_down(train->frame_room - header_bytes, SKIFF_CUT_UNIT);
+	if (!is_last_frame(train) || train->packets == 1)
+		return length;
+
+	/* A train ends with a whole packet, so that the peer need not keep a part for the next. */
+	end = round_down(done + length, span->segment);
+	if (end > done)
+		return end - done;
+	return end == done && train->records ? 0 : length;
+}
+
+/*
+ * Most frames of a long message have one record, which touches neither the span's first packet nor
+ * its last. Adds as many such frames as lie in one piece, and returns the bytes that they carry.
+ */
+static noinline u32 add_middle(struct skiff_train *train, struct skiff_span *span, u32 done)
+{
+	u32 size = train->frame_bytes, covered = size - train->crc_bytes;
+	u32 length = covered - SKIFF_FRAME_HEADER_BYTES - SKIFF_RECORD_HEADER_BYTES;
+	u64 header = skiff_frame_header(span, train->crc_bytes) | 1 << SKIFF_FRAME_COUNT_SHIFT;
+	u32 shift = __ffs(span->segment), last = (span->packets - 1) << shift, count;
+	u8 opcode = opcode_of(span, 0), *frame;
+
+	if (done < span->segment || done + length > last || is_last_frame(train) ||
+	    skiff_opcodes[opcode].parts != SKIFF_PAYLOAD)
+		return 0;
+	frame = page_address(skiff_pool_page(&train->pool)) + train->pool.used;
+	count = skiff_train_extend(train, (last - done) / length);
+	for (u8 *end = frame + count * size; frame < end; frame += size, done += length) {
+		put_unaligned_be64(header, frame);
+		put_unaligned_be64(skiff_record_header(opcode, span->psn, shift, done, length),
+				   frame + SKIFF_FRAME_HEADER_BYTES);
+		copy_payload(frame + covered - length, &span->payload, length);
+		if (covered != size)
+			add_crc(frame, covered);
+	}
+	return count * length;
+}
+
+/* Goes on to a new frame, with @done bytes of the span behind. Returns false if there is none. */
+static bool next_frame(struct skiff_train *train, struct skiff_span *span, u32 *done)
+{
+	u32 shift = __ffs(span->segment);
+
+	if (train->frame) {
+		if (!is_last_frame(train))
+			skiff_frames_pad(train);
+		skiff_frames_close(train);
+		*done += add_middle(train, span, *done);
+	}
+	if (open_frame(train, span, span->psn + (*done >> shift)))
+		return true;
+	skiff_stat_drop(train->route->local->nic->stats, 0,
+			train->dst ? SKIFF_SEND_ERR : SKIFF_DROP_NO_ROUTE,
+			span->packets - (*done >> shift));
+	return false;
+}
+
+static noinline void add_in_pieces(struct skiff_train *train, struct skiff_span *span)
+{
+	u32 done = 0;
+
+	for (;;) {
+		u8 flags = span->flags & (done < span->segment ? ~0 : ~SKIFF_FIRST);
+		u8 opcode = opcode_of(span, flags);
+		u32 length;
+
+		if (fits(train, opcode, span->length - done)) {
+			add_record(train, span, opcode, flags, done, span->length - done);
+			return;
+		}
+		length = cut_length(train, span, opcode, done);
+		if (!length) {
+			if (!next_frame(train, span, &done))
+				return;
+			continue;
+		}
+		if (done + length <= (span->packets - 1) * span->segment)
+			flags &= SKIFF_FIRST;
+		flags = (flags & ~SKIFF_ACK_REQUEST) | (flags & SKIFF_LAST ? SKIFF_CUT : 0);
+		add_record(train, span, opcode_of(span, flags), flags, done, length);
+		done += length;
+	}
+}
+
+/* What cannot be sent is counted, and lost. */
+void skiff_frames_add(struct skiff_train *train, struct skiff_span *span)
+{
+	u8 opcode = opcode_of(span, span->flags);
+
+	if ((train->frame || open_frame(train, span, span->psn)) &&
+	    fits(train, opcode, span->length))
+		add_record(train, span, opcode, span->flags, 0, span->length);
+	else
+		add_in_pieces(train, span);
+}
