@@ -1,57 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 /* Seals a datagram's packets with ICRCs, and gives it to the real receiver as an skb. */
 
-#include <sanitizer/asan_interface.h>
-#include <stdlib.h>
-
-#include "crc/crc.h"
-#include "link/receive.h"
-#include "link/icrc.h"
 #include "wire.h"
 
 #define IP_OPTION_BYTES 4
-
-static struct skiff_address address = { .nic = &device.nic };
-
-/* Tables and no instrumentation, because most of a run would otherwise be spent here. */
-__attribute__((no_sanitize("address", "undefined", "coverage"))) static u32
-table_crc(u32 crc, const u8 *data, size_t length)
-{
-	static u32 tables[4][256];
-
-	if (!tables[3][255]) {
-		for (u32 i = 0; i < 4 * 256; i++) {
-			u8 bytes[4] = { i % 256 };
-
-			tables[i / 256][i % 256] = crc32_le(0, bytes, 1 + i / 256);
-		}
-	}
-	for (; length >= 4; length -= 4, data += 4) {
-		crc ^= data[0] | data[1] << 8 | data[2] << 16 | (u32)data[3] << 24;
-		crc = tables[3][crc & 0xff] ^ tables[2][crc >> 8 & 0xff] ^
-		      tables[1][crc >> 16 & 0xff] ^ tables[0][crc >> 24];
-	}
-	while (length--)
-		crc = tables[0][(crc ^ *data++) & 0xff] ^ crc >> 8;
-	return crc;
-}
-
-u32 skiff_crc_update(struct skiff_crc *section, u32 crc, const void *data, size_t length)
-{
-	check(!__asan_region_is_poisoned((void *)data, length));
-	return table_crc(crc, data, length);
-}
-
-struct skiff_address *skiff_address_of_arrival(u64 net_cookie, int ifindex,
-					       const struct in6_addr *gid)
-{
-	return gid->s6_addr[15] ? NULL : &address;
-}
-
-struct skiff_address *skiff_address_of_netdev(u64 net_cookie, int ifindex)
-{
-	return NULL;
-}
 
 /* Returns the size of the IP and UDP headers. */
 static u32 write_headers(u8 *headers, const struct train *train)
@@ -96,8 +48,8 @@ static u32 compute_icrc(const u8 *headers, bool ipv6, u16 id, const u8 *packet, 
 	put_unaligned_be16(SKIFF_UDP_BYTES + size, udp + 4);
 	memcpy(bth, packet, SKIFF_BTH_BYTES);
 	bth[4] = 0xff;
-	return ~table_crc(table_crc(~0U, masked, bth + SKIFF_BTH_BYTES - masked),
-			  packet + SKIFF_BTH_BYTES, size - SKIFF_BTH_BYTES - SKIFF_ICRC_BYTES);
+	return ~crc32_le(crc32_le(~0U, masked, bth + SKIFF_BTH_BYTES - masked),
+			 packet + SKIFF_BTH_BYTES, size - SKIFF_BTH_BYTES - SKIFF_ICRC_BYTES);
 }
 
 static void seal(struct datagram *datagram, const struct train *train, const u8 *headers)
@@ -123,59 +75,17 @@ static void seal(struct datagram *datagram, const struct train *train, const u8 
 	}
 }
 
-static void split_into_pieces(struct datagram *datagram, const struct train *train)
-{
-	u32 end = train->head ? min(train->head - 1, datagram->size) : datagram->size;
-
-	datagram->piece_count = 0;
-	while (end < datagram->size && datagram->piece_count < MAX_FRAGMENTS) {
-		datagram->piece_ends[datagram->piece_count++] = end;
-		end += train->fragment ?: datagram->size;
-	}
-	datagram->piece_ends[datagram->piece_count++] = datagram->size;
-}
-
-/* Each piece is an allocation of its own, so that ASan sees a step past it. */
-static void fill_pieces(const struct datagram *datagram, struct skb_piece *pieces,
-			const u8 *headers, u32 header_bytes)
-{
-	for (u32 i = 0, start = 0; i < datagram->piece_count; start = datagram->piece_ends[i++]) {
-		u32 length = datagram->piece_ends[i] - start, before = i ? 0 : header_bytes;
-
-		pieces[i].bytes = malloc(before + length);
-		pieces[i].end = SKIFF_UDP_BYTES + datagram->piece_ends[i];
-		pieces[i].size = before + length;
-		check(pieces[i].bytes);
-		memcpy(pieces[i].bytes, headers, before);
-		memcpy(pieces[i].bytes + before, datagram->bytes + start, length);
-	}
-}
-
 void wire_deliver(struct datagram *datagram, const struct train *train)
 {
-	static struct skb_piece pieces[1 + MAX_FRAGMENTS];
 	u8 headers[SKIFF_IPV6_BYTES + IP_OPTION_BYTES + SKIFF_UDP_BYTES] __aligned(4);
 	u32 header_bytes = write_headers(headers, train);
-	struct sk_buff skb = { .len = SKIFF_UDP_BYTES + datagram->size, .pieces = pieces };
 
 	datagram->segment = train->segment ?: datagram->segment;
-	if (datagram->segment < datagram->size)
-		skb.gso_size = datagram->segment;
-	split_into_pieces(datagram, train);
+	datagram_split(datagram, train->head ? train->head - 1 : datagram->size, train->fragment);
 	expect_begin(datagram);
 	seal(datagram, train, headers);
-	fill_pieces(datagram, pieces, headers, header_bytes);
-	skb.data = pieces->bytes + header_bytes - SKIFF_UDP_BYTES;
-
-	skiff_receive(&(struct net){}, &skb, !(train->ipv6 % 2));
-	check_equal(skb.consumed, 1);
+	world.receiver = expect_arrival;
+	datagram_receive(datagram, headers, header_bytes, !(train->ipv6 % 2));
+	world.receiver = NULL;
 	expect_end();
-	for (u32 i = 0; i < datagram->piece_count; i++)
-		free(pieces[i].bytes);
-}
-
-__attribute__((constructor)) static void start_receiver(void)
-{
-	skiff_icrc_init();
-	check(!skiff_receive_init(expect_arrival));
 }

@@ -5,15 +5,13 @@ include tests/sim/native.mk
 
 FUZZ_CC ?= clang
 FUZZ_BUILD := $(BUILD)/obj/fuzz
-FUZZ_SIM := $(SIM_PRODUCT) $(addprefix tests/sim/, clock.c extras.c host.c kernel.c link.c \
-	memory.c network.c paging.c random.c world.c)
+FUZZ_SIM := $(SIM_PRODUCT) $(addprefix tests/sim/, clock.c crc.c extras.c frame.c host.c \
+	kernel.c link.c memory.c network.c paging.c random.c skb.c world.c)
 FUZZ_SHARED := $(FUZZ_SIM) $(addprefix tests/fuzz/, driver.c queues.c stage.c)
-FUZZ_PACKETS := $(addprefix kernel/link/, icrc.c receive.c) \
-	$(addprefix tests/fuzz/, arrive.c expect.c packets.c)
+FUZZ_PACKETS := $(addprefix tests/fuzz/, arrive.c expect.c packets.c)
 FUZZ_CPPFLAGS = -Itests/sim $(SIM_CPPFLAGS)
 FUZZ_CFLAGS = $(SIM_CFLAGS) -Wno-gnu-variable-sized-type-not-at-end -Wno-c2x-extensions
 
-$(FUZZ_BUILD)/kernel/link/receive.o: FUZZ_CPPFLAGS += -include tests/fuzz/skb.h
 # Only the product steers the search.
 $(FUZZ_BUILD)/kernel/%.o: FUZZ_CFLAGS += -fsanitize=fuzzer-no-link -fno-sanitize-coverage=stack-depth
 

@@ -5,18 +5,6 @@
 
 #include "stage.h"
 
-#define MAX_TRAIN_BYTES 65000
-#define MAX_FRAGMENTS 256
-
-/* A UDP datagram's payload, how it is cut into packets, and how into pieces of memory. */
-struct datagram {
-	u8 bytes[MAX_TRAIN_BYTES];
-	u32 size;
-	u32 segment;
-	u32 piece_count;
-	u32 piece_ends[1 + MAX_FRAGMENTS];
-};
-
 /* arrive.c */
 void wire_deliver(struct datagram *datagram, const struct train *train);
 

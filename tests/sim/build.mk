@@ -10,6 +10,7 @@ $(SIM_HEADERS):
 	@touch $@
 
 %/ext/atomic/apply.o %/ext/counter/counter.o: SIM_CPPFLAGS += -include tests/sim/include/rival.h
+%/kernel/link/receive.o: SIM_CPPFLAGS += -include tests/sim/include/skb.h
 
 $(SIM_BUILD)/%.o: %.c | $(SIM_HEADERS)
 	@mkdir -p $(@D)

@@ -184,11 +184,18 @@ static void create_queues(struct qp *qp)
 /* At once. It may announce more posts, though it does not know that any will come. */
 void qp_kick_now(struct qp *qp)
 {
+	bool burst;
+
 	/* To drop early packets is said to be safe at any time. */
 	if (chance(world.no_memory))
-		skiff_transport_drop_ooo(qp->transport);
+		skiff_transport_expire_ooo(qp->transport, U64_MAX);
 	skiff_read_lock();
-	skiff_qp_kick(&qp->driver, chance(world.link.false_bursts));
+	burst = skiff_qp_kick(&qp->driver, chance(world.link.false_bursts));
+	skiff_read_unlock();
+	if (!burst)
+		return;
+	skiff_read_lock();
+	skiff_qp_end_kick(&qp->driver);
 	skiff_read_unlock();
 }
 
@@ -220,6 +227,8 @@ static struct qp *qp_create(const struct settings *settings)
 							 host_create(number);
 	create_queues(qp);
 	check_equal(qpn_of(qp), FIRST_QPN + number);
+	if (settings->service == SKIFF_RC)
+		qp->driver.link.nic = &world.ends[number % 2];
 	qp->driver.link.requester_lock.check = check_requester;
 	qp->driver.link.responder_lock.check = check_responder;
 	extras_create(qp);

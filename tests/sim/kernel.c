@@ -28,6 +28,38 @@ void kfree(const void *memory)
 	free((void *)memory);
 }
 
+/* Where memory is short, only the smaller of a pool's two sizes is to be had. */
+struct page *alloc_pages(int flags, unsigned int order)
+{
+	struct page *page;
+
+	if (order == get_order(SZ_32K) && chance(world.no_memory))
+		return NULL;
+	page = kmalloc(sizeof(*page) + (4096 << order), flags);
+	page->size = 4096 << order;
+	return page;
+}
+
+/* The link copies what it is given, so it is chance that says whether the stack has let go. */
+int page_ref_count(const struct page *page)
+{
+	return 1 + chance(50);
+}
+
+void bitmap_set(unsigned long *map, u32 start, u32 count)
+{
+	for (u32 bit = start; bit < start + count; bit++)
+		set_bit(bit % BITS_PER_LONG, &map[bit / BITS_PER_LONG]);
+}
+
+bool bitmap_full(const unsigned long *map, u32 count)
+{
+	for (u32 bit = 0; bit < count; bit++)
+		if (!(map[bit / BITS_PER_LONG] & BIT(bit % BITS_PER_LONG)))
+			return false;
+	return true;
+}
+
 int ida_alloc_range(struct ida *ida, u32 min, u32 max, int flags)
 {
 	u32 at = 0;

@@ -5,19 +5,19 @@
 SIM_BUILD := $(BUILD)/obj/sim
 SIM_PRODUCT := $(filter-out kernel/queue/client.c, \
 		$(wildcard $(patsubst %,kernel/%/*.c,proto mem lib queue ext/atomic ext/tag ext/xrc))) \
-	$(addprefix kernel/sched/, arrival.c run.c timer.c worker.c) \
-	$(addprefix kernel/link/, datagram.c direct.c link.c peer.c wire.c) \
+	$(addprefix kernel/sched/, ack.c arrival.c run.c timer.c worker.c) \
+	$(addprefix kernel/link/, datagram.c direct.c frame_rx.c frame_tx.c greeting.c icrc.c \
+		link.c peer.c receive.c train.c wire.c) \
 	$(addprefix kernel/verbs/, cq.c qp.c qp_modify.c srq.c) \
 	kernel/ext/counter/counter.c kernel/ext/odp/wait.c
 # What those files call only on paths that no test takes.
 SIM_ABSENT := client_arm_cq client_must_kick client_poll_cq client_post_recv client_post_send \
-	account_put doorbells_serve mcast_bucket mcast_listener path_to_attr pool_free shared_swap \
-	train_send
+	account_put doorbells_serve mcast_bucket mcast_listener path_to_attr shared_swap
 SIM_LDFLAGS := $(SIM_ABSENT:%=-Wl,--defsym=skiff_%=not_simulated)
 SIM_HEADERS := $(addprefix $(SIM_BUILD)/include/, \
 	$(filter-out linux/types.h rdma/ib_verbs.h rdma/skiff%, \
 		$(sort $(shell sed -En 's,^.include <((linux|asm|net|rdma|trace)/.*)>,\1,p' \
-			$(SIM_PRODUCT) kernel/link/icrc.c kernel/link/receive.c \
+			$(SIM_PRODUCT) \
 			$(filter-out kernel/compat/%,$(wildcard kernel/*/*.h kernel/ext/*/*.h))))))
 SIM_CPPFLAGS := -I$(SIM_BUILD)/include -Itests/sim/include -Ikernel \
 	-include tests/sim/include/kernel.h '-D__aligned(bytes)=__attribute__((aligned(bytes)))' \

@@ -4,7 +4,7 @@
  * trains. One device has all the QPs, and each simulated host is one of its addresses.
  */
 
-#include "sim.h"
+#include "frame.h"
 
 #define AMPLE_ROOM (1 << 29)
 
@@ -48,11 +48,15 @@ void skiff_route_forget(struct skiff_route *route)
 {
 }
 
-/* Nothing looks inside a dst, so any pointer will do. */
+struct dst_entry *skiff_route_dst(struct skiff_route *route, const struct skiff_path *path)
+{
+	return &world.link.route;
+}
+
 struct dst_entry *skiff_route_to_wire(struct skiff_route *route, const struct skiff_nic *nic,
 				      const struct skiff_path *path)
 {
-	return (struct dst_entry *)route;
+	return &world.link.route;
 }
 
 struct dst_entry *skiff_route_borrow(struct skiff_route *route, struct skiff_shared_route *shared,
@@ -115,27 +119,29 @@ void skiff_txq_pass_on(struct skiff_txq *txq, struct skiff_txq_sender *sender, b
 	sender->waits = false;
 }
 
-void skiff_train_begin(struct skiff_train *train, struct skiff_route *route,
-		       const struct skiff_path *path, struct dst_entry *dst)
+/*
+ * Only a request that the sender can take back is ever refused: any other packet would be lost, and
+ * it is the link that decides on losses.
+ */
+static bool refuses(struct skiff_train *train, u32 psn)
 {
-	train->route = route;
+	if (skiff_before(psn, turn_psn) || !chance(world.link.refusals))
+		return false;
+	train->refused = true;
+	train->refused_psn = psn;
+	return true;
 }
 
-/*
- * Each span leaves at once. Only a request that the sender can take back is ever refused: any other
- * packet would be lost, and it is the link that decides on losses.
- */
+/* For RoCE. Each span leaves at once, and no ICRC keeps a filter from changing its packets. */
 void skiff_train_add(struct skiff_train *train, struct skiff_route *route,
 		     const struct skiff_path *path, struct skiff_span *span)
 {
-	check(span->length <= SKIFF_SPAN_BYTES);
+	check(span->length <= SKIFF_SPAN_BYTES && !train->frame_bytes && !skiff_span_is_poll(span));
 	train->route = route;
+	world.link.port = route->source_port;
 	if (train->refused)
 		return;
-	if (!skiff_op_is_response(span->op) && !skiff_before(span->psn, turn_psn) &&
-	    chance(world.link.refusals)) {
-		train->refused = true;
-		train->refused_psn = span->psn;
+	if (train->txq && !skiff_op_is_response(span->op) && refuses(train, span->psn)) {
 		train->refused_index = below(span->packets);
 		link_send_part(span, train->refused_index);
 	} else {
@@ -143,15 +149,62 @@ void skiff_train_add(struct skiff_train *train, struct skiff_route *route,
 	}
 }
 
-/* The fuzzer of packets has the real one. */
-__weak void skiff_drop_on_netdev(u64 net_cookie, int ifindex, enum skiff_stat reason, u32 packets)
+static void gather(const struct skiff_train *train, u8 *to)
 {
-	skiff_stat_add(&world.stats, reason, packets);
+	u32 size = 0;
+
+	for (const struct bio_vec *frag = train->frags; frag < train->frags + train->frag_count;
+	     size += frag++->bv_len)
+		memcpy(to + size, page_address(frag->bv_page) + frag->bv_offset, frag->bv_len);
+	check_equal(size, train->bytes);
+}
+
+/* For frames, which the driver has built in its pool. */
+void skiff_train_output(struct skiff_train *train)
+{
+	static u8 bytes[SKIFF_TRAIN_BYTES];
+	bool requests = train->txq &&
+			train->route ==
+				&container_of(train->path, struct skiff_link, path)->request_route;
+
+	check(train->frame_bytes && train->packets <= SKIFF_TRAIN_PACKETS);
+	check_equal(DIV_ROUND_UP(train->bytes, train->segment), train->packets);
+	check(min(train->segment, train->bytes) <= skiff_frame_limit(train->dst, train->path));
+	if (train->refused || (requests && refuses(train, train->first_psn)))
+		return;
+	gather(train, bytes);
+	world.link.port = train->route->source_port;
+	skiff_stat_add(&world.stats, SKIFF_SENT_NATIVE_PKTS, train->packets);
+	for (u32 at = 0; at < train->bytes; at += train->segment)
+		link_send_frame(bytes + at, min(train->segment, train->bytes - at));
+}
+
+/* host_arrive() finds the real one. The fuzzer of packets marks another host's by its last byte. */
+struct skiff_address *skiff_address_of_arrival(u64 net_cookie, int ifindex,
+					       const struct in6_addr *gid)
+{
+	return gid->s6_addr[15] ? NULL : skiff_address_of_netdev(net_cookie, ifindex);
+}
+
+struct skiff_address *skiff_address_of_netdev(u64 net_cookie, int ifindex)
+{
+	static struct skiff_address any = { .nic = &device.nic };
+
+	return &any;
 }
 
 static const struct qp *addressee(const struct skiff_span *span)
 {
-	return qp_find(span->dest_qpn) ?: world.qps[0];
+	u32 qpn = span->dest_qpn;
+
+	if (qpn == SKIFF_GSI_QPN && span->length == GREETING_BYTES) {
+		struct skiff_cursor payload = span->payload;
+		u8 mad[GREETING_FEATURES];
+
+		skiff_cursor_read(&payload, mad, sizeof(mad));
+		qpn = get_unaligned_be32(mad + GREETING_DEST);
+	}
+	return qp_find(qpn) ?: world.qps[0];
 }
 
 /*
@@ -168,7 +221,7 @@ void host_arrive(const struct skiff_arrival *all)
 
 		part.local = qp->host;
 		part.destination = qp->host->gid;
-		part.source = qp->peer->host->gid;
+		part.source = (world.link.impostor ?: qp->peer->host)->gid;
 		for (part.count = 1; part.spans + part.count < end; part.count++)
 			if (addressee(part.spans + part.count)->host != qp->host)
 				break;

@@ -24,6 +24,9 @@
 #define US 1000ULL
 #define LATENCY (5 * US)
 #define NEVER UINT64_MAX
+#define MAX_TRAIN_BYTES 65000
+#define MAX_FRAGMENTS 256
+#define ALL_FEATURES (SKIFF_FEATURE_FRAMES | SKIFF_FEATURE_NO_CRC)
 
 #define REMOTE_ACCESS (IB_ACCESS_REMOTE_WRITE | IB_ACCESS_REMOTE_READ | IB_ACCESS_REMOTE_ATOMIC)
 #define ALL_ACCESS \
@@ -159,11 +162,21 @@ struct qp {
 	struct flow *flow; /* the model that is told of completions, if any */
 };
 
+/* A UDP datagram's payload, how it is cut into packets or frames, and how into pieces of memory. */
+struct datagram {
+	u8 bytes[MAX_TRAIN_BYTES];
+	u32 size;
+	u32 segment;
+	u32 piece_count;
+	u32 piece_ends[1 + MAX_FRAGMENTS];
+};
+
 /* Chances are in percent. */
 struct link {
 	u32 direct; /* of a run's requests going by function call */
 	u32 false_bursts; /* of a kick announcing more posts, which may not come */
 	u32 loss;
+	u32 corruption; /* of a frame. A RoCE packet is as good as lost */
 	u32 duplication;
 	u32 delay;
 	u32 max_delay;
@@ -171,6 +184,9 @@ struct link {
 	u32 marks; /* of a packet's ECN field saying that it met congestion */
 	u32 refusals; /* of the host's queue having no room for a span */
 	bool severed;
+	struct dst_entry route; /* its MTU bounds frames, but RoCE packets of any size go through */
+	u16 port; /* the source port of what is being sent */
+	const struct skiff_address *impostor; /* if there is one, all seems to come from it */
 	u64 latency; /* each way, on top of LATENCY */
 	/* Packets for odd QPs pass a queue, if they take time. Its limits are in packets. */
 	u32 packet_ns;
@@ -179,7 +195,7 @@ struct link {
 	u64 queue_empty_at;
 	u32 queue_drops;
 	u32 queue_peak;
-	/* Sees each packet as it is sent, and may change it. Returns whether it goes on. */
+	/* Sees each datagram as it is sent, and may change it. Returns whether it goes on. */
 	bool (*filter)(u8 *packet, u32 *bytes);
 };
 
@@ -203,7 +219,11 @@ struct world {
 	u32 streaks; /* for passing_rival(): how many are to come, and what is left of this one */
 	u32 races_to_lose;
 	struct link link;
-	u32 packets[SKIFF_OPS]; /* given to the link */
+	u32 packets[SKIFF_OPS]; /* given to the link, in either format; greetings are left out */
+	u32 polls;
+	void (*receiver)(struct skiff_arrival
+				 *arrival); /* of skbs, in the place of host_arrive() */
+	struct skiff_nic ends[2]; /* the settings that the even and the odd RC QPs go by */
 	struct skiff_stats stats;
 	struct skiff_account account;
 	struct skiff_context process;
@@ -228,6 +248,7 @@ _Noreturn void fail(const char *file, int line, const char *what, u64 got, u64 w
 void world_init(void);
 void world_begin(u64 seed);
 void world_end(void);
+void world_offer(u8 features);
 void compare(const char *file, int line, const char *what, u64 got, u64 wanted);
 
 /* clock.c */
@@ -239,7 +260,6 @@ bool clock_is_idle(void);
 void not_simulated(void);
 
 /* random.c */
-u64 random_word(void);
 u32 below(u32 limit);
 bool chance(u32 percent);
 void random_fill(void *buffer, size_t length);
@@ -287,6 +307,11 @@ struct qp *qp_find(u32 qpn);
 struct skiff_address *host_create(u32 number);
 void host_arrive(const struct skiff_arrival *all);
 
+/* skb.c */
+void datagram_split(struct datagram *datagram, u32 head, u32 fragment);
+void datagram_receive(const struct datagram *datagram, const void *headers, u32 header_bytes,
+		      bool ipv4);
+
 /* extras.c */
 void extras_create(struct qp *qp);
 void extras_destroy(struct qp *qp);
@@ -306,6 +331,12 @@ static inline u32 qpn_of(const struct qp *qp)
 static inline u32 srqn_of(const struct qp *qp)
 {
 	return qp->settings.xrc ? qp->srq->ib.ext.xrc.srq_num : 0;
+}
+
+/* What an RC QP sends: 0 for RoCE. */
+static inline u8 features_of(const struct qp *qp)
+{
+	return skiff_link_features(&qp->driver.link);
 }
 
 /* Of a QP that is connected. */
@@ -341,6 +372,7 @@ void paging_cancel(struct qp *qp);
 /* link.c */
 void link_send(struct skiff_span *span);
 void link_send_part(struct skiff_span *span, u32 packets);
+void link_send_frame(u8 *frame, u32 size);
 void link_send_bytes(const u8 *packet, u32 bytes, u64 delay);
 u64 link_next_arrival(void);
 void link_deliver_train(void);

@@ -20,12 +20,22 @@ void compare(const char *file, int line, const char *what, u64 got, u64 wanted)
 		fail(file, line, what, got, wanted);
 }
 
+static void arrive(struct skiff_arrival *arrival)
+{
+	if (world.receiver)
+		world.receiver(arrival);
+	else
+		host_arrive(arrival);
+}
+
 /* Once, as when the module is loaded. */
 void world_init(void)
 {
 	check(!skiff_atomics_init());
 	skiff_stats_init();
 	skiff_packet_init();
+	skiff_icrc_init();
+	check(!skiff_receive_init(arrive));
 	check(!skiff_links_init() && !skiff_workers_init() && !skiff_peers_init());
 	memory_init();
 }
@@ -44,6 +54,8 @@ void world_begin(u64 seed)
 	memset(skiff_cpus, 0, sizeof(*skiff_cpus));
 
 	device.nic = (struct skiff_nic){ .stats = &world.stats, .ecn = true };
+	world.ends[0] = device.nic;
+	world.ends[1] = device.nic;
 	skiff_table_init(&device.nic.links);
 	device.nic.links.next = FIRST_QPN;
 	skiff_table_init(&device.xrc_srqs);
@@ -51,6 +63,13 @@ void world_begin(u64 seed)
 	open_context(&world.kernel_client, &device.kernel_account);
 	world.xrcd = allocate(skiff_xrc_ops.size_ib_xrcd);
 	check(!skiff_xrc_ops.alloc_xrcd(world.xrcd, &(struct ib_udata){ &world.process.ib }));
+}
+
+/* At both ends. A world begins with none, and so with RoCE alone. */
+void world_offer(u8 features)
+{
+	world.ends[0].features = features;
+	world.ends[1].features = features;
 }
 
 static void close_context(struct skiff_context *context)
@@ -71,6 +90,7 @@ void world_end(void)
 		qp_destroy(world.qps[i]);
 	world.qp_count = 0;
 	link_forget(0);
+	skiff_pool_free(&skiff_cpus->train.pool);
 	close_context(&world.process);
 	close_context(&world.kernel_client);
 	check_equal(device.nic.ooo_bytes, 0);

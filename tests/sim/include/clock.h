@@ -26,9 +26,13 @@ u64 ktime_get_ns(void);
 #define ktime_mono_to_real(time) (time)
 #define ktime_to_timespec64(time) \
 	((struct timespec64){ (time) / NSEC_PER_SEC, (time) % NSEC_PER_SEC })
-#define nsecs_to_jiffies(time) ((time) / NSEC_PER_MSEC)
+#define nsecs_to_jiffies(time) ((unsigned long)((time) / NSEC_PER_MSEC))
 #define jiffies nsecs_to_jiffies(ktime_get_ns())
-#define time_after(a, b) ((a) > (b))
+#define HZ 1000
+#define msecs_to_jiffies(time) (time)
+#define time_after(a, b) ((long)((b) - (a)) < 0)
+#define time_before(a, b) time_after(b, a)
+#define time_after_eq(a, b) (!time_before(a, b))
 
 enum hrtimer_restart {
 	HRTIMER_NORESTART

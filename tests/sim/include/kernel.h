@@ -42,9 +42,11 @@ extern int run_budget;
 #define CONFIG_SKIFF_XRC 1
 
 #define U8_MAX UINT8_MAX
+#define U16_MAX UINT16_MAX
 #define U64_MAX UINT64_MAX
 #define BITS_PER_LONG 64
 #define S16_MAX INT16_MAX
+#define SZ_32K 32768
 #define NSEC_PER_USEC 1000L
 #define NSEC_PER_MSEC 1000000L
 #define NSEC_PER_SEC 1000000000L
@@ -85,6 +87,7 @@ extern int run_budget;
 	} while (0)
 #define DIV_ROUND_UP(a, b) (((a) + (b)-1) / (b))
 #define ALIGN(value, unit) (DIV_ROUND_UP(value, unit) * (unit))
+#define round_down(value, unit) ((value) / (unit) * (unit))
 #define roundup_pow_of_two(value) ((value) > 1 ? 2U << ilog2((value)-1) : 1)
 #define struct_size(object, member, count) (sizeof(*(object)) + (count) * sizeof(*(object)->member))
 #define check_add_overflow __builtin_add_overflow
@@ -100,6 +103,11 @@ extern int run_budget;
 #define next_bit(word, from) \
 	((from) < 64 && (word) >> (from) ? (from) + __ffs((word) >> (from)) : 64)
 
+#define DECLARE_BITMAP(name, bits) unsigned long name[DIV_ROUND_UP(bits, BITS_PER_LONG)]
+#define bitmap_zero(map, bits) memset(map, 0, DIV_ROUND_UP(bits, BITS_PER_LONG) * sizeof(long))
+void bitmap_set(unsigned long *map, u32 start, u32 count);
+bool bitmap_full(const unsigned long *map, u32 count);
+
 #define ERR_PTR(err) ((void *)(long)(err))
 #define IS_ERR(pointer) ((unsigned long)(pointer) > -4096UL)
 #define PTR_ERR_OR_ZERO(pointer) (IS_ERR(pointer) ? (long)(pointer) : 0)
@@ -107,7 +115,9 @@ extern int run_budget;
 #define hash_64(word, bits) ((word)*0x9e3779b97f4a7c15ULL >> (64 - (bits)))
 #define jhash_1word(a, seed) hash_64((u32)(a) + (seed), 32)
 #define jhash_3words(a, b, c, seed) jhash_1word((a) ^ (b) ^ (c), seed)
-#define get_random_u32() 0
+u64 random_word(void);
+#define get_random_u64 random_word
+#define get_random_u32() ((u32)random_word())
 #define string_lower(...) ((void)0)
 #define memset_startat(object, value, member)                               \
 	memset((u8 *)(object) + offsetof(typeof(*(object)), member), value, \
@@ -226,6 +236,8 @@ struct static_key_false_deferred {
 enum {
 	GFP_KERNEL = 0,
 	GFP_KERNEL_ACCOUNT = 0,
+	GFP_ATOMIC = 0,
+	__GFP_COMP = 0,
 	__GFP_NOWARN = 0,
 	__GFP_NOMEMALLOC = 0,
 	GFP_NOWAIT = 1,
@@ -240,6 +252,18 @@ void kfree(const void *memory);
 #define kmemdup(from, size, flags) memcpy(kmalloc(size, flags), from, size)
 #define kmalloc_size_roundup(size) (size)
 #define L1_CACHE_ALIGN(size) (size) /* so that ASan sees a step past the end */
+
+struct page {
+	size_t size;
+	u8 bytes[];
+};
+
+#define get_order(size) (ilog2(roundup_pow_of_two(size)) - 12)
+#define page_address(page) ((void *)(page)->bytes)
+#define page_size(page) ((page)->size)
+#define put_page kfree
+struct page *alloc_pages(int flags, unsigned int order);
+int page_ref_count(const struct page *page);
 
 /* It calls @signal at once, as if the waiter were on another CPU. */
 struct eventfd_ctx {
@@ -302,20 +326,20 @@ static inline void put_big_endian(u64 value, u8 *at, int bytes)
 #define get_unaligned_be32(at) ((u32)get_big_endian(at, 4))
 #define get_unaligned_be64(at) get_big_endian(at, 8)
 #define get_unaligned_le32(at) __builtin_bswap32(get_unaligned_be32(at))
+#define be16_to_cpu be16toh
 #define be32_to_cpu be32toh
+#define be64_to_cpu be64toh
+#define cpu_to_be16 htobe16
+#define cpu_to_be32 htobe32
+#define cpu_to_be64 htobe64
+#define put_unaligned_le32(value, at) put_unaligned_be32(__builtin_bswap32(value), at)
 #define put_unaligned_be16(value, at) put_big_endian(value, at, 2)
 #define put_unaligned_be32(value, at) put_big_endian(value, at, 4)
 #define put_unaligned_be64(value, at) put_big_endian(value, at, 8)
 
-static inline u32 crc32_le(u32 crc, const u8 *data, size_t length)
-{
-	while (length--) {
-		crc ^= *data++;
-		for (int bit = 0; bit < 8; bit++)
-			crc = crc >> 1 ^ (crc & 1 ? 0xedb88320 : 0);
-	}
-	return crc;
-}
+/* crc.c */
+u32 crc32_le(u32 crc, const void *data, size_t length);
+u32 crc32c(u32 crc, const void *data, size_t length);
 
 #include <rdma/ib_verbs.h>
 

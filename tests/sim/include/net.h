@@ -62,7 +62,7 @@ struct net {
 	u64 net_cookie;
 };
 
-/* The first is the head, which starts at the IP header. Only the fuzzer of packets makes skbs. */
+/* The first is the head, which starts at the IP header. */
 struct skb_piece {
 	u8 *bytes;
 	u32 size;
@@ -81,13 +81,13 @@ struct sk_buff {
 	u32 consumed;
 };
 
-/* The host's queue holds bytes of this socket until the time @sk. */
 struct bio_vec {
 	struct page *bv_page;
 	unsigned int bv_len;
 	unsigned int bv_offset;
 };
 
+/* The host's queue holds bytes of this socket until the time @sk. */
 struct socket {
 	u64 sk;
 };
@@ -95,18 +95,19 @@ struct socket {
 #define sk_wmem_alloc_get(until) (ktime_get_ns() < (until))
 #define skb_set_owner_w(...) ((void)0)
 
-/* The simulated link carries packets of any size, and has no VLAN. */
-#define dst_mtu(...) 0
+struct dst_entry {
+	u32 mtu;
+};
+
+#define dst_mtu(dst) ((dst)->mtu)
 #define is_vlan_dev(...) false
 #define vlan_dev_vlan_id(...) 0
 
 /* Headers name these, in functions that nothing here calls. */
-#define page_ref_count(...) 0
 #define genlmsg_cancel(...) ((void)0)
 #define genlmsg_end(...) ((void)0)
 
 struct net_device;
-struct dst_entry;
 struct genl_info;
 struct nlmsghdr;
 struct nla_policy;

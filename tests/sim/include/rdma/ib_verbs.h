@@ -121,8 +121,8 @@ enum { IB_SIGNAL_ALL_WR, IB_SIGNAL_REQ_WR };
 enum { IB_MIG_MIGRATED, IB_TM_CAP_RNDV_RC, IB_UVERBS_CQ_FLAGS_TIMESTAMP_COMPLETION = 1 };
 enum { IB_MGMT_BASE_VERSION = 1, IB_MGMT_METHOD_SEND = 3, IB_MGMT_CLASS_CM = 7 };
 enum { IB_MGMT_MAD_SIZE = 256 };
+enum { IB_MTU_256 = 1, IB_MTU_4096 = 5 };
 
-struct ib_mad_hdr { u8 base_version, mgmt_class, class_version, method; };
 struct ib_device {};
 struct ib_ucontext {};
 struct ib_pd { int unused; };
@@ -144,6 +144,17 @@ struct ib_tm_caps { u32 flags, max_num_tags, max_ops, max_rndv_hdr_size, max_sge
 struct ib_device_attr { struct ib_tm_caps tm_caps; };
 struct rdma_ah_attr { const void *path; u8 sgid_index; };
 /* clang-format on */
+
+#define IB_QP1_QKEY 0x80010000
+#define IB_ROCE_UDP_ENCAP_VALID_PORT_MIN 0xc000
+
+struct ib_mad_hdr {
+	u8 base_version, mgmt_class, class_version, method;
+	u16 status, class_specific;
+	u64 tid;
+	u16 attr_id, resv;
+	u32 attr_mod;
+};
 
 struct ib_event {
 	struct ib_device *device;
@@ -243,7 +254,7 @@ struct ib_device_ops {
 #define ibdev_dbg_ratelimited(...) ((void)0)
 #define ib_mtu_enum_to_int(mtu) ((mtu) >= 1 && (mtu) <= 5 ? 128 << (mtu) : -1)
 #define rdma_ah_read_grh(attr) (attr)
-#define rdma_get_udp_sport(...) 0xc000
+#define rdma_get_udp_sport(...) IB_ROCE_UDP_ENCAP_VALID_PORT_MIN
 /* It knows only the ways out of the error states. So one QP can be both ends of XRC. */
 #define ib_modify_qp_is_ok(from, to, ...)                                     \
 	((from) < IB_QPS_SQE || (to) == IB_QPS_RESET || (to) == IB_QPS_ERR || \

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
-/* What kernel/link/receive.c needs of the network stack, beyond what the simulator has. */
-#ifndef FUZZ_SKB_H
-#define FUZZ_SKB_H
+/* What kernel/link/receive.c needs of the network stack. */
+#ifndef SIM_SKB_H
+#define SIM_SKB_H
 
 #include <stdlib.h>
 
@@ -14,7 +14,7 @@
 #define skb_shinfo(skb) (skb)
 #define IP6CB(skb) (skb)
 #define inet_iif(skb) ((skb)->iif)
-#define consume_skb(skb) ((skb)->consumed++)
+#define napi_consume_skb(skb, ...) ((skb)->consumed++)
 
 struct skb_seq_state {
 	const struct skb_piece *piece;
