@@ -59,6 +59,7 @@ struct skiff_greeting {
 
 	unsigned long sent_at; /* the jiffy of the last hello or probe */
 	unsigned long refused_at; /* that of the last complaint of frames that are not allowed */
+	unsigned long resent_at; /* that in which the timer last had a packet sent again */
 	u64 nonce; /* an answer to the present probes has it */
 	u8 tries; /* how many hellos and probes have gone unanswered */
 	bool probing;
@@ -201,13 +202,18 @@ static inline u8 skiff_link_features(const struct skiff_link *link)
 	return smp_load_acquire(&link->wire->greeting.features) & READ_ONCE(link->nic->features);
 }
 
+/* Whether the device's features differ from those that the peer has last been told. */
+static inline bool skiff_features_changed(const struct skiff_link *link)
+{
+	return unlikely(READ_ONCE(link->wire->greeting.announced) !=
+			READ_ONCE(link->nic->features));
+}
+
 /* Whether skiff_greet() has anything to do. Only a link that has traffic on the wire asks. */
 static inline bool skiff_greeting_is_due(const struct skiff_link *link)
 {
-	const struct skiff_greeting *greeting = &link->wire->greeting;
-
-	return unlikely(time_after_eq(jiffies, READ_ONCE(greeting->due_at)) ||
-			READ_ONCE(greeting->announced) != READ_ONCE(link->nic->features));
+	return unlikely(time_after_eq(jiffies, READ_ONCE(link->wire->greeting.due_at))) ||
+	       skiff_features_changed(link);
 }
 
 /*

@@ -29,10 +29,10 @@ static void receive_requests(struct skiff_cpu *cpu, struct skiff_qp *qp,
 	}
 	if (!may_hold || !skiff_ack_hold(qp))
 		skiff_run_responder(cpu, qp);
-	if (!arrival->format)
-		return;
-	WRITE_ONCE(link->wire->unanswered, true);
-	if (skiff_greeting_is_due(link))
+	if (arrival->format)
+		WRITE_ONCE(link->wire->unanswered, true);
+	/* A peer that sends RoCE may have given up greeting us while frames were off here. */
+	if (arrival->format ? skiff_greeting_is_due(link) : skiff_features_changed(link))
 		skiff_greet(cpu, link);
 }
 
