@@ -47,7 +47,8 @@ class Endpoint:
         self.mr = MR(self.pd, size, ACCESS)
         self.write(0, BLANK * size)
         cap = QPCap(max_send_wr=64, max_recv_wr=64)
-        self.qp = QP(self.pd, QPInitAttr(qp_type, scq=self.cq, rcq=self.cq, cap=cap))
+        self.qp = QP(self.pd, QPInitAttr(qp_type, scq=self.cq, rcq=self.cq, cap=cap,
+                                         sq_sig_all=0))
 
     def __enter__(self):
         return self
