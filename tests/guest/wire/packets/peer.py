@@ -14,6 +14,7 @@ from tap import PATIENCE, expect, wait_for
 QPN = 0x4242
 FIRST_PSN = 0xfffffe  # so that most exchanges wrap
 BUFFER_SIZE = 16384
+DETH_SIZE, GREETING_CLASS = 8, 0x0d
 
 CONGESTION_EXPERIENCED = 3
 CLONE_NEWNET = 0x40000000
@@ -23,6 +24,11 @@ UDP_NO_CHECK6_RX, UDP_SEGMENT = 102, 103
 
 def psn(step):
     return (FIRST_PSN + step) & 0xffffff
+
+
+def is_hello(packet):
+    return ((packet.opcode, packet.qpn) == (roce.UD | Op.SEND_ONLY, 1) and
+            packet.body[DETH_SIZE + 1] == GREETING_CLASS)
 
 
 def enter_namespace(file):
@@ -103,7 +109,10 @@ class Peer(contextlib.ExitStack):
         self.socket.setsockopt(*option, CONGESTION_EXPERIENCED)
 
     def receive(self):
+        """Like any other RoCE device, it ignores skiff's hellos."""
         packet = roce.parse(self.socket.recv(65536))
+        while is_hello(packet):
+            packet = roce.parse(self.socket.recv(65536))
         expect("the destination QP", packet.qpn, QPN)
         return packet
 
