@@ -8,7 +8,7 @@ CRC_HEADERS := $(addprefix $(CRC_BUILD)/include/, asm/cpufeature.h asm/fpu/api.h
 		static_call string))
 CRC_SOURCES := kernel/crc/crc.c tests/crc/kernel.c
 ifneq ($(filter x86_64-%,$(shell $(CC) -dumpmachine)),)
-CRC_SOURCES += kernel/crc/x86.c kernel/crc/x86_fold.S
+CRC_SOURCES += $(wildcard kernel/crc/x86*.[cS])
 endif
 CRC_OBJECTS := $(CRC_SOURCES:%=$(CRC_BUILD)/%.o)
 CRC_CPPFLAGS := -I$(CRC_BUILD)/include -Ikernel -include tests/crc/kernel.h
@@ -25,7 +25,8 @@ $(CRC_BUILD)/%.S.o: %.S | $(CRC_HEADERS)
 	@mkdir -p $(@D)
 	$(CC) $(CRC_CPPFLAGS) -include tests/crc/linkage.inc $(CPPFLAGS) -c -o $@ $<
 
-$(BUILD)/tests/crc-test: $(CRC_BUILD)/tests/crc/crc_test.c.o $(CRC_OBJECTS)
+$(BUILD)/tests/crc-test: $(patsubst %,$(CRC_BUILD)/tests/crc/%.c.o,check crc_test crc32c_test) \
+		$(CRC_OBJECTS)
 	@mkdir -p $(@D)
 	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ -pthread
 

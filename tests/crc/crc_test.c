@@ -2,71 +2,22 @@
 /* Checks kernel/crc against a bitwise CRC, through the interface that the module uses. */
 #include <pthread.h>
 #include <stdatomic.h>
-#include <sys/mman.h>
-#include <unistd.h>
 
+#include "check.h"
 #include "crc/crc.h"
 #include "crc/routine.h"
 
 #define EVERY_LENGTH (4096 + 528)
 #define ALIGNMENTS 64
-#define AREA (2 << 20)
 #define MARGIN 64
 #define FILLER 0xa5
 
-#define EXPECT(condition) expect(condition, #condition, __LINE__)
-
-/* Each is AREA bytes between two inaccessible pages. The source is read-only. */
-static u8 *source, *target;
-static bool this_failed, any_failed;
-
-static bool expect(bool holds, const char *condition, int line)
-{
-	if (!holds && !this_failed)
-		printf("# line %d: %s\n", line, condition);
-	this_failed |= !holds;
-	return holds;
-}
-
-static void report(const char *subject, const char *claim)
-{
-	printf("%s - crc: %s %s\n", this_failed ? "not ok" : "ok", subject, claim);
-	any_failed |= this_failed;
-	this_failed = false;
-}
-
-/* Long division with the polynomial as IEEE 802.3 writes it: nothing is shared with the module. */
-static u32 reflect(u32 value)
-{
-	u32 result = 0;
-
-	for (int bit = 0; bit < 32; bit++)
-		result = result << 1 | (value >> bit & 1);
-	return result;
-}
+/* AREA bytes between two inaccessible pages. */
+static u8 *target;
 
 static u32 reference(u32 crc, const u8 *data, size_t length)
 {
-	u32 remainder = reflect(crc);
-
-	for (size_t bit = 0; bit < 8 * length; bit++) {
-		u32 carry = (remainder >> 31 ^ data[bit / 8] >> bit % 8) & 1;
-
-		remainder = remainder << 1 ^ carry * 0x04c11db7;
-	}
-	return reflect(remainder);
-}
-
-static u8 *map_guarded(void)
-{
-	size_t page = sysconf(_SC_PAGESIZE);
-	u8 *area = mmap(NULL, AREA + 2 * page, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-
-	if (area == MAP_FAILED || mprotect(area + page, AREA, PROT_READ | PROT_WRITE)) {
-		perror("mmap");
-		exit(1);
-	}
-	return area + page;
+	return bitwise_crc(0x04c11db7, crc, data, length);
 }
 
 static int load(const char *routine)
@@ -294,11 +245,8 @@ int main(void)
 	size_t usable = 0;
 
 	setlinebuf(stdout);
-	source = map_guarded();
+	make_source();
 	target = map_guarded();
-	for (size_t i = 0; i < AREA; i++)
-		source[i] = random();
-	EXPECT(!mprotect(source, AREA, PROT_READ));
 	EXPECT(~reference(~0U, (const u8 *)"123456789", 9) == 0xcbf43926);
 	report("the reference", "gives CRC-32's check value");
 
@@ -314,5 +262,6 @@ int main(void)
 	}
 	test_choice(widest);
 	test_missing_features(usable);
+	test_crc32c();
 	return any_failed;
 }

@@ -6,8 +6,6 @@
 
 struct fake_kernel fake;
 
-static u32 table[256];
-
 bool fake_hides(const char *feature)
 {
 	return fake.hidden_feature && !strcmp(fake.hidden_feature, feature);
@@ -31,23 +29,35 @@ void kernel_fpu_end(void)
 	fake.fpu_held = false;
 }
 
-static void fill_table(void)
+static void fill_table(u32 *table, u32 polynomial)
 {
 	for (u32 byte = 0; byte < 256; byte++) {
 		table[byte] = byte;
 		for (int bit = 0; bit < 8; bit++)
-			table[byte] = table[byte] >> 1 ^ (table[byte] & 1) * 0xedb88320;
+			table[byte] = table[byte] >> 1 ^ (table[byte] & 1) * polynomial;
 	}
 }
 
-u32 crc32_le(u32 crc, const void *data, size_t length)
+static u32 by_table(u32 *table, u32 polynomial, u32 crc, const u8 *bytes, size_t length)
 {
-	const u8 *bytes = data;
-
 	if (!table[1])
-		fill_table();
+		fill_table(table, polynomial);
 	fake.plain_bytes += length;
 	while (length--)
 		crc = crc >> 8 ^ table[(crc ^ *bytes++) & 0xff];
 	return crc;
+}
+
+u32 crc32_le(u32 crc, const void *data, size_t length)
+{
+	static u32 table[256];
+
+	return by_table(table, 0xedb88320, crc, data, length);
+}
+
+u32 crc32c(u32 crc, const void *data, size_t length)
+{
+	static u32 table[256];
+
+	return by_table(table, 0x82f63b78, crc, data, length);
 }

@@ -7,7 +7,9 @@
 #define CONFIG_X86_64 1
 #endif
 
-#ifndef __ASSEMBLER__
+#ifdef __ASSEMBLER__
+#define __ASSEMBLY__
+#else
 #include <errno.h>
 #include <stdbool.h>
 #include <stdint.h>
@@ -22,6 +24,7 @@ typedef uint64_t u64;
 #define ARRAY_SIZE(array) (sizeof(array) / sizeof((array)[0]))
 #define U64_MAX UINT64_MAX
 #define __read_mostly
+#define __ro_after_init
 #define noinline __attribute_noinline__
 #define strscpy(to, from, size) snprintf(to, size, "%s", from)
 #define pr_info(...) snprintf(fake.log, sizeof(fake.log), __VA_ARGS__)
@@ -40,10 +43,12 @@ typedef uint64_t u64;
 #define X86_FEATURE_PCLMULQDQ "pclmul"
 #define X86_FEATURE_SSSE3 "ssse3"
 #define X86_FEATURE_XMM4_1 "sse4.1"
+#define X86_FEATURE_XMM4_2 "sse4.2"
 #define X86_FEATURE_AVX "avx"
 #define X86_FEATURE_AVX2 "avx2"
 #define X86_FEATURE_VPCLMULQDQ "vpclmulqdq"
 #define boot_cpu_has(feature) (__builtin_cpu_supports(feature) && !fake_hides(feature))
+#define static_cpu_has boot_cpu_has
 /* The compiler reports AVX only if the system saves its state. */
 #define cpu_has_xfeatures(...) (!fake_hides("xstate"))
 
@@ -52,7 +57,7 @@ struct fake_kernel {
 	bool fpu_forbidden;
 	bool fpu_held;
 	unsigned long fpu_sections;
-	unsigned long plain_bytes; /* what crc32_le() was given */
+	unsigned long plain_bytes; /* what crc32_le() and crc32c() were given */
 	char log[128]; /* the last message */
 };
 
@@ -69,6 +74,7 @@ bool irq_fpu_usable(void);
 void kernel_fpu_begin(void);
 void kernel_fpu_end(void);
 u32 crc32_le(u32 crc, const void *data, size_t length);
+u32 crc32c(u32 crc, const void *data, size_t length);
 #endif
 
 #endif
