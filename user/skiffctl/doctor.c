@@ -77,6 +77,7 @@ static void check_device(const struct device *device, bool has_provider)
 	check_link(device);
 	check_container_nat(device);
 	check_icrc(device);
+	check_frames(device);
 }
 
 static void examine(const char *wanted)

@@ -80,6 +80,10 @@ void check_vrf(const struct device *device, const char *netdev);
 
 void check_card(const struct device *device, const char *netdev);
 
+/* doctor_frames.c */
+
+void check_frames(const struct device *device);
+
 /* doctor_icrc.c */
 
 void check_nat(void);

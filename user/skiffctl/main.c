@@ -14,6 +14,7 @@ static const char details[] =
 	"                          the NIC, always Linux, or nobody as each is sent alone\n"
 	"  native on|off           send native frames to skiff peers, or only standard RoCE\n"
 	"  integrity crc|checksum  guard native frames by a CRC, or by the UDP checksum alone\n"
+	"                          if the peer has that setting too\n"
 	"  ecn on|off              let switches mark new RC connections, and not drop\n"
 	"  cpus LIST|none          CPUs on which engine threads poll, such as 2,4-7\n"
 	"  idle DURATION           how long they poll before they sleep, such as 500us\n"

@@ -31,6 +31,32 @@ bool add_pair(struct nl_msg *request, const struct setting *table,
 	return true;
 }
 
+static bool is_named(const struct setting *setting, const struct arguments *arguments)
+{
+	for (int i = 1; i < arguments->count; i += 2)
+		if (!strcasecmp(arguments->words[i], setting->key))
+			return true;
+	return false;
+}
+
+/*
+ * After an upgrade the old module stays loaded, and all that it can say of a new setting is that
+ * some attribute is unknown.
+ */
+static void fail_if_module_is_old(const struct arguments *arguments)
+{
+	struct replies replies = {};
+
+	if (send_request(new_request(SKIFF_CMD_DEVICE_GET, arguments->words[0]), &replies))
+		return;
+	for (const struct setting *setting = settings; setting->key; setting++)
+		if (is_named(setting, arguments) && !replies.devices->attrs[setting->attribute])
+			fail(EXIT_FAILURE,
+			     "'%s': cannot set %s: the loaded module is too old; load the new one",
+			     arguments->words[0], setting->key);
+	free_replies(&replies);
+}
+
 static _Noreturn void fail_refused(const struct arguments *arguments, const char *error)
 {
 	char *pairs;
@@ -39,8 +65,10 @@ static _Noreturn void fail_refused(const struct arguments *arguments, const char
 
 	for (int i = 1; i < arguments->count; i += 2)
 		fprintf(stream, " %s '%s'", arguments->words[i], arguments->words[i + 1]);
+	fprintf(stream, ": %s", error);
 	fclose(stream);
-	fail(EXIT_FAILURE, "'%s': cannot set%s: %s", arguments->words[0], pairs, error);
+	fail_if_module_is_old(arguments);
+	fail(EXIT_FAILURE, "'%s': cannot set%s", arguments->words[0], pairs);
 }
 
 void set(const struct arguments *arguments)
@@ -54,9 +82,8 @@ void set(const struct arguments *arguments)
 	request = new_request(SKIFF_CMD_DEVICE_SET, words[0]);
 	for (int i = 1; i < arguments->count; i += 2)
 		if (!add_pair(request, settings, arguments, i))
-			fail(EXIT_USAGE,
-			     "unknown setting '%s'; use direct, group, trains, native, integrity, ecn, cpus or idle",
-			     words[i]);
+			fail(EXIT_USAGE, "unknown setting '%s'; use %s", words[i],
+			     "direct, group, trains, native, integrity, ecn, cpus or idle");
 	error = send_request(request, NULL);
 	if (error)
 		fail_refused(arguments, error);

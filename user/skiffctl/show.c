@@ -2,18 +2,20 @@
 /* skiffctl show */
 #include "skiffctl.h"
 
+#define KEY_COLUMNS 11
+
 static void show_text(const struct reply *device)
 {
 	const struct nlattr *netdev = device->attrs[SKIFF_ATTR_NETDEV_NAME];
 
 	print_text(stdout, device->name);
-	fputs("\n  netdev  ", stdout);
+	printf("\n  %-*s", KEY_COLUMNS, "netdev");
 	print_text(stdout, netdev ? nla_get_string(netdev) : "(not in this namespace)");
 	putchar('\n');
 	for (const struct setting *setting = settings; setting->key; setting++) {
 		if (!device->attrs[setting->attribute])
 			continue;
-		printf("  %-8s", setting->key);
+		printf("  %-*s", KEY_COLUMNS, setting->key);
 		setting->print(device->attrs[setting->attribute], false);
 		putchar('\n');
 	}
