@@ -26,6 +26,11 @@ def test_every_package_has_the_changelog(_):
                  f"./usr/share/doc/{name}/CHANGELOG.md\n")
 
 
+def test_the_dissector_is_packaged_where_wireshark_looks(_):
+    contains(output_of("dpkg-deb", "--contents", next(WORK.glob("new/skiff-tools_*.deb"))),
+             "./usr/lib/x86_64-linux-gnu/wireshark/plugins/skiff.lua\n")
+
+
 def test_lintian_finds_no_error_and_no_warning(_):
     run(["lintian", "--allow-root", "--fail-on", "error,warning",
          next(WORK.glob("new/*.changes"))])
