@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
-/* ICRC seeds and the CRC routines, against the kernel's crc32_le(). */
+/* ICRC seeds and the CRC routines, against the kernel's crc32_le() and crc32c(). */
 
 #include <kunit/test.h>
 #include <linux/crc32.h>
@@ -9,8 +9,10 @@
 #include <linux/udp.h>
 
 #include "crc/crc.h"
+#include "crc/crc32c.h"
 #include "crc/routine.h"
 #include "link/icrc.h"
+#include "proto/frame.h"
 
 #define MAX_LENGTH 4200
 
@@ -147,12 +149,25 @@ static void vector_routines(struct kunit *test)
 		kunit_skip(test, "this CPU runs none");
 }
 
+/* This uses the tables that the module made when it was loaded. */
+static void crc32c_of_frames(struct kunit *test)
+{
+	u8 *source = kunit_kmalloc(test, SKIFF_MAX_FRAME_BYTES, GFP_KERNEL);
+
+	KUNIT_ASSERT_NOT_NULL(test, source);
+	KUNIT_EXPECT_EQ(test, ~skiff_crc32c(~0U, "123456789", 9), 0xe3069283);
+	fill(source, SKIFF_MAX_FRAME_BYTES);
+	for (u32 length = 0; length <= SKIFF_MAX_FRAME_BYTES; length += length < 1500 ? 1 : 61) {
+		const u8 *from = source + SKIFF_MAX_FRAME_BYTES - length;
+
+		KUNIT_ASSERT_EQ_MSG(test, skiff_crc32c(~length, from, length),
+				    crc32c(~length, from, length), "%u bytes", length);
+	}
+}
+
 static struct kunit_case cases[] = {
-	KUNIT_CASE(ipv4_seeds),
-	KUNIT_CASE(ipv6_seeds),
-	KUNIT_CASE(sections),
-	KUNIT_CASE(vector_routines),
-	{},
+	KUNIT_CASE(ipv4_seeds),	     KUNIT_CASE(ipv6_seeds),	   KUNIT_CASE(sections),
+	KUNIT_CASE(vector_routines), KUNIT_CASE(crc32c_of_frames), {},
 };
 
 static struct kunit_suite crc_suite = { .name = "skiff_crc", .test_cases = cases };

@@ -6,6 +6,7 @@
 #include "mem/cursor.h"
 
 #define BLOCK 8
+#define COPY_ROOM 4200
 
 /* Five bytes of block 3, the neighbours 0 and 1, and two bytes of block 4. */
 static void open_scattered(struct skiff_cursor *cursor, u8 *memory, u8 **blocks)
@@ -77,12 +78,35 @@ static void every_alignment_and_length(struct kunit *test)
 	}
 }
 
+/* On x86-64 a long copy moves words, and then the odd bytes. */
+static void copy_moves_its_bytes_only(struct kunit *test)
+{
+	u8 *from = kunit_kmalloc(test, COPY_ROOM, GFP_KERNEL);
+	u8 *to = kunit_kmalloc(test, COPY_ROOM, GFP_KERNEL);
+
+	KUNIT_ASSERT_TRUE(test, from && to);
+	for (u32 i = 0; i < COPY_ROOM; i++)
+		from[i] = 1 + i % 251;
+	for (u32 length = 0; length < COPY_ROOM - 16; length += length < 600 ? 1 : 61) {
+		for (u32 start = 0; start < 8; start++) {
+			const u8 *source = from + (start + length / 8) % 8;
+			u32 end = start + length;
+
+			memset(to, 0, end + 8);
+			skiff_copy(to + start, source, length);
+			KUNIT_ASSERT_TRUE_MSG(test,
+					      !memcmp(to + start, source, length) &&
+						      !memchr_inv(to, 0, start) &&
+						      !memchr_inv(to + end, 0, 8),
+					      "%u bytes to offset %u", length, start);
+		}
+	}
+}
+
 static struct kunit_case cases[] = {
-	KUNIT_CASE(neighbours_are_contiguous),
-	KUNIT_CASE(write_lands_in_its_blocks_only),
-	KUNIT_CASE(skip_crosses_ranges),
-	KUNIT_CASE(every_alignment_and_length),
-	{},
+	KUNIT_CASE(neighbours_are_contiguous), KUNIT_CASE(write_lands_in_its_blocks_only),
+	KUNIT_CASE(skip_crosses_ranges),       KUNIT_CASE(every_alignment_and_length),
+	KUNIT_CASE(copy_moves_its_bytes_only), {},
 };
 
 static struct kunit_suite cursor_suite = { .name = "skiff_cursor", .test_cases = cases };

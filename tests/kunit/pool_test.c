@@ -4,7 +4,6 @@
 #include <kunit/test.h>
 
 #include "link/train.h"
-#include "proto/packet.h"
 
 static int make_pool(struct kunit *test)
 {
@@ -24,9 +23,7 @@ static struct page *go_round(struct kunit *test, struct skiff_pool *pool)
 		pool->used = 100;
 		KUNIT_ASSERT_TRUE(test, skiff_pool_advance(pool));
 		KUNIT_EXPECT_EQ(test, pool->used, 0);
-		KUNIT_EXPECT_GE(test, pool->size,
-				SKIFF_MAX_HEADER_BYTES + SKIFF_MAX_PAYLOAD_BYTES +
-					SKIFF_ICRC_BYTES);
+		KUNIT_EXPECT_GE(test, pool->size, SKIFF_MAX_FRAME_BYTES);
 	}
 	return skiff_pool_page(pool);
 }
