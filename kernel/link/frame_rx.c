@@ -134,7 +134,8 @@ void skiff_frame_receive(struct skiff_batch *batch, const struct skiff_range *pi
 	u32 left = size - SKIFF_FRAME_HEADER_BYTES;
 	u64 header = 0;
 
-	if (size >= SKIFF_FRAME_HEADER_BYTES + SKIFF_RECORD_HEADER_BYTES && !(size % 4))
+	if (size >= SKIFF_FRAME_HEADER_BYTES + SKIFF_RECORD_HEADER_BYTES &&
+	    size <= SKIFF_MAX_FRAME_BYTES && !(size % 4))
 		header = read_word(&reader, room);
 	if (!skiff_frame_is_valid(header)) {
 		drop(batch, SKIFF_DROP_MALFORMED);
