@@ -30,6 +30,8 @@ static const struct measurement {
 	{ "send", measure_sends, { .style = STYLE_PLAIN } },
 	{ "send-inline", measure_sends, { .style = STYLE_INLINE } },
 	{ "send-wr", measure_sends, { .style = STYLE_WR } },
+	{ "pingpong", measure_pingpong, {} },
+	{ "pingpong-quiet", measure_pingpong, { .quiet = true } },
 	{ "write", measure_stream, { .opcode = IBV_WR_RDMA_WRITE } },
 	{ "write-inline", measure_stream, { .opcode = IBV_WR_RDMA_WRITE, .style = STYLE_INLINE } },
 	{ "write-wr", measure_stream, { .opcode = IBV_WR_RDMA_WRITE, .style = STYLE_WR } },
@@ -38,6 +40,7 @@ static const struct measurement {
 	{ "tags", measure_tags, { .tagged = true } },
 	{ "read", measure_stream, { .opcode = IBV_WR_RDMA_READ } },
 	{ "tcp", measure_tcp, {} },
+	{ "tcp-pingpong", measure_tcp_pingpong, {} },
 	{ "copy", measure_copy, {} },
 	{ "scale", measure_scale, {} },
 	{ "memory", measure_memory, {} },
@@ -53,6 +56,8 @@ static const struct measurement {
 	{ "target", measure_target, {} },
 	{ "tcp-source", measure_tcp_source, {} },
 	{ "tcp-sink", measure_tcp_sink, {} },
+	{ "tcp-echo", measure_tcp_echo, {} },
+	{ "tcp-latency", measure_tcp_latency, {} },
 	{},
 };
 

@@ -27,6 +27,7 @@ struct job {
 	enum ibv_wr_opcode opcode;
 	enum style style;
 	int threads;
+	bool quiet; /* most requests are unsignalled */
 	bool counted; /* both ends count WRITEs */
 	bool on_demand; /* both ends' memory is registered so */
 	bool tagged; /* the far end matches as many tags as the amount */
@@ -86,6 +87,7 @@ void take_event(struct ibv_cq *cq);
 int tcp_listen(struct sockaddr_in *address);
 int tcp_connect(const struct sockaddr_in *from, const struct sockaddr_in *to);
 int tcp_accept(int listener);
+void tcp_send_at_once(int socket);
 
 /* traffic.c */
 unsigned int batch_size(size_t size);
@@ -94,6 +96,8 @@ double stream_batch(struct pair *pair, enum ibv_wr_opcode opcode, size_t size);
 
 /* The measurements, each described where it is defined. */
 void measure_sends(const struct job *job);
+void measure_pingpong(const struct job *job);
+void measure_tcp_pingpong(const struct job *job);
 void measure_stream(const struct job *job);
 void measure_tags(const struct job *job);
 void measure_tcp(const struct job *job);
@@ -108,5 +112,7 @@ void measure_remote(const struct job *job);
 void measure_target(const struct job *job);
 void measure_tcp_source(const struct job *job);
 void measure_tcp_sink(const struct job *job);
+void measure_tcp_echo(const struct job *job);
+void measure_tcp_latency(const struct job *job);
 
 #endif

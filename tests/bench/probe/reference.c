@@ -2,7 +2,6 @@
 /* What the same bytes cost without RDMA. */
 #include <err.h>
 #include <errno.h>
-#include <netinet/tcp.h>
 #include <string.h>
 
 #include "probe.h"
@@ -66,10 +65,10 @@ static void move_by_tcp(const struct transfer *t)
 void measure_tcp(const struct job *job)
 {
 	struct sockaddr_in to = job->to;
-	int listener = tcp_listen(&to), on = 1;
+	int listener = tcp_listen(&to);
 	struct transfer transfer = { .sender = tcp_connect(&job->from, &to) };
 
-	must(setsockopt(transfer.sender, IPPROTO_TCP, TCP_NODELAY, &on, sizeof(on)), "set NODELAY");
+	tcp_send_at_once(transfer.sender);
 	transfer.receiver = tcp_accept(listener);
 	time_transfers(job, &transfer, move_by_tcp);
 }
