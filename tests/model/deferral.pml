@@ -18,7 +18,7 @@
 /* skiff_doorbell_cq_armed() */
 inline arm()
 {
-	update(ARMED, ARMED_CQS, 1);
+	update(ARMED, CQ_ARMED, 1);
 	if
 	:: load(DEFERRING) ->
 		update(CLAIM, DEFERRING, 0);
@@ -33,7 +33,7 @@ active proctype waiter()
 	do
 	:: arm();
 		if
-		:: update(DISARMED, ARMED_CQS, 0)
+		:: update(DISARMED, CQ_ARMED, 0)
 		:: goto asleep
 		fi
 	:: break

@@ -121,14 +121,8 @@ static int req_notify_cq(struct ibv_cq *ibv, int solicited_only)
 	return 0;
 }
 
-static void cq_event(struct ibv_cq *cq)
-{
-	skiff_cq_got_event(&to_cq(cq)->queue);
-}
-
 void skiff_set_cq_ops(struct verbs_context_ops *ops)
 {
-	ops->cq_event = cq_event;
 	ops->create_cq = create_cq;
 	ops->create_cq_ex = create_cq_ex;
 	ops->destroy_cq = destroy_cq;

@@ -69,7 +69,6 @@ struct skiff_client {
 	struct skiff_tail_table tails;
 
 	/* Atomic. doorbell.c decides by these whether a post may go without its kick. */
-	uint32_t armed_cqs; /* how many CQs a thread may be asleep on */
 	uint32_t waits; /* how often the program has looked at counters, which counts as a poll */
 	uint32_t deferring; /* non-zero if some post may still be waiting for its kick */
 };
@@ -130,7 +129,5 @@ static inline void skiff_mapping_swap(struct skiff_mapping *a, struct skiff_mapp
 
 int skiff_kick(struct skiff_client *client, unsigned long request, uint32_t doorbell);
 void skiff_doorbell_progress(struct skiff_client *client);
-void skiff_doorbell_cq_armed(struct skiff_client *client);
-void skiff_doorbell_cq_disarmed(struct skiff_client *client);
 
 #endif

@@ -126,8 +126,6 @@ int skiff_cq_init(struct skiff_cq *cq, struct skiff_client *client,
 /* Undoes skiff_cq_init(), once the device has destroyed the CQ. */
 void skiff_cq_cleanup(struct skiff_cq *cq)
 {
-	if (cq->armed)
-		skiff_doorbell_cq_disarmed(cq->client);
 	while (cq->backlog_length)
 		skiff_backlog_remove(cq, TAILQ_FIRST(&cq->backlog));
 	skiff_unmap(cq->client, &cq->mapping);
@@ -175,22 +173,24 @@ void skiff_cq_arm(struct skiff_cq *cq, enum skiff_arm_flags events)
 	__atomic_fetch_or(&cq->ring.header->arm, events, __ATOMIC_RELAXED);
 	/* Either the poll that follows sees an entry, or the device that wrote it sees us armed. */
 	__atomic_thread_fence(__ATOMIC_SEQ_CST);
-	if (!cq->armed)
-		skiff_doorbell_cq_armed(cq->client);
-	cq->armed = true;
+	skiff_doorbell_cq_armed(cq);
 	pthread_mutex_unlock(&cq->arm_lock);
 }
 
-/* The program has read an event from the CQ's channel, so it is no longer asleep there. */
-void skiff_cq_got_event(struct skiff_cq *cq)
+/*
+ * For a CQ whose @armed is set. Once its event has come nobody stays asleep there, whether or not the
+ * program ever reads that event.
+ */
+bool skiff_cq_is_still_armed(struct skiff_cq *cq)
 {
-	pthread_mutex_lock(&cq->arm_lock);
-	/* The CQ may have been armed again before the event was read. */
-	if (cq->armed && !load_relaxed(&cq->ring.header->arm)) {
-		cq->armed = false;
-		skiff_doorbell_cq_disarmed(cq->client);
-	}
+	bool armed;
+
+	if (pthread_mutex_trylock(&cq->arm_lock))
+		return true;
+	armed = load_relaxed(&cq->ring.header->arm);
+	store_relaxed(&cq->armed, armed);
 	pthread_mutex_unlock(&cq->arm_lock);
+	return armed;
 }
 
 /*

@@ -32,8 +32,8 @@ struct skiff_cq {
 
 	uint32_t deferred; /* atomic: 1 + the doorbell of a QP whose posts wait for a poll, or 0 */
 
-	pthread_mutex_t arm_lock; /* guards @armed, and nests inside @lock */
-	bool armed; /* it is counted in the client's @armed_cqs */
+	pthread_mutex_t arm_lock; /* guards changes of @armed, and nests inside @lock */
+	uint32_t armed; /* a thread may be asleep on it; posters read this without the lock */
 };
 
 /* cq.c */
@@ -44,7 +44,7 @@ void skiff_cq_cleanup(struct skiff_cq *cq);
 int skiff_cq_resize(struct skiff_cq *cq, uint32_t entries,
 		    int (*resize_in_device)(struct skiff_cq *cq, uint32_t entries));
 void skiff_cq_arm(struct skiff_cq *cq, enum skiff_arm_flags events);
-void skiff_cq_got_event(struct skiff_cq *cq);
+bool skiff_cq_is_still_armed(struct skiff_cq *cq);
 bool skiff_cq_is_ready(struct skiff_cq *cq, bool watch);
 void skiff_backlog_remove(struct skiff_cq *cq, struct skiff_backlog_entry *entry);
 void skiff_tail_drop_completions(struct skiff_tail *tail);
@@ -52,6 +52,7 @@ void skiff_tail_orphan_completions(struct skiff_tail *tail);
 
 /* doorbell.c */
 
+void skiff_doorbell_cq_armed(struct skiff_cq *cq);
 bool skiff_doorbell_serve_waiting(struct skiff_cq *cq, uint32_t asked);
 
 /* Counts a completion that has left its CQ, which makes room for a post to the queue @id. */

@@ -79,16 +79,14 @@ void skiff_doorbell_progress(struct skiff_client *client)
 		skiff_kick(client, SKIFF_KICK_HELP, 0);
 }
 
-/* A program that sleeps on a CQ will not poll, so no post may be deferred from now on. */
-void skiff_doorbell_cq_armed(struct skiff_client *client)
+/*
+ * A program that sleeps on a CQ will not poll, so the posts that are waiting go now, and the CQ's own
+ * QPs defer no more. Other QPs still may: UCX keeps the CQs of its idle transports armed for good.
+ */
+void skiff_doorbell_cq_armed(struct skiff_cq *cq)
 {
-	__atomic_add_fetch(&client->armed_cqs, 1, __ATOMIC_SEQ_CST);
-	serve_deferred(client);
-}
-
-void skiff_doorbell_cq_disarmed(struct skiff_client *client)
-{
-	__atomic_sub_fetch(&client->armed_cqs, 1, __ATOMIC_SEQ_CST);
+	__atomic_store_n(&cq->armed, 1, __ATOMIC_SEQ_CST);
+	serve_deferred(cq->client);
 }
 
 /*
@@ -117,6 +115,17 @@ static bool is_watched(const struct skiff_sq *sq)
 	return load_ordered(&sq->ring.header->flags) & SKIFF_RING_WATCHED;
 }
 
+static bool has_armed_cq(const struct skiff_sq *sq)
+{
+	return load_ordered(&sq->send_cq->armed) || load_ordered(&sq->recv_cq->armed);
+}
+
+/* A closer look, which also clears the @armed of each CQ whose event has come. */
+static bool has_sleeper(const struct skiff_sq *sq)
+{
+	return skiff_cq_is_still_armed(sq->send_cq) || skiff_cq_is_still_armed(sq->recv_cq);
+}
+
 static bool try_to_defer(struct skiff_sq *sq)
 {
 	struct skiff_client *client = sq->client;
@@ -130,7 +139,7 @@ static bool try_to_defer(struct skiff_sq *sq)
 		     load_relaxed(&sq->recv_cq->deferred) != sq->doorbell + 1))
 		announce_deferral(sq);
 	/* Either whoever arms a CQ sees the bell, or we see the CQ armed. */
-	return !load_ordered(&client->armed_cqs) && is_watched(sq);
+	return !has_armed_cq(sq) && is_watched(sq);
 }
 
 /* Returns the kick that the batch needs, or 0. */
@@ -155,7 +164,7 @@ static unsigned long choose_kick(struct skiff_sq *sq, uint64_t weight)
 
 	burst->unkicked = 0;
 	if (small && (burst->length == BURST_POSTS || burst->previous_length == BURST_POSTS) &&
-	    !load_relaxed(&sq->client->armed_cqs))
+	    (!has_armed_cq(sq) || !has_sleeper(sq)))
 		return SKIFF_KICK_BURST;
 	return SKIFF_KICK_QP;
 }

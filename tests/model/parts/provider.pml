@@ -7,7 +7,7 @@
 #define WATCHED 3
 #define DEFERRING 4
 #define DEFERRED 5
-#define ARMED_CQS 6
+#define CQ_ARMED 6
 #define WORDS 7
 #define CPUS 2
 
@@ -53,7 +53,7 @@ inline post()
 			fi
 		fi;
 		if
-		:: load(ARMED_CQS) -> kick()
+		:: load(CQ_ARMED) -> kick()
 		:: else ->
 			if
 			:: load(WATCHED)

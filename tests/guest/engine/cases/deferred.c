@@ -12,9 +12,9 @@ struct deferral {
 	int count;
 };
 
-static bool try_to_defer(struct deferral *made, enum ibv_qp_type type, enum ibv_wr_opcode opcode)
+static bool try_to_defer(struct deferral *made, struct end *end, enum ibv_wr_opcode opcode)
 {
-	made->end = pair(type);
+	made->end = end;
 	made->requests = many(made->end, opcode, 8, MAX_POSTS);
 	prepare(made->end, made->requests, MAX_POSTS);
 	for (made->count = 1; made->count <= MAX_POSTS; made->count++) {
@@ -33,7 +33,7 @@ static struct deferral defer(enum ibv_qp_type type, enum ibv_wr_opcode opcode)
 	struct deferral made;
 
 	for (int i = 0; i < ATTEMPTS; i++)
-		if (try_to_defer(&made, type, opcode))
+		if (try_to_defer(&made, pair(type), opcode))
 			return made;
 	fail("no post of a run was deferred");
 }
@@ -65,10 +65,9 @@ static void destroy_channel(void *channel)
 	CHECK_OK(ibv_destroy_comp_channel(channel));
 }
 
-/* It belongs to no QP: any CQ of the context counts. */
 static struct ibv_cq *cq_with_channel(void)
 {
-	return new_cq(&near, 4,
+	return new_cq(&near, 2 * MAX_POSTS,
 		      own(MUST(ibv_create_comp_channel(near.context)), NULL, destroy_channel));
 }
 
@@ -83,31 +82,71 @@ static void served_by_arming(void)
 	finish_all(&deferral);
 }
 
+static struct end *pair_with_cq(struct ibv_cq *cq, bool for_sends)
+{
+	struct setup setup = defaults(IBV_QPT_RC);
+
+	*(for_sends ? &setup.send_cq : &setup.recv_cq) = cq;
+	return join(new_end(&near, setup), new_end(&far, defaults(IBV_QPT_RC)));
+}
+
+/* For solicited completions, so that those of the WRITEs leave it armed. */
 static void never_while_armed(void)
 {
-	struct ibv_cq *cq = cq_with_channel();
-	struct end *end = pair(IBV_QPT_RC);
-	struct request *writes = many(end, IBV_WR_RDMA_WRITE, 8, MAX_POSTS);
+	for (int for_sends = 0; for_sends < 2; for_sends++) {
+		struct ibv_cq *cq = cq_with_channel();
+		struct end *end = pair_with_cq(cq, for_sends);
+		struct request *writes = many(end, IBV_WR_RDMA_WRITE, 8, MAX_POSTS);
+		int64_t before;
+
+		step(for_sends ? "the send CQ" : "the receive CQ");
+		CHECK_OK(ibv_req_notify_cq(cq, 1));
+		before = kicks();
+		for (int i = 0; i < 4; i++)
+			repeat(end, writes, MAX_POSTS);
+		CHECK_EQUAL(kicks() - before, 4 * MAX_POSTS);
+	}
+}
+
+/* UCX keeps the CQs of its idle transports armed. */
+static void despite_an_armed_cq_of_another_qp(void)
+{
 	struct deferral deferral;
-	int64_t before;
 
-	CHECK_OK(ibv_req_notify_cq(cq, 0));
-	before = kicks();
-	for (int i = 0; i < 4; i++)
-		repeat(end, writes, MAX_POSTS);
-	CHECK_EQUAL(kicks() - before, 4 * MAX_POSTS);
-
-	step("with the armed CQ gone");
-	release(cq);
+	CHECK_OK(ibv_req_notify_cq(cq_with_channel(), 0));
 	deferral = defer(IBV_QPT_RC, IBV_WR_RDMA_WRITE);
+	await_effect(deferral.last);
+	finish_all(&deferral);
+}
+
+/* UCX reads an event only before it arms the CQ again. */
+static void once_the_event_has_come(void)
+{
+	struct deferral deferral;
+	int attempts = 0;
+	struct end *end;
+
+	do {
+		struct ibv_cq *cq = cq_with_channel();
+
+		CHECK(attempts++ < ATTEMPTS);
+		end = pair_with_cq(cq, true);
+		CHECK_OK(ibv_req_notify_cq(cq, 0));
+		repeat(end, many(end, IBV_WR_RDMA_WRITE, 8, 1), 1);
+	} while (!try_to_defer(&deferral, end, IBV_WR_RDMA_WRITE));
 	finish_all(&deferral);
 }
 
 static void not_once_armed_in_mid_run(void)
 {
-	struct ibv_cq *cq = cq_with_channel();
-	struct deferral deferral = defer(IBV_QPT_RC, IBV_WR_RDMA_WRITE);
+	struct deferral deferral;
+	struct ibv_cq *cq;
+	int attempts = 0;
 
+	do {
+		CHECK(attempts++ < ATTEMPTS);
+		cq = cq_with_channel();
+	} while (!try_to_defer(&deferral, pair_with_cq(cq, false), IBV_WR_RDMA_WRITE));
 	CHECK_OK(ibv_req_notify_cq(cq, 0));
 	CHECK(deferral.count < MAX_POSTS);
 	post(deferral.end, deferral.last + 1, 1);
@@ -185,6 +224,8 @@ static const struct test_case cases[] = {
 	CASE(served_by_an_empty_poll, 0),
 	CASE(served_by_arming, CLASSIC),
 	CASE(never_while_armed, 0),
+	CASE(despite_an_armed_cq_of_another_qp, 0),
+	CASE(once_the_event_has_come, CLASSIC),
 	CASE(not_once_armed_in_mid_run, CLASSIC),
 	EACH(survives_deregistration, BIT(IBV_WR_SEND) | BIT(IBV_WR_RDMA_WRITE), CLASSIC),
 	CASE(survives_reregistration, CLASSIC),
