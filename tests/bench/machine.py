@@ -95,6 +95,7 @@ class Guest:
     def run(self, steps: Sequence[Step], cost: bool, more: Sequence[str] = ()) -> Results:
         """With cost, the guest has one CPU and a clock that counts instructions."""
         options = ["--count-instructions", *more] if cost else ["--cpus", "2", *more]
+        options += ["--env", f"SETTINGS={os.environ.get('SETTINGS', '')}"]
         if any(step.driver == "siw" for step in steps):
             options += ["--module", self.siw]
         return Results(output_of(

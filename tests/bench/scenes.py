@@ -183,13 +183,18 @@ def tunnel(machine: Machine) -> None:
 
 
 def nodes(machine: Machine) -> None:
-    """goodput between two kernels with GRO on, beside TCP, by the wall clock"""
+    """goodput and latency between two kernels with GRO on, beside TCP, by the wall clock"""
     link, repeats = Link("nodes", 1500), 3
-    results = run_on_two_nodes(link, ["tcp", "write", "read"] * repeats)
+    streams = {"WRITE, MB/s": "write", "READ, MB/s": "read", "`ib_write_bw`, MB/s": "ib_write_bw",
+               "`ib_read_bw`, MB/s": "ib_read_bw"}
+    labels = ["tcp", *streams.values(), "tcp_lat", "ib_send_lat"]
+    results = run_on_two_nodes(link, labels * repeats)
+    median = {label: results.median(SUBJECT, link, label) for label in labels}
     heading("Two kernels, by the wall clock")
-    paragraph(f"""MB/s between two guests of one CPU with virtio-net NICs and GRO on, medians of
-        {repeats} runs that take turns. The QP keeps 16 messages of 512 KiB in flight.""")
+    paragraph(f"""Two guests of one CPU with virtio-net NICs and GRO on, medians of {repeats} runs
+        that take turns. The first two rows keep 16 messages of 512 KiB in flight, and perftest 64
+        of 64 KiB. The latency is half a round trip of 8 bytes, with both ends spinning.""")
     table(["Operation", SUBJECT, "TCP", "× TCP"],
-          [[label.upper(), *beside(results.median(SUBJECT, link, label),
-                                   results.median(SUBJECT, link, "tcp"))]
-           for label in ("write", "read")])
+          [*([name, *beside(median[label], median["tcp"])] for name, label in streams.items()),
+           ["`ib_send_lat`, µs", median["ib_send_lat"], median["tcp_lat"],
+            ratio(median["tcp_lat"], median["ib_send_lat"])]])

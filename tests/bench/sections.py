@@ -73,6 +73,30 @@ def cost(machine: Machine) -> None:
         for link in links for label, name in OPERATIONS.items()])
 
 
+def tcp(machine: Machine) -> None:
+    """cost per operation, beside TCP between the same addresses"""
+    small = {"8 B ping-pong": ("pingpong:8", "tcp-pingpong:8"),
+             "8 B ping-pong, 1 in 16 signalled": ("pingpong-quiet:8", "tcp-pingpong:8"),
+             "8 B WRITE stream": ("write:8", "tcp:8")}
+    write = {"64 KiB WRITE": ("write:65536", "tcp:65536")}
+    read = {"64 KiB READ": ("read:65536", "tcp:65536")}
+    plans = {WIRE: ("", small | write | read), JUMBO: ("", write),
+             Link("checksum", 1500): ("`integrity checksum`", write),
+             Link("checksum", 9000): ("`integrity checksum`", write),
+             Link("gso", 1500): ("No segmentation offload", write),
+             Link("roce", 1500): ("`native off`", small | write)}
+    results = machine.run([
+        Step(SUBJECT, link, list(dict.fromkeys(label for pair in pairs.values() for label in pair)))
+        for link, (_, pairs) in plans.items()], cost=True)
+    heading(f"{machine.cost_unit.capitalize()} beside TCP")
+    paragraph("""A ping-pong's figure is for half a round trip. In a stream TCP sends and receives
+        each message by itself. Without segmentation offload, GRO is on.""")
+    table(["MTU", "With", "Operation", SUBJECT, "TCP", "× TCP"],
+          [[str(link.mtu), condition, name, *compared(
+              results.median(SUBJECT, link, ours), [results.median(SUBJECT, link, theirs)], True)]
+           for link, (condition, pairs) in plans.items() for name, (ours, theirs) in pairs.items()])
+
+
 def sizes(machine: Machine) -> None:
     """cost against message size, beside rxe, siw, TCP and a bare copy; draws a plot"""
     counts = [8, *(4 ** power for power in range(3, 11))]
@@ -254,7 +278,7 @@ def crc(machine: Machine) -> None:
 
 
 Section = Callable[[Machine], None]
-ALL: list[Section] = [cost, sizes, perftest, memory, scale, parallel, loss, scenes.queues,
+ALL: list[Section] = [cost, tcp, sizes, perftest, memory, scale, parallel, loss, scenes.queues,
                       scenes.router, scenes.sharing, scenes.delay, scenes.tunnel, scenes.nodes,
                       kicks, toolkit, paging, crc]
 # The first needs a machine with nothing else on it, and with one CPU. The others would add named

@@ -16,6 +16,7 @@ struct way {
 	int sender, receiver;
 	void *source, *sink;
 	size_t size;
+	bool signalled;
 };
 
 /* Send completions are taken on the way. */
@@ -40,21 +41,21 @@ static void await_receive(struct end *end)
 	}
 }
 
-static void pass_by_verbs(struct way *way, bool signalled)
+static void pass_by_verbs(struct way *way)
 {
 	end_post_receive(&way->pair.far);
-	pair_post(&way->pair, IBV_WR_SEND, way->size, signalled);
+	pair_post(&way->pair, IBV_WR_SEND, way->size, way->signalled);
 	await_receive(&way->pair.far);
 }
 
-static void pass_by_tcp(struct way *way, bool signalled)
+static void pass_by_tcp(struct way *way)
 {
 	if (send(way->sender, way->source, way->size, 0) != (ssize_t)way->size ||
 	    recv(way->receiver, way->sink, way->size, MSG_WAITALL) != (ssize_t)way->size)
 		err(1, "TCP failed");
 }
 
-static double play(const struct job *job, struct way ways[2], void (*pass)(struct way *, bool),
+static double play(const struct job *job, struct way ways[2], void (*pass)(struct way *),
 		   unsigned int round_trips)
 {
 	double start = window_open();
@@ -63,14 +64,15 @@ static double play(const struct job *job, struct way ways[2], void (*pass)(struc
 		struct way *way = &ways[turn % 2];
 
 		scramble(way->source, way->size);
-		pass(way, !job->quiet || turn / 2 % QUIET_SPACING == 0);
+		way->signalled = !job->quiet || turn / 2 % QUIET_SPACING == 0;
+		pass(way);
 		if (memcmp(way->source, way->sink, way->size))
 			errx(1, "the data is wrong");
 	}
 	return window_close(start);
 }
 
-static void measure(const struct job *job, struct way ways[2], void (*pass)(struct way *, bool))
+static void measure(const struct job *job, struct way ways[2], void (*pass)(struct way *))
 {
 	double time;
 
