@@ -2,9 +2,10 @@
 /*
  * CRC-32C by the CRC32 instruction, which needs no FPU.
  *
- * The instruction takes three cycles, and another can start in each. So the three parts of a block
- * are summed side by side. The sums are then joined by a table, which gives what a CRC becomes
- * after one part's length of zeros. A block is a little shorter than an Ethernet frame.
+ * The instruction takes three cycles, and another can start in each. So three buffers are summed side
+ * by side. A lone buffer is taken in blocks of three parts, whose sums are then joined by a table,
+ * which gives what a CRC becomes after one part's length of zeros. A block is a little shorter than
+ * an Ethernet frame.
  */
 #include <linux/linkage.h>
 
@@ -97,3 +98,71 @@ SYM_FUNC_START(skiff_crc32c_sse42)
 .Ldone:
 	RET
 SYM_FUNC_END(skiff_crc32c_sse42)
+
+/* %rax walks the first buffer. %r8 and %r9 hold the distances from it to the other two. */
+.macro three_words bytes
+	.set .Lat, 0
+	.rept \bytes / 8
+		crc32q .Lat(%rax), %r10
+		crc32q .Lat(%rax,%r8), %r11
+		crc32q .Lat(%rax,%r9), %rbx
+		.set .Lat, .Lat + 8
+	.endr
+	add $(\bytes), %rax
+.endm
+
+.macro three_words_if_left bytes
+	test $(\bytes), %dl
+	jz .Lnone_left\@
+	three_words \bytes
+.Lnone_left\@:
+.endm
+
+/* The count, in %rsi, is a multiple of 3 and not 0. */
+SYM_FUNC_START(skiff_crc32c_threes)
+	push %rbx
+	push %r12
+	push %r13
+	lea (%rdi,%rsi,8), %rsi
+	mov LENGTH, %r13
+	and $-256, %r13
+.Lnext_three:
+	mov (%rdi), %rax
+	mov 8(%rdi), %r8
+	mov 16(%rdi), %r9
+	sub %rax, %r8
+	sub %rax, %r9
+	mov $-1, %r10d
+	mov $-1, %r11d
+	mov $-1, %ebx
+	lea (%rax,%r13), %r12
+	cmp %r12, %rax
+	je .Lthree_short
+.Lthree_blocks:
+	three_words 256
+	cmp %r12, %rax
+	jne .Lthree_blocks
+.Lthree_short:
+	three_words_if_left 128
+	three_words_if_left 64
+	three_words_if_left 32
+	three_words_if_left 16
+	three_words_if_left 8
+	test $4, %dl
+	jz .Lthree_done
+	crc32l (%rax), %r10d
+	crc32l (%rax,%r8), %r11d
+	crc32l (%rax,%r9), %ebx
+.Lthree_done:
+	mov %r10d, (%rcx)
+	mov %r11d, 4(%rcx)
+	mov %ebx, 8(%rcx)
+	add $12, %rcx
+	add $24, %rdi
+	cmp %rsi, %rdi
+	jne .Lnext_three
+	pop %r13
+	pop %r12
+	pop %rbx
+	RET
+SYM_FUNC_END(skiff_crc32c_threes)

@@ -8,9 +8,13 @@
 /* What the CRC of a good frame comes to, taken over its own CRC too. */
 #define GOOD_CRC 0xb798b438
 
-/* A position in a frame that lies in one or more pieces. Its users know how much is left. */
+/*
+ * A position in a frame. Its users know how much is left. If the frame lies in one piece, @whole is
+ * a constant, and the compiler drops all but @at.
+ */
 struct reader {
 	const u8 *at;
+	bool whole;
 	u32 contig;
 	const struct skiff_range *next;
 };
@@ -19,12 +23,13 @@ static __always_inline const u8 *take(struct reader *reader, u32 *length)
 {
 	const u8 *at;
 
-	if (unlikely(!reader->contig)) {
+	if (!reader->whole && unlikely(!reader->contig)) {
 		reader->at = reader->next->addr;
 		reader->contig = reader->next++->length;
 	}
 	at = reader->at;
-	*length = min(*length, reader->contig);
+	if (!reader->whole)
+		*length = min(*length, reader->contig);
 	reader->at += *length;
 	reader->contig -= *length;
 	return at;
@@ -33,7 +38,7 @@ static __always_inline const u8 *take(struct reader *reader, u32 *length)
 /* Steps over @length bytes, and returns where they are: in the frame, or else copied to @room. */
 static __always_inline const u8 *view(struct reader *reader, u8 *room, u32 length)
 {
-	if (likely(reader->contig >= length)) {
+	if (reader->whole || likely(reader->contig >= length)) {
 		reader->at += length;
 		reader->contig -= length;
 		return reader->at - length;
@@ -48,29 +53,46 @@ static __always_inline const u8 *view(struct reader *reader, u8 *room, u32 lengt
 	return room;
 }
 
-/* The skb's data may be shared and changing, so what is checked must be a copy. */
+/* The skb's data may be shared and changing, so the compiler must not read it a second time. */
 static __always_inline u64 read_word(struct reader *reader, u8 *room)
 {
 	u64 word = get_unaligned_be64(view(reader, room, sizeof(word)));
 
-	barrier();
+	OPTIMIZER_HIDE_VAR(word);
 	return word;
 }
 
-static bool crc_matches(const struct skiff_range *piece, u32 size)
+/* The reader is at the start of a frame of @size bytes. */
+static __always_inline bool crc_matches(struct reader reader, u32 size)
 {
 	u32 crc = ~0U;
 
-	for (; size; size -= piece++->length)
-		crc = skiff_crc32c(crc, piece->addr, piece->length);
+	for (u32 step; size; size -= step) {
+		const u8 *at;
+
+		step = size;
+		at = take(&reader, &step);
+		crc = skiff_crc32c(crc, at, step);
+	}
 	return crc == GOOD_CRC;
 }
 
 /* Only reliable connections use frames, and the greetings that set them up. */
-static bool may_be_framed(const struct skiff_span *span)
+static __always_inline bool may_be_framed(u8 service, u64 frame)
 {
-	return likely(span->service == SKIFF_RC) || span->service == SKIFF_XRC ||
-	       (span->service == SKIFF_UD && span->dest_qpn == SKIFF_GSI_QPN);
+	return likely(service == SKIFF_RC) || service == SKIFF_XRC ||
+	       (service == SKIFF_UD && (frame & SKIFF_QPN_MASK) == SKIFF_GSI_QPN);
+}
+
+/* Keeps a parsed record, whose payload is in the batch's next @pieces ranges. */
+static noinline void add_record(struct skiff_batch *batch, struct skiff_span *span, u32 pieces)
+{
+	const struct skiff_range *first = &batch->ranges[batch->range_count];
+
+	batch->range_count += pieces;
+	if (((span->flags & SKIFF_FIRST) && !span->offset) || !batch->arrival.count ||
+	    !skiff_record_join(span - 1, span))
+		skiff_batch_add(batch, span, first);
 }
 
 /* Adds the next record to the batch. Returns how many of the @left bytes it took, or 0 if bad. */
@@ -78,44 +100,58 @@ static __always_inline u32 read_record(struct skiff_batch *batch, struct reader 
 				       u32 left, u8 *room)
 {
 	struct skiff_span *span = &batch->spans[batch->arrival.count];
-	struct skiff_range *first = &batch->ranges[batch->range_count], *range = first;
+	u32 header_bytes, length, bytes, pieces = 0;
 	const struct skiff_opcode *row;
-	u32 header_bytes, bytes;
+	struct skiff_opcode known;
+	bool whole;
 	u64 header;
 
-	if (left < SKIFF_RECORD_HEADER_BYTES)
+	if (unlikely(left < SKIFF_RECORD_HEADER_BYTES))
 		return 0;
+	/* Otherwise the compiler computes the address anew for each field. */
+	OPTIMIZER_HIDE_VAR(span);
 	header = read_word(reader, room);
-	if (!skiff_record_parse(frame, header, span) || !may_be_framed(span))
-		return 0;
 	row = &skiff_opcodes[header >> SKIFF_RECORD_OPCODE_SHIFT];
-	header_bytes = skiff_record_header_bytes(row);
-	bytes = header_bytes + ALIGN(span->length, 4);
-	if (bytes > left)
+	known = *row;
+	header_bytes = skiff_record_header_bytes(&known);
+	length = (u16)header;
+	bytes = header_bytes + ALIGN(length, 4);
+	if (unlikely(!may_be_framed(known.service, frame) || bytes > left))
+		return 0;
+
+	whole = skiff_record_parse(frame, header, known, span);
+	if (likely(whole) && reader->whole) {
+		const u8 *at = view(reader, room, bytes - SKIFF_RECORD_HEADER_BYTES);
+
+		/* Nothing can be joined to a whole message, so its cursor needs no more ranges. */
+		skiff_cursor_init(&span->payload,
+				  (u8 *)at + header_bytes - SKIFF_RECORD_HEADER_BYTES, length);
+		batch->arrival.count++;
+		skiff_parse_extensions(at, known.parts, span);
+		return bytes;
+	}
+	if (!whole && !skiff_record_check(row, header, span))
 		return 0;
 	skiff_parse_extensions(view(reader, room, header_bytes - SKIFF_RECORD_HEADER_BYTES),
-			       row->parts, span);
-
-	for (u32 rest = span->length, step; rest; rest -= step, range++) {
+			       known.parts, span);
+	for (u32 rest = length, step; rest; rest -= step) {
 		const u8 *at;
 
 		step = rest;
 		at = take(reader, &step);
-		skiff_range_init(range, (u8 *)at, step);
+		skiff_range_init(&batch->ranges[batch->range_count + pieces++], (u8 *)at, step);
 	}
-	if (span->length % 4)
-		view(reader, room, -span->length & 3);
-	batch->range_count += range - first;
-	if (((span->flags & SKIFF_FIRST) && !span->offset) || !batch->arrival.count ||
-	    !skiff_record_join(span - 1, span))
-		skiff_batch_add(batch, span, first);
+	view(reader, room, -length & 3);
+	add_record(batch, span, pieces);
 	return bytes;
 }
 
 static void count_frames(const struct skiff_batch *batch, u32 frames)
 {
-	skiff_stat_add(batch->arrival.local->nic->stats, SKIFF_RCVD_PKTS, frames);
-	skiff_stat_add(batch->arrival.local->nic->stats, SKIFF_RCVD_NATIVE_PKTS, frames);
+	struct skiff_stats __percpu *stats = batch->arrival.local->nic->stats;
+
+	skiff_stat_add(stats, SKIFF_RCVD_PKTS, frames);
+	skiff_stat_add(stats, SKIFF_RCVD_NATIVE_PKTS, frames);
 }
 
 static noinline void drop(const struct skiff_batch *batch, enum skiff_stat reason)
@@ -124,14 +160,15 @@ static noinline void drop(const struct skiff_batch *batch, enum skiff_stat reaso
 }
 
 /*
- * Takes a frame of @size bytes for a device of ours, which lies in at most SKIFF_DATAGRAM_RANGES
- * @pieces. A malformed record is dropped with all that follow it.
+ * Takes a frame of @size bytes for a device of ours. If it is @verified, its CRC is known to match. A
+ * malformed record is dropped with all that follow it.
  */
-void skiff_frame_receive(struct skiff_batch *batch, const struct skiff_range *pieces, u32 size)
+static __always_inline void read_frame(struct skiff_batch *batch, struct reader reader, u8 *room,
+				       u32 size, bool verified)
 {
-	struct reader reader = { pieces->addr, pieces->length, pieces + 1 };
-	u8 room[SKIFF_MAX_HEADER_BYTES], format = SKIFF_FEATURE_FRAMES;
 	u32 left = size - SKIFF_FRAME_HEADER_BYTES;
+	const struct reader start = reader;
+	u8 format = SKIFF_FEATURE_FRAMES;
 	u64 header = 0;
 
 	if (size >= SKIFF_FRAME_HEADER_BYTES + SKIFF_RECORD_HEADER_BYTES &&
@@ -142,7 +179,7 @@ void skiff_frame_receive(struct skiff_batch *batch, const struct skiff_range *pi
 		return;
 	}
 	if (header & SKIFF_FRAME_NO_CRC ? !batch->arrival.checksummed :
-					  !crc_matches(pieces, size)) {
+					  !verified && !crc_matches(start, size)) {
 		drop(batch, SKIFF_DROP_BAD_CRC);
 		return;
 	}
@@ -169,12 +206,31 @@ void skiff_frame_receive(struct skiff_batch *batch, const struct skiff_range *pi
 	}
 }
 
+/* The frame lies in at most SKIFF_DATAGRAM_RANGES @pieces. */
+void skiff_frame_receive_pieces(struct skiff_batch *batch, const struct skiff_range *pieces,
+				u32 size)
+{
+	u8 room[SKIFF_MAX_HEADER_BYTES];
+
+	read_frame(batch, (struct reader){ .next = pieces }, room, size, false);
+}
+
+static noinline void read_whole(struct skiff_batch *batch, const u8 *frame, u32 size, bool verified)
+{
+	read_frame(batch, (struct reader){ .at = frame, .whole = true }, NULL, size, verified);
+}
+
+void skiff_frame_receive(struct skiff_batch *batch, const u8 *frame, u32 size)
+{
+	read_whole(batch, frame, size, false);
+}
+
 /*
  * A short cut past parsing. Most frames of a long message have one record, which fills them and
- * goes on where the last left off. Of @count frames that lie at @frame, this joins as many such to
- * the batch's last span as there are, and returns how many.
+ * goes on where the last left off. This joins as many such @frames to the batch's last span as there
+ * are, and returns how many. If that span came with a CRC, theirs have been verified.
  */
-u32 skiff_frames_join(struct skiff_batch *batch, const u8 *frame, u32 size, u32 count)
+static noinline u32 join(struct skiff_batch *batch, const u8 *const *frames, u32 count, u32 size)
 {
 	struct skiff_span *span = &batch->spans[batch->arrival.count - 1];
 	struct skiff_range *first = &batch->ranges[batch->range_count], *range = first, *end;
@@ -182,27 +238,30 @@ u32 skiff_frames_join(struct skiff_batch *batch, const u8 *frame, u32 size, u32 
 	u32 start = SKIFF_FRAME_HEADER_BYTES + SKIFF_RECORD_HEADER_BYTES, shift, position;
 	int length = size - start - (crc ? SKIFF_FRAME_CRC_BYTES : 0);
 	u8 opcode = span->service << SKIFF_SERVICE_SHIFT | skiff_codes[span->op][0];
+	struct skiff_record_series records;
 	u64 header;
 
-	if (!batch->arrival.format || (span->flags & (SKIFF_LAST | SKIFF_ACK_REQUEST)) ||
-	    span->length < span->segment || length <= 0 || length % SKIFF_CUT_UNIT ||
+	if (length <= 0 || length % SKIFF_CUT_UNIT || size > SKIFF_MAX_FRAME_BYTES ||
 	    skiff_opcodes[opcode].parts != SKIFF_PAYLOAD || span->syndrome != SKIFF_ACK)
 		return 0;
 	header = skiff_frame_header(span, crc) | 1 << SKIFF_FRAME_COUNT_SHIFT;
 	shift = __ffs(span->segment);
 	position = span->offset + span->length;
+	if (skiff_psn_wraps(span->psn, shift, position + count * length))
+		return 0;
+	records = skiff_record_series(opcode, span->psn, shift, position, length);
 	end = first + min(count, SKIFF_BATCH_RANGES - batch->range_count);
-	for (; range < end; range++, frame += size, position += length) {
-		if (get_unaligned_be64(frame) != header ||
-		    get_unaligned_be64(frame + SKIFF_FRAME_HEADER_BYTES) !=
-			    skiff_record_header(opcode, span->psn, shift, position, length) ||
-		    (crc && skiff_crc32c(~0U, frame, size) != GOOD_CRC))
+	for (; range < end; range++, frames++) {
+		if (get_unaligned((const __be64 *)*frames) != cpu_to_be64(header) ||
+		    get_unaligned_be64(*frames + SKIFF_FRAME_HEADER_BYTES) != records.header)
 			break;
-		skiff_range_init(range, (u8 *)frame + start, length);
+		skiff_range_init(range, (u8 *)*frames + start, length);
+		skiff_record_series_next(&records);
 	}
 	if (range == first)
 		return 0;
 
+	position += (range - first) * length;
 	span->length = position - span->offset;
 	span->packets = ((position - 1) >> shift) + 1;
 	span->flags = (span->flags & SKIFF_FIRST) |
@@ -210,4 +269,35 @@ u32 skiff_frames_join(struct skiff_batch *batch, const u8 *frame, u32 size, u32 
 	batch->range_count += range - first;
 	count_frames(batch, range - first);
 	return range - first;
+}
+
+/* Whether the batch's last span came in frames, and ends in the middle of a long message. */
+static bool ends_in_middle(const struct skiff_batch *batch)
+{
+	const struct skiff_span *span = batch->spans + batch->arrival.count;
+
+	return batch->arrival.count && batch->arrival.format &&
+	       !(span[-1].flags & (SKIFF_LAST | SKIFF_ACK_REQUEST)) &&
+	       span[-1].length >= span[-1].segment;
+}
+
+/* Takes up to SKIFF_BATCH_FRAMES frames, each of which has @size bytes in one piece. */
+void skiff_frames_receive(struct skiff_batch *batch, const u8 *const *frames, u32 count, u32 size)
+{
+	u32 verified = 0; /* how many from the first on have a good CRC */
+
+	if (!(size % 4) && !(get_unaligned_be64(*frames) & SKIFF_FRAME_NO_CRC)) {
+		skiff_crc32c_each(frames, count, size, batch->crcs);
+		batch->crcs[count] = ~GOOD_CRC;
+		while (batch->crcs[verified] == GOOD_CRC)
+			verified++;
+	}
+	for (u32 i = 0; i < count; i++) {
+		u32 limit = batch->arrival.format & SKIFF_FEATURE_NO_CRC ? count : verified;
+
+		if (i < limit && ends_in_middle(batch))
+			i += join(batch, frames + i, limit - i, size);
+		if (i < count)
+			read_whole(batch, frames[i], size, i < verified);
+	}
 }

@@ -69,6 +69,7 @@ void skiff_link_set_path(struct skiff_link *link, const struct skiff_path *path)
 	skiff_route_forget(&link->wire->response_route);
 	link->request_route.source_port = htons(port);
 	link->wire->response_route.source_port = htons(port);
+	skiff_headers_init(&link->wire->headers, &link->path);
 	skiff_greeting_reset(link);
 }
 

@@ -71,6 +71,7 @@ struct skiff_greeting {
 struct skiff_wire {
 	struct skiff_recovery recovery; /* the transport's */
 	struct skiff_peer *peer; /* changed under both locks; only QP 1 sends without one */
+	struct skiff_headers headers; /* of a connected link: changed under both locks */
 
 	/* Under the requester's lock. */
 	struct skiff_txq_sender requests;
@@ -81,6 +82,7 @@ struct skiff_wire {
 	/* Under the responder's lock. */
 	struct skiff_txq_sender responses;
 	struct skiff_route response_route;
+	u64 carried_at; /* when a request last carried an ACK that had not been asked for */
 	u64 next_cnp; /* the earliest time for one */
 	struct skiff_greeting greeting;
 	bool framed; /* the newest requests came in native frames, so their answers go in those */

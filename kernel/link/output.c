@@ -30,22 +30,31 @@ unsigned int skiff_train_headers(const struct skiff_train *train, void *headers)
 	return ip_bytes;
 }
 
+/* The sum of the UDP checksum's pseudo-header, but for the length. */
+static __wsum pseudo_sum(const struct skiff_path *path)
+{
+	if (skiff_path_is_ipv4(path))
+		return csum_tcpudp_nofold(path->source.s6_addr32[3], path->destination.s6_addr32[3],
+					  0, IPPROTO_UDP, 0);
+	return ~csum_unfold(udp_v6_check(0, &path->source, &path->destination, 0));
+}
+
+/* Leaves the rest of the checksum to the NIC, or to the stack. */
+static __always_inline void start_checksum(struct sk_buff *skb, struct udphdr *udp, __wsum sum)
+{
+	udp->check = ~csum_fold(csum_add(sum, (__force __wsum)udp->len));
+	skb->ip_summed = CHECKSUM_PARTIAL;
+	skb->csum_start = (u8 *)udp - skb->head;
+	skb->csum_offset = offsetof(struct udphdr, check);
+}
+
 /*
  * Segmentation cannot leave the UDP checksum zero, as RoCE prefers it. The lone packets after a
  * train need one too: GRO passes a packet with none up at once, ahead of what it holds of the flow.
  */
 static void add_checksum(const struct skiff_path *path, struct sk_buff *skb)
 {
-	struct udphdr *udp = udp_hdr(skb);
-
-	if (skiff_path_is_ipv4(path))
-		udp->check = ~udp_v4_check(ntohs(udp->len), path->source.s6_addr32[3],
-					   path->destination.s6_addr32[3], 0);
-	else
-		udp->check = ~udp_v6_check(ntohs(udp->len), &path->source, &path->destination, 0);
-	skb->ip_summed = CHECKSUM_PARTIAL;
-	skb->csum_start = skb_transport_header(skb) - skb->head;
-	skb->csum_offset = offsetof(struct udphdr, check);
+	start_checksum(skb, udp_hdr(skb), pseudo_sum(path));
 }
 
 static void mark_segments(const struct skiff_train *train, struct sk_buff *skb)
@@ -84,7 +93,7 @@ static noinline u32 priority_of(const struct skiff_path *path, struct net_device
 }
 
 /* Softirqs are off, so the skb can come from the cache that NAPI keeps of those it has freed. */
-static struct sk_buff *alloc_head(u32 bytes)
+static __always_inline struct sk_buff *alloc_head(u32 bytes)
 {
 	u32 size = SKB_DATA_ALIGN(bytes) + SKB_DATA_ALIGN(sizeof(struct skb_shared_info));
 	void *head = size <= PAGE_SIZE ? napi_alloc_frag(size) : NULL;
@@ -95,18 +104,16 @@ static struct sk_buff *alloc_head(u32 bytes)
 	return skb;
 }
 
-static struct sk_buff *make_skb(struct skiff_train *train)
+/* An skb for the train's route, with a place for the headers and then for @bytes more. */
+static __always_inline struct sk_buff *alloc_routed(const struct skiff_train *train, u32 ip_bytes,
+						    u32 bytes)
 {
 	unsigned int headroom = LL_RESERVED_SPACE(train->dst->dev) + train->dst->header_len;
-	bool copy = train->bytes <= COPY_BYTES;
-	struct sk_buff *skb;
-	unsigned int ip_bytes;
+	struct sk_buff *skb = alloc_head(headroom + SKIFF_IPV6_BYTES + SKIFF_UDP_BYTES + bytes);
 
-	skb = alloc_head(headroom + SKIFF_IPV6_BYTES + SKIFF_UDP_BYTES + (copy ? train->bytes : 0));
 	if (!skb)
 		return NULL;
 	skb_reserve(skb, headroom);
-	ip_bytes = skiff_train_headers(train, skb->data);
 	skb_reset_network_header(skb);
 	skb_set_transport_header(skb, ip_bytes);
 	__skb_put(skb, ip_bytes + SKIFF_UDP_BYTES);
@@ -118,6 +125,20 @@ static struct sk_buff *make_skb(struct skiff_train *train)
 	skb_dst_set_noref(skb, train->dst);
 	if (unlikely(train->path->sl | train->path->traffic_class))
 		skb->priority = priority_of(train->path, train->route->local->netdev);
+	return skb;
+}
+
+static struct sk_buff *make_skb(struct skiff_train *train)
+{
+	bool copy = train->bytes <= COPY_BYTES;
+	struct sk_buff *skb =
+		alloc_routed(train,
+			     skiff_path_is_ipv4(train->path) ? SKIFF_IPV4_BYTES : SKIFF_IPV6_BYTES,
+			     copy ? train->bytes : 0);
+
+	if (!skb)
+		return NULL;
+	skiff_train_headers(train, skb->data);
 	if (train->packets > 1)
 		mark_segments(train, skb);
 	else if (train->frame_bytes ||
@@ -138,8 +159,8 @@ static struct sk_buff *make_skb(struct skiff_train *train)
 	return skb;
 }
 
-int skiff_output_skb(const struct skiff_address *local, struct sk_buff *skb, u32 packets,
-		     bool native)
+static __always_inline int output(const struct skiff_address *local, struct sk_buff *skb,
+				  u32 packets, bool native)
 {
 	int err;
 
@@ -157,6 +178,12 @@ int skiff_output_skb(const struct skiff_address *local, struct sk_buff *skb, u32
 	return err;
 }
 
+int skiff_output_skb(const struct skiff_address *local, struct sk_buff *skb, u32 packets,
+		     bool native)
+{
+	return output(local, skb, packets, native);
+}
+
 /*
  * Whether the skb counts against the host queue's limit. Packets for a neighbour that does not
  * answer wait for seconds while the netdev is idle, so they must not fill the queue. One small
@@ -168,10 +195,11 @@ static bool is_chargeable(const struct skiff_train *train, const struct sk_buff 
 	       skiff_has_next_hop(train->dst, train->path);
 }
 
-static noinline void transmit_charged(struct skiff_train *train, struct sk_buff *skb, u32 index,
-				      u32 packets)
+/* Sends @packets packets of the train, from @index on. */
+static __always_inline void transmit(struct skiff_train *train, struct sk_buff *skb, u32 index,
+				     u32 packets, bool native)
 {
-	bool charged = is_chargeable(train, skb);
+	bool charged = train->txq && is_chargeable(train, skb);
 	int err;
 
 	if (charged && skiff_txq_is_stuck(train->txq)) {
@@ -181,7 +209,7 @@ static noinline void transmit_charged(struct skiff_train *train, struct sk_buff 
 	}
 	if (charged)
 		skiff_txq_charge(train->txq, train->sender, skb);
-	err = skiff_output_skb(train->route->local, skb, packets, train->frame_bytes);
+	err = output(train->route->local, skb, packets, native);
 	if (!charged)
 		return;
 	if (likely(err != NET_XMIT_DROP && err != -ENOBUFS)) {
@@ -193,13 +221,10 @@ static noinline void transmit_charged(struct skiff_train *train, struct sk_buff 
 	}
 }
 
-/* Sends @packets packets of the train, from @index on. */
-static void transmit(struct skiff_train *train, struct sk_buff *skb, u32 index, u32 packets)
+static noinline void transmit_part(struct skiff_train *train, struct sk_buff *skb, u32 index,
+				   u32 packets)
 {
-	if (train->txq)
-		transmit_charged(train, skb, index, packets);
-	else
-		skiff_output_skb(train->route->local, skb, packets, train->frame_bytes);
+	transmit(train, skb, index, packets, train->frame_bytes);
 }
 
 static noinline void send_segments(struct skiff_train *train, struct sk_buff *skb)
@@ -219,7 +244,7 @@ static noinline void send_segments(struct skiff_train *train, struct sk_buff *sk
 		if (train->refused)
 			consume_skb(skb);
 		else
-			transmit(train, skb, index++, 1);
+			transmit_part(train, skb, index++, 1);
 	}
 }
 
@@ -272,11 +297,59 @@ void skiff_train_output(struct skiff_train *train)
 	} else if (train->packets == 1) {
 		if (!skiff_nic_is_hooked(local->nic) ||
 		    !skiff_hooks->packet(local, train->path, skb))
-			transmit(train, skb, 0, 1);
+			transmit_part(train, skb, 0, 1);
 	} else if (may_stay_whole(train) && !hides_what_is_dropped(train)) {
 		skiff_stat_add(local->nic->stats, SKIFF_SENT_TRAINS, 1);
-		transmit(train, skb, 0, train->packets);
+		transmit_part(train, skb, 0, train->packets);
 	} else {
 		send_segments(train, skb);
 	}
+}
+
+void skiff_headers_init(struct skiff_headers *headers, const struct skiff_path *path)
+{
+	u32 ip_bytes = skiff_write_ip_header(headers->bytes, path, 0, 0);
+	struct udphdr udp = { .dest = htons(ROCE_V2_UDP_DPORT) };
+
+	memcpy(headers->bytes + ip_bytes, &udp, sizeof(udp));
+	headers->ip_bytes = ip_bytes;
+	headers->pseudo_sum = pseudo_sum(path);
+}
+
+/*
+ * Returns room in a new skb for a short frame of @bytes, which skiff_short_send() then sends. If
+ * there is none, the frame is counted as lost.
+ */
+u8 *skiff_short_begin(struct skiff_train *train, const struct skiff_headers *headers, u32 bytes)
+{
+	u32 ip_bytes = headers->ip_bytes, udp_length = SKIFF_UDP_BYTES + bytes;
+	struct skiff_route *route = train->route;
+	struct sk_buff *skb;
+	struct udphdr *udp;
+
+	train->dst = skiff_route_dst(route, train->path);
+	skb = train->dst ? alloc_routed(train, ip_bytes, bytes) : NULL;
+	if (unlikely(!skb)) {
+		skiff_stat_drop(route->local->nic->stats, 0,
+				train->dst ? SKIFF_SEND_ERR : SKIFF_DROP_NO_ROUTE, 1);
+		return NULL;
+	}
+	train->skb = skb;
+	memcpy(skb->data, headers->bytes, sizeof(headers->bytes));
+	if (ip_bytes == SKIFF_IPV4_BYTES) {
+		((struct iphdr *)skb->data)->tot_len = htons(SKIFF_IPV4_BYTES + udp_length);
+		((struct iphdr *)skb->data)->id = htons(route->next_id++);
+	} else {
+		((struct ipv6hdr *)skb->data)->payload_len = htons(udp_length);
+	}
+	udp = (struct udphdr *)(skb->data + ip_bytes);
+	udp->source = route->source_port;
+	udp->len = htons(udp_length);
+	start_checksum(skb, udp, headers->pseudo_sum);
+	return __skb_put(skb, bytes);
+}
+
+void skiff_short_send(struct skiff_train *train)
+{
+	transmit(train, train->skb, 0, 1, true);
 }

@@ -44,7 +44,8 @@ struct receiver {
 	u16 id; /* packet n is expected to have the IPv4 ID @id + n * @id_step */
 	u16 id_step;
 	struct skiff_batch batch;
-	struct skiff_range pieces[SKIFF_DATAGRAM_RANGES]; /* of the frame that is being read */
+	const u8 *frames[SKIFF_BATCH_FRAMES]; /* those that are being read */
+	struct skiff_range pieces[SKIFF_DATAGRAM_RANGES]; /* or the one, if it is in pieces */
 };
 
 /* Where an skb came in, kept in skb->cb. A postponed skb may outlive its netdev and namespace. */
@@ -311,18 +312,33 @@ static bool is_at_frame(struct receiver *receiver)
 	return (receiver->contig || next_fragment(receiver)) && *receiver->at == SKIFF_FRAME_OPCODE;
 }
 
-/* Takes one or more frames of @size from the @left bytes of the skb, and returns how many. */
-static u32 receive_frames(struct receiver *receiver, u32 size, u32 left)
+/* Steps over the next frames that each have @size bytes in one piece, and returns how many. */
+static u32 collect_frames(struct receiver *receiver, u32 size, u32 left)
 {
-	struct skiff_range *piece = receiver->pieces;
-	u32 count = 0;
+	const u8 **frame = receiver->frames, **end = frame + min(left / size, SKIFF_BATCH_FRAMES);
 
-	if (receiver->batch.arrival.count)
-		count = skiff_frames_join(&receiver->batch, receiver->at, size,
-					  min(left, receiver->contig) / size);
-	if (count) {
-		receiver->at += count * size;
-		receiver->contig -= count * size;
+	while (frame < end && is_at_frame(receiver) && receiver->contig >= size) {
+		const u8 **last = min(end, frame + receiver->contig / size), *at = receiver->at;
+
+		do {
+			*frame++ = at;
+			at += size;
+		} while (frame < last && *at == SKIFF_FRAME_OPCODE);
+		receiver->contig -= at - receiver->at;
+		receiver->at = at;
+	}
+	return frame - receiver->frames;
+}
+
+/* Takes one or more frames of @size from the @left bytes of the skb, and returns how many. */
+static noinline u32 receive_frames(struct receiver *receiver, u32 size, u32 left)
+{
+	bool wanted = receiver->batch.arrival.local;
+	u32 count = wanted ? collect_frames(receiver, size, left) : 0;
+	struct skiff_range *piece = receiver->pieces;
+
+	if (likely(count)) {
+		skiff_frames_receive(&receiver->batch, receiver->frames, count, size);
 		return count;
 	}
 
@@ -333,8 +349,8 @@ static u32 receive_frames(struct receiver *receiver, u32 size, u32 left)
 		skiff_range_init(piece, (void *)at, step);
 		left -= step;
 	}
-	if (likely(!left && receiver->batch.arrival.local)) {
-		skiff_frame_receive(&receiver->batch, receiver->pieces, size);
+	if (likely(!left && wanted)) {
+		skiff_frame_receive_pieces(&receiver->batch, receiver->pieces, size);
 	} else {
 		drop(receiver, SKIFF_DROP_MALFORMED);
 		gather(receiver, NULL, left);
@@ -343,10 +359,12 @@ static u32 receive_frames(struct receiver *receiver, u32 size, u32 left)
 }
 
 /* Returns whether the skb may be for one of our devices. If not, it has been counted. */
-static bool read_ip_header(struct receiver *receiver, const struct sk_buff *skb)
+static __always_inline bool read_ip_header(struct receiver *receiver, const struct sk_buff *skb)
 {
 	const struct arrival_cb *cb = (const struct arrival_cb *)skb->cb;
 	const struct udphdr *udp = (const struct udphdr *)skb->data;
+	const struct ipv6hdr *ipv6 = ipv6_hdr(skb);
+	const struct iphdr *ipv4 = ip_hdr(skb);
 	struct skiff_arrival *arrival = &receiver->batch.arrival;
 
 	arrival->net_cookie = cb->net_cookie;
@@ -355,15 +373,15 @@ static bool read_ip_header(struct receiver *receiver, const struct sk_buff *skb)
 	arrival->continued = false;
 	arrival->checksummed = udp->check;
 	arrival->source_port = udp->source;
-	arrival->ip_header = skb_network_header(skb);
+	arrival->ip_header = ipv4;
 	if (cb->ipv4) {
-		ipv6_addr_set_v4mapped(ip_hdr(skb)->saddr, &arrival->source);
-		ipv6_addr_set_v4mapped(ip_hdr(skb)->daddr, &arrival->destination);
-		arrival->congested = INET_ECN_is_ce(ip_hdr(skb)->tos);
+		ipv6_addr_set_v4mapped(ipv4->saddr, &arrival->source);
+		ipv6_addr_set_v4mapped(ipv4->daddr, &arrival->destination);
+		arrival->congested = INET_ECN_is_ce(ipv4->tos);
 	} else {
-		arrival->source = ipv6_hdr(skb)->saddr;
-		arrival->destination = ipv6_hdr(skb)->daddr;
-		arrival->congested = INET_ECN_is_ce(ipv6_get_dsfield(ipv6_hdr(skb)));
+		arrival->source = ipv6->saddr;
+		arrival->destination = ipv6->daddr;
+		arrival->congested = INET_ECN_is_ce(ipv6_get_dsfield(ipv6));
 		/* It would pass for an IPv4 peer, and by the IPv4 firewall. */
 		if (ipv6_addr_v4mapped(&arrival->source) ||
 		    ipv6_addr_v4mapped(&arrival->destination)) {
@@ -379,24 +397,12 @@ static bool read_ip_header(struct receiver *receiver, const struct sk_buff *skb)
 	return false;
 }
 
-static void receive_skb(struct receiver *receiver, struct sk_buff *skb)
+/* Takes the @left bytes after the UDP header, as datagrams of @segment bytes. */
+static noinline void walk(struct receiver *receiver, struct sk_buff *skb, u32 left, u32 segment)
 {
-	u32 left = skb->len - SKIFF_UDP_BYTES, segment, index = 0;
 	bool middle = false;
+	u32 index = 0;
 
-	if (!read_ip_header(receiver, skb))
-		return;
-	/* Anyone can send a train, so its count of segments is not to be trusted. */
-	segment = skb_is_gso(skb) ? skb_shinfo(skb)->gso_size : left;
-	/* RoCE has neither IP options nor extension headers. */
-	if (segment < SKIFF_BTH_BYTES + SKIFF_ICRC_BYTES ||
-	    skb->data - skb_network_header(skb) !=
-		    (receiver->batch.arrival.ipv4 ? SKIFF_IPV4_BYTES : SKIFF_IPV6_BYTES)) {
-		drop(receiver, SKIFF_DROP_MALFORMED);
-		return;
-	}
-
-	receiver->batch.arrival.spans = receiver->batch.spans;
 	receiver->seed.packet_bytes = 0;
 	receiver->id = receiver->batch.arrival.ipv4 ? ntohs(ip_hdr(skb)->id) : 0;
 	receiver->id_step = receiver->batch.arrival.ipv4;
@@ -424,10 +430,36 @@ static void receive_skb(struct receiver *receiver, struct sk_buff *skb)
 	}
 	if (skb_is_nonlinear(skb))
 		skb_abort_seq_read(&receiver->walk);
+}
+
+static __always_inline void receive_skb(struct receiver *receiver, struct sk_buff *skb)
+{
+	struct skiff_arrival *arrival = &receiver->batch.arrival;
+	u32 left = skb->len - SKIFF_UDP_BYTES, segment;
+	const u8 *first = skb->data + SKIFF_UDP_BYTES;
+
+	if (!read_ip_header(receiver, skb))
+		return;
+	/* Anyone can send a train, so its count of segments is not to be trusted. */
+	segment = skb_is_gso(skb) ? skb_shinfo(skb)->gso_size : left;
+	/* RoCE has neither IP options nor extension headers. */
+	if (segment < SKIFF_BTH_BYTES + SKIFF_ICRC_BYTES ||
+	    skb->data - skb_network_header(skb) !=
+		    (arrival->ipv4 ? SKIFF_IPV4_BYTES : SKIFF_IPV6_BYTES)) {
+		drop(receiver, SKIFF_DROP_MALFORMED);
+		return;
+	}
+
+	arrival->spans = receiver->batch.spans;
+	if (segment == left && !skb_is_nonlinear(skb) && *first == SKIFF_FRAME_OPCODE &&
+	    arrival->local)
+		skiff_frame_receive(&receiver->batch, first, left);
+	else
+		walk(receiver, skb, left, segment);
 	skiff_batch_deliver(&receiver->batch);
 }
 
-static void receive_now(struct sk_buff *skb)
+static __always_inline void receive_now(struct sk_buff *skb)
 {
 	skiff_read_lock();
 	receive_skb(this_cpu_ptr(receivers), skb);

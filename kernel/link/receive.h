@@ -32,12 +32,15 @@ struct skiff_arrival {
 /* A datagram in more fragments than this is dropped. */
 #define SKIFF_DATAGRAM_RANGES 32
 
+#define SKIFF_BATCH_FRAMES 48U /* checked together */
+
 /* An arrival that is being gathered. It is used only in one CPU's read-side sections. */
 struct skiff_batch {
 	struct skiff_arrival arrival;
 	u32 range_count;
 	struct skiff_span spans[SKIFF_BATCH_SPANS];
 	struct skiff_range ranges[SKIFF_BATCH_RANGES]; /* in order, so that a cursor can run on */
+	u32 crcs[SKIFF_BATCH_FRAMES + 1]; /* room for skiff_frames_receive() */
 };
 
 void skiff_batch_deliver(struct skiff_batch *batch);
@@ -62,8 +65,10 @@ static inline void skiff_batch_add(struct skiff_batch *batch, struct skiff_span 
 }
 
 /* frame_rx.c */
-void skiff_frame_receive(struct skiff_batch *batch, const struct skiff_range *pieces, u32 size);
-u32 skiff_frames_join(struct skiff_batch *batch, const u8 *frame, u32 size, u32 count);
+void skiff_frame_receive(struct skiff_batch *batch, const u8 *frame, u32 size);
+void skiff_frame_receive_pieces(struct skiff_batch *batch, const struct skiff_range *pieces,
+				u32 size);
+void skiff_frames_receive(struct skiff_batch *batch, const u8 *const *frames, u32 count, u32 size);
 
 /* demux.c */
 struct skiff_demux *skiff_demux_create(struct net *net);

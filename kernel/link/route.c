@@ -153,6 +153,14 @@ static inline bool is_current(struct dst_entry *dst, u32 cookie, const struct sk
 	return dst && dst_check(dst, cookie) && !skiff_gid_is_multicast(&path->destination);
 }
 
+static noinline struct dst_entry *look_up(struct skiff_route *route, const struct skiff_path *path)
+{
+	skiff_stat_add(route->local->nic->stats, SKIFF_ROUTE_LOOKUPS, 1);
+	set_dst(route,
+		skiff_path_is_ipv4(path) ? look_up_ipv4(route, path) : look_up_ipv6(route, path));
+	return route->dst;
+}
+
 /*
  * @route is resolved and has a local address. Returns NULL, or a dst that is valid until the
  * read-side section ends.
@@ -160,13 +168,8 @@ static inline bool is_current(struct dst_entry *dst, u32 cookie, const struct sk
 struct dst_entry *skiff_route_dst(struct skiff_route *route, const struct skiff_path *path)
 {
 	skiff_assert_read_locked();
-	if (is_current(route->dst, route->dst_cookie, path))
-		return route->dst;
-
-	skiff_stat_add(route->local->nic->stats, SKIFF_ROUTE_LOOKUPS, 1);
-	set_dst(route,
-		skiff_path_is_ipv4(path) ? look_up_ipv4(route, path) : look_up_ipv6(route, path));
-	return route->dst;
+	return likely(is_current(route->dst, route->dst_cookie, path)) ? route->dst :
+									 look_up(route, path);
 }
 
 /* Resolves @route, and returns its dst if the carrier is the wire and there is one. */

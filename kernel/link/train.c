@@ -37,6 +37,8 @@ void skiff_pool_free(struct skiff_pool *pool)
 
 void skiff_train_send(struct skiff_train *train)
 {
+	if (train->frame_bytes && train->crc_bytes)
+		skiff_frames_seal(train);
 	skiff_crc_close(&train->crc);
 	skiff_train_output(train);
 	train->route->next_id += train->packets;

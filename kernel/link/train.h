@@ -22,6 +22,9 @@
 #define SKIFF_TUNNEL_BYTES 256
 #define SKIFF_TRAIN_BYTES (U16_MAX - SKIFF_TUNNEL_BYTES - SKIFF_IPV6_BYTES - SKIFF_UDP_BYTES)
 
+/* A message with no more payload than this, and an ACK, fit in a frame that any path takes. */
+#define SKIFF_SHORT_BYTES 384
+
 #define SKIFF_POOL_CHUNKS 16
 /* Each lies in a chunk of its own, so the pool cannot come round to one that the train is using. */
 #define SKIFF_TRAIN_FRAGS SKIFF_POOL_CHUNKS
@@ -35,6 +38,13 @@ struct skiff_pool {
 	unsigned int current_chunk;
 	u32 used; /* of the current chunk */
 	u32 size; /* of the current chunk */
+};
+
+/* A connection's IP and UDP headers, but for their lengths, IPv4 ID, source port and checksums. */
+struct skiff_headers {
+	u8 bytes[SKIFF_IPV6_BYTES + SKIFF_UDP_BYTES];
+	u32 ip_bytes;
+	__wsum pseudo_sum; /* what the addresses and the protocol add to the UDP checksum */
 };
 
 /* The train that a CPU is building. It is used only in that CPU's read-side sections. */
@@ -75,6 +85,11 @@ struct skiff_train {
 	u32 frag_count;
 	struct bio_vec frags[SKIFF_TRAIN_FRAGS];
 	struct skiff_pool pool;
+
+	struct sk_buff *skb; /* of a short frame, between skiff_short_begin() and its sending */
+	/* Room for skiff_frames_seal(). */
+	const u8 *frames[SKIFF_TRAIN_PACKETS];
+	u32 crcs[SKIFF_TRAIN_PACKETS];
 };
 
 static inline struct page *skiff_pool_page(const struct skiff_pool *pool)
@@ -108,6 +123,9 @@ void skiff_frames_begin(struct skiff_train *train, struct skiff_route *route,
 void skiff_frames_add(struct skiff_train *train, struct skiff_span *span);
 void skiff_frames_pad(struct skiff_train *train);
 void skiff_frames_close(struct skiff_train *train);
+void skiff_frames_seal(struct skiff_train *train);
+void skiff_frame_send_short(struct skiff_train *train, const struct skiff_headers *headers,
+			    const struct skiff_span *ack, struct skiff_span *span, bool crc);
 
 /* Returns room for one more datagram, which starts with @psn, or NULL. It may send the others. */
 static inline u8 *skiff_train_reserve(struct skiff_train *train, u32 size, u32 psn)
@@ -184,5 +202,8 @@ unsigned int skiff_train_headers(const struct skiff_train *train, void *headers)
 int skiff_output_skb(const struct skiff_address *local, struct sk_buff *skb, u32 packets,
 		     bool native);
 void skiff_train_output(struct skiff_train *train);
+void skiff_headers_init(struct skiff_headers *headers, const struct skiff_path *path);
+u8 *skiff_short_begin(struct skiff_train *train, const struct skiff_headers *headers, u32 bytes);
+void skiff_short_send(struct skiff_train *train);
 
 #endif

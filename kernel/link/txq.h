@@ -69,6 +69,12 @@ static inline u32 skiff_txq_total(const struct skiff_txq *txq)
 	return atomic_read(&txq->total);
 }
 
+/* Whether anybody may send, with no need to wait for a turn. */
+static inline bool skiff_txq_is_open(const struct skiff_txq *txq)
+{
+	return !READ_ONCE(txq->contended) && skiff_txq_bytes(txq) < READ_ONCE(txq->limit);
+}
+
 /*
  * Returns how many bytes the sender may send, which skiff_txq_leave() must follow. After 0 it is
  * woken when its turn has come. A @small message may pass the line.
@@ -76,7 +82,7 @@ static inline u32 skiff_txq_total(const struct skiff_txq *txq)
 static inline u32 skiff_txq_admit(struct skiff_txq *txq, struct skiff_txq_sender *sender,
 				  bool small)
 {
-	if (likely(!READ_ONCE(txq->contended) && skiff_txq_bytes(txq) < READ_ONCE(txq->limit)))
+	if (likely(skiff_txq_is_open(txq)))
 		return READ_ONCE(txq->limit) / 2;
 	return skiff_txq_contend(txq, sender, small);
 }

@@ -7,6 +7,9 @@
 
 #include "link/link.h"
 
+/* A quarter of the shortest time after which a peer that has lost nothing polls for an ACK. */
+#define UNASKED_ACK_NS (250 * NSEC_PER_USEC)
+
 /* The host's queue has refused packets. The requester steps back to them, but not past @floor. */
 static noinline void take_back(struct skiff_link *link, const struct skiff_train *train, u32 floor)
 {
@@ -41,44 +44,65 @@ static __always_inline void add_span(struct skiff_train *train, struct skiff_lin
 		skiff_train_add(train, route, &link->path, span);
 }
 
+/* Whether a frame on @route may skip the pool. Injected faults get at whole trains only. */
+static inline bool may_send_short(const struct skiff_link *link, const struct skiff_route *route)
+{
+	return route->local && !skiff_nic_is_hooked(link->nic);
+}
+
+/* The CPU's train has not begun, and has not afterwards. */
+static __always_inline void send_short(struct skiff_train *train, struct skiff_link *link,
+				       struct skiff_route *route, const struct skiff_span *ack,
+				       struct skiff_span *span, u8 features)
+{
+	train->route = route;
+	train->path = &link->path;
+	train->first_psn = span->psn;
+	skiff_frame_send_short(train, &link->wire->headers, ack, span,
+			       !(features & SKIFF_FEATURE_NO_CRC));
+	train->route = NULL;
+}
+
+/* An ACK that has not been asked for costs both ends a little, and only saves the peer a poll. */
+static bool is_time_to_ack(struct skiff_wire *wire)
+{
+	u64 now = ktime_get_ns();
+
+	if (now - wire->carried_at < UNASKED_ACK_NS)
+		return false;
+	wire->carried_at = now;
+	return true;
+}
+
 /*
- * Starts a train of requests with the ACK for those of the peer. It has been held for this, or was
- * not asked for. So a program that sees a reply also finds its own request complete.
+ * Returns the ACK for the peer's requests, if one is to go in front of ours. It has been held for
+ * this, or was not asked for. So a program that sees a reply also finds its own request complete.
  */
-static void carry_ack(struct skiff_cpu *cpu, struct skiff_link *link, u8 features)
+static __always_inline struct skiff_span *take_ack(struct skiff_cpu *cpu, struct skiff_link *link)
 {
 	struct skiff_transport *transport = &link->transport;
+	bool taken;
 
+	if (!READ_ONCE(link->wire->unanswered))
+		return NULL;
 	spin_lock(&link->responder_lock);
 	WRITE_ONCE(link->wire->unanswered, false);
 	/* A plain ACK would deny what a selective one has said. */
-	if (link->wire->framed && !skiff_responder_has_gap(transport) &&
-	    skiff_responder_take_ack(transport, &cpu->response)) {
-		add_span(&cpu->train, link, &link->request_route, &cpu->response, features);
-		cpu->train.first_psn = cpu->request.psn;
-	}
+	taken = link->wire->framed && !skiff_responder_has_gap(transport) &&
+		(skiff_responder_owes(transport) || is_time_to_ack(link->wire)) &&
+		skiff_responder_take_ack(transport, &cpu->response);
 	spin_unlock(&link->responder_lock);
+	return taken ? &cpu->response : NULL;
 }
 
-/* Sends up to @allowed packets. Returns false if the host has refused some. */
-static inline bool send_requests(struct skiff_cpu *cpu, struct skiff_link *link, u32 allowed,
-				 u8 features)
+/* Ends a train of requests that began at @first_psn. Returns false if the host has refused some. */
+static __always_inline bool end_requests(struct skiff_cpu *cpu, struct skiff_link *link,
+					 u32 first_psn)
 {
-	struct skiff_wire *wire = link->wire;
 	struct skiff_transport *transport = &link->transport;
-	struct skiff_route *route = &link->request_route;
-	struct skiff_span *span = &cpu->request;
-	u32 first_psn = skiff_requester_next_psn(transport);
-	bool taken;
+	struct skiff_wire *wire = link->wire;
+	bool taken = skiff_train_end(&cpu->train);
 
-	cpu->run.allowance = allowed;
-	skiff_train_charge(&cpu->train, &wire->peer->txq, &wire->requests);
-	while (skiff_requester_next(transport, &cpu->run, span)) {
-		if (features && !cpu->train.route && READ_ONCE(wire->unanswered))
-			carry_ack(cpu, link, features);
-		add_span(&cpu->train, link, route, span, features);
-	}
-	taken = skiff_train_end(&cpu->train);
 	if (unlikely(!taken))
 		take_back(link, &cpu->train, first_psn);
 
@@ -89,6 +113,27 @@ static inline bool send_requests(struct skiff_cpu *cpu, struct skiff_link *link,
 			wire->marked_at = jiffies;
 	}
 	return taken;
+}
+
+/* Sends up to @allowed packets. Returns false if the host has refused some. */
+static inline bool send_requests(struct skiff_cpu *cpu, struct skiff_link *link, u32 allowed,
+				 u8 features)
+{
+	struct skiff_transport *transport = &link->transport;
+	struct skiff_route *route = &link->request_route;
+	struct skiff_span *span = &cpu->request;
+	u32 first_psn = skiff_requester_next_psn(transport);
+
+	cpu->run.allowance = allowed;
+	skiff_train_charge(&cpu->train, &link->wire->peer->txq, &link->wire->requests);
+	while (skiff_requester_next(transport, &cpu->run, span)) {
+		if (!cpu->train.route && features && take_ack(cpu, link)) {
+			add_span(&cpu->train, link, route, &cpu->response, features);
+			cpu->train.first_psn = span->psn;
+		}
+		add_span(&cpu->train, link, route, span, features);
+	}
+	return end_requests(cpu, link, first_psn);
 }
 
 /* Returns how many packets the shared window allows now. settle() must follow. */
@@ -167,18 +212,56 @@ static bool take_turn(struct skiff_cpu *cpu, struct skiff_link *link, u8 feature
 	return pending && (spent || (sent && (hindered || !reliable)));
 }
 
+static noinline void take_turns(struct skiff_cpu *cpu, struct skiff_link *link, u8 features)
+{
+	/* With no budget it will get another run, and keeps its places until then. */
+	if (cpu->run.request_budget <= 0)
+		settle(link, 0, true);
+	while (cpu->run.request_budget > 0 && take_turn(cpu, link, features))
+		;
+}
+
+/*
+ * A short cut past take_turns(), for one short message when nothing is in its way. Returns false if
+ * that is not the case, or the message has not left after all.
+ */
+static inline bool send_lone(struct skiff_cpu *cpu, struct skiff_link *link, u8 features)
+{
+	struct skiff_transport *transport = &link->transport;
+	u32 psn = skiff_requester_next_psn(transport);
+	struct skiff_wire *wire = link->wire;
+	struct skiff_peer *peer = wire->peer;
+	bool admitted;
+
+	if (!skiff_requester_has_lone(transport, SKIFF_SHORT_BYTES) ||
+	    !skiff_txq_is_open(&peer->txq) || wire->requests.waits ||
+	    !may_send_short(link, &link->request_route))
+		return false;
+	spin_lock(&peer->lock);
+	admitted = skiff_share_admit_lone(transport, &cpu->run);
+	spin_unlock(&peer->lock);
+	if (!admitted)
+		return false;
+
+	cpu->run.allowance = 1;
+	if (skiff_requester_next(transport, &cpu->run, &cpu->request)) {
+		skiff_train_charge(&cpu->train, &peer->txq, &wire->requests);
+		send_short(&cpu->train, link, &link->request_route, take_ack(cpu, link),
+			   &cpu->request, features);
+		end_requests(cpu, link, psn);
+	}
+	return skiff_requester_next_psn(transport) == psn + 1;
+}
+
 void skiff_wire_send(struct skiff_cpu *cpu, struct skiff_link *link)
 {
 	u8 features = link->wire->silent ? 0 : skiff_link_features(link);
 
 	link->on_wire = true;
 	cpu->wire_used = true;
-	/* With no budget it will get another run, and keeps its places until then. */
-	if (cpu->run.request_budget <= 0)
-		settle(link, 0, true);
 	cpu->run.native = features;
-	while (cpu->run.request_budget > 0 && take_turn(cpu, link, features))
-		;
+	if (!features || !send_lone(cpu, link, features))
+		take_turns(cpu, link, features);
 	cpu->run.native = false;
 	cpu->run.ack_spacing = 0;
 
@@ -211,6 +294,12 @@ static inline void add_responses(struct skiff_cpu *cpu, struct skiff_link *link)
 		if (span->op == SKIFF_OP_ACK && skiff_responder_has_gap(&link->transport) &&
 		    (cpu->train.route ? cpu->train.frame_bytes : features))
 			skiff_responder_add_gaps(&link->transport, span, cpu->gaps);
+		/* An ACK is the last that the responder has to say. */
+		if (span->op == SKIFF_OP_ACK && features && !cpu->train.route && !cpu->train.txq &&
+		    may_send_short(link, route)) {
+			send_short(&cpu->train, link, route, NULL, span, features);
+			break;
+		}
 		add_span(&cpu->train, link, route, span, features);
 	}
 }

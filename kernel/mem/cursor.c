@@ -5,25 +5,31 @@
 
 #include "mem/cursor.h"
 
+/* Moves a range that has bytes left on to its next piece, and returns the length of that. */
+static __always_inline u32 next_block(struct skiff_range *range)
+{
+	u8 *const *block = range->block;
+	u8 *addr = *block++;
+	u32 contig = range->block_size;
+
+	/* Blocks that happen to be neighbours make one piece. */
+	while (contig < range->length && unlikely(*block == addr + contig)) {
+		contig += range->block_size;
+		block++;
+	}
+	range->addr = addr;
+	range->block = block;
+	range->contig = min(contig, range->length);
+	return range->contig;
+}
+
 /* Moves on to the next piece of memory, once the current one is used up. */
 void skiff_cursor_refill(struct skiff_cursor *cursor)
 {
-	struct skiff_range *range = &cursor->range;
-	u32 contig;
-
-	if (!range->length) {
-		*range = *cursor->next++;
-		return;
-	}
-
-	/* Blocks that happen to be neighbours make one piece. */
-	range->addr = *range->block++;
-	contig = range->block_size;
-	while (contig < range->length && *range->block == range->addr + contig) {
-		contig += range->block_size;
-		range->block++;
-	}
-	range->contig = min(contig, range->length);
+	if (cursor->range.length)
+		next_block(&cursor->range);
+	else
+		cursor->range = *cursor->next++;
 }
 
 void skiff_cursor_skip(struct skiff_cursor *cursor, u32 length)
@@ -36,23 +42,101 @@ void skiff_cursor_skip(struct skiff_cursor *cursor, u32 length)
 	}
 }
 
-/* The bytes land in any order. */
+/*
+ * What is left of a cursor's present piece, where a loop can keep it in registers. The cursor itself
+ * has stepped over all of the piece, until put_back().
+ */
+struct piece {
+	u8 *addr;
+	u32 length;
+};
+
+static __always_inline struct piece take_piece(struct skiff_cursor *cursor)
+{
+	cursor->range.length -= cursor->range.contig;
+	return (struct piece){ cursor->range.addr, cursor->range.contig };
+}
+
+static __always_inline void put_back(struct skiff_cursor *cursor, struct piece piece)
+{
+	cursor->range.addr = piece.addr;
+	cursor->range.contig = piece.length;
+	cursor->range.length += piece.length;
+}
+
+static __always_inline struct piece next_piece(struct skiff_cursor *cursor)
+{
+	const struct skiff_range *range;
+
+	if (cursor->range.length) {
+		next_block(&cursor->range);
+		return take_piece(cursor);
+	}
+	range = cursor->next++;
+	/* What has come by wire is a range for each datagram, and each of those is one piece. */
+	if (likely(range->contig == range->length))
+		return (struct piece){ range->addr, range->contig };
+	cursor->range = *range;
+	return take_piece(cursor);
+}
+
+/* Copies @length bytes, at least one, from @piece and those after it. They land in any order. */
+static __always_inline void gather(struct skiff_cursor *from, struct piece *piece, u8 *to,
+				   u32 length)
+{
+	while (piece->length < length) {
+		if (piece->length)
+			to = skiff_copy_long(to, piece->addr, piece->length);
+		length -= piece->length;
+		*piece = next_piece(from);
+	}
+	skiff_copy_long(to, piece->addr, length);
+	piece->addr += length;
+	piece->length -= length;
+}
+
+static noinline void copy_pieces(struct skiff_cursor *to, struct skiff_cursor *from, u32 length)
+{
+	struct piece source = take_piece(from), target = take_piece(to);
+
+	for (; target.length < length; target = next_piece(to)) {
+		if (target.length)
+			gather(from, &source, target.addr, target.length);
+		length -= target.length;
+	}
+	gather(from, &source, target.addr, length);
+	put_back(to, (struct piece){ target.addr + length, target.length - length });
+	put_back(from, source);
+}
+
 static void copy(struct skiff_cursor *to, struct skiff_cursor *from, u32 length)
 {
-	while (length) {
-		u32 step = min3(length, skiff_cursor_contig(to), skiff_cursor_contig(from));
+	if (!length)
+		return;
+	if (skiff_cursor_contig(to) >= length && skiff_cursor_contig(from) >= length)
+		skiff_copy(skiff_cursor_take(to, length), skiff_cursor_take(from, length), length);
+	else
+		copy_pieces(to, from, length);
+}
 
-		skiff_copy(skiff_cursor_take(to, step), skiff_cursor_take(from, step), step);
-		length -= step;
-	}
+/* Copies @length bytes, at least one, to each of @count places that are @stride apart. */
+void skiff_cursor_scatter(struct skiff_cursor *from, u8 *to, u32 length, u32 stride, u32 count)
+{
+	struct piece source = take_piece(from);
+
+	for (; count; count--, to += stride)
+		gather(from, &source, to, length);
+	put_back(from, source);
 }
 
 void skiff_cursor_read(struct skiff_cursor *from, void *to, u32 length)
 {
-	struct skiff_cursor target = {};
-
-	skiff_cursor_init(&target, to, length);
-	copy(&target, from, length);
+	if (!length)
+		return;
+	if (skiff_cursor_contig(from) >= length)
+		skiff_copy(to, skiff_cursor_take(from, length), length);
+	else
+		skiff_cursor_scatter(from, to, length, 0, 1);
 }
 
 /*

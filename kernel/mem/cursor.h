@@ -41,25 +41,40 @@ struct skiff_carry {
 #include <linux/instrumented.h>
 #include <asm/cpufeature.h>
 
+/* Copies a piece of a long payload, and returns the end of the copy. It calls no function. */
+static __always_inline u8 *skiff_copy_long(u8 *to, const u8 *from, size_t length)
+{
+	instrument_read(from, length);
+	instrument_write(to, length);
+	if (!static_cpu_has(X86_FEATURE_ERMS)) {
+		size_t words = length / sizeof(u64);
+
+		asm volatile("rep movsq" : "+D"(to), "+S"(from), "+c"(words) : : "memory");
+		length %= sizeof(u64);
+		if (likely(!length))
+			return to;
+	}
+	asm volatile("rep movsb" : "+D"(to), "+S"(from), "+c"(length) : : "memory");
+	return to;
+}
+
 /*
  * Copies payload. Unless the CPU starts string moves quickly, memcpy() avoids them for the sake of
  * short copies. Long ones are faster with them, which is why copy_to_user() has them too.
  */
 static __always_inline void skiff_copy(void *to, const void *from, size_t length)
 {
-	size_t words = length / sizeof(u64);
-
-	if (length < 256 || static_cpu_has(X86_FEATURE_FSRM)) {
+	if (length < 256)
 		memcpy(to, from, length);
-		return;
-	}
-	instrument_read(from, length);
-	instrument_write(to, length);
-	asm volatile("rep movsq" : "+D"(to), "+S"(from), "+c"(words) : : "memory");
-	if (length % sizeof(u64))
-		memcpy(to, from, length % sizeof(u64));
+	else
+		skiff_copy_long(to, from, length);
 }
 #else
+static inline u8 *skiff_copy_long(u8 *to, const u8 *from, size_t length)
+{
+	return (u8 *)memcpy(to, from, length) + length;
+}
+
 #define skiff_copy memcpy
 #endif
 
@@ -102,6 +117,7 @@ void skiff_cursor_copy_part(struct skiff_cursor *to, struct skiff_cursor *from, 
 			    struct skiff_carry *carry, bool last);
 void skiff_cursor_write(struct skiff_cursor *to, const void *from, u32 length);
 void skiff_cursor_read(struct skiff_cursor *from, void *to, u32 length);
+void skiff_cursor_scatter(struct skiff_cursor *from, u8 *to, u32 length, u32 stride, u32 count);
 void skiff_cursor_persist(struct skiff_cursor *cursor, u32 length);
 
 /*

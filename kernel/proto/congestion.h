@@ -87,6 +87,7 @@ static inline struct skiff_congestion *skiff_congestion_of(const struct skiff_tr
 void skiff_congestion_init(struct skiff_congestion *congestion, u8 mtu_shift);
 void skiff_share_join(struct skiff_transport *transport, struct skiff_congestion *congestion);
 u32 skiff_share_admit(struct skiff_transport *transport, struct skiff_run *run);
+bool skiff_share_admit_lone(struct skiff_transport *transport, struct skiff_run *run);
 void skiff_share_settle(struct skiff_transport *transport, u32 sent, bool waits);
 void skiff_share_leave(struct skiff_transport *transport);
 

@@ -84,20 +84,53 @@ static inline u64 skiff_record_header(u8 opcode, u32 psn, u32 mtu_shift, u32 pos
 	       (position & ((1U << mtu_shift) - 1)) << SKIFF_RECORD_OFFSET_SHIFT | length;
 }
 
-bool skiff_record_check(const struct skiff_opcode *row, u64 header, struct skiff_span *span);
+/*
+ * The headers of records that all have one length and opcode, each of which goes on where the last
+ * has left off. This gets from one to the next for less than skiff_record_header() costs.
+ */
+struct skiff_record_series {
+	u64 header;
+	u64 step;
+	u64 mtu; /* in the place of the offset */
+};
+
+/* The PSN must not wrap within the series. */
+static inline struct skiff_record_series skiff_record_series(u8 opcode, u32 psn, u32 mtu_shift,
+							     u32 position, u32 length)
+{
+	return (struct skiff_record_series){
+		.header = skiff_record_header(opcode, psn, mtu_shift, position, length),
+		.step = skiff_record_header(0, 0, mtu_shift, length, 0),
+		.mtu = BIT_ULL(mtu_shift + SKIFF_RECORD_OFFSET_SHIFT),
+	};
+}
+
+static inline void skiff_record_series_next(struct skiff_record_series *series)
+{
+	series->header += series->step;
+	if (series->header & series->mtu)
+		series->header += BIT_ULL(SKIFF_RECORD_PSN_SHIFT) - series->mtu;
+}
+
+/* Whether the PSN wraps within @bytes from the start of packet @psn. */
+static inline bool skiff_psn_wraps(u32 psn, u32 mtu_shift, u32 bytes)
+{
+	return (psn & SKIFF_PSN_MASK) + (bytes >> mtu_shift) > SKIFF_PSN_MASK;
+}
 
 /*
- * Fills in a span from the headers of a frame and of one of its records, all but its cursor and
- * what skiff_parse_extensions() sets. Returns false if the record is malformed.
+ * Fills in a span from the headers of a frame and of one of its records, all but its cursor and what
+ * skiff_parse_extensions() sets. @row is that of the record's opcode. Returns true if it is a whole
+ * message of one packet, as most are. For any other skiff_record_check() must follow.
  */
-static inline bool skiff_record_parse(u64 frame, u64 header, struct skiff_span *span)
+static __always_inline bool skiff_record_parse(u64 frame, u64 header, struct skiff_opcode row,
+					       struct skiff_span *span)
 {
-	const struct skiff_opcode *row = &skiff_opcodes[header >> SKIFF_RECORD_OPCODE_SHIFT];
 	u32 mtu = 1U << skiff_frame_mtu_shift(frame);
 
-	span->service = row->service;
-	span->op = row->op;
-	span->flags = row->flags | (header & SKIFF_RECORD_SOLICITED ? SKIFF_SOLICITED : 0) |
+	span->service = row.service;
+	span->op = row.op;
+	span->flags = row.flags | (header & SKIFF_RECORD_SOLICITED ? SKIFF_SOLICITED : 0) |
 		      (header & SKIFF_RECORD_ACK_REQUEST ? SKIFF_ACK_REQUEST : 0);
 	span->syndrome = SKIFF_ACK;
 	span->pkey = frame >> SKIFF_FRAME_PKEY_SHIFT;
@@ -107,12 +140,12 @@ static inline bool skiff_record_parse(u64 frame, u64 header, struct skiff_span *
 	span->packets = 1;
 	span->length = (u16)header;
 	span->offset = 0;
-	/* Most records are a whole message of one packet. The test covers the offset and MORE. */
-	if (likely((row->flags & SKIFF_ONLY) == SKIFF_ONLY &&
-		   (header & (SKIFF_RECORD_ACK_REQUEST - 1)) <=
-			   (row->parts & SKIFF_PAYLOAD ? mtu : 0)))
-		return true;
-	return skiff_record_check(row, header, span);
+	/* The test of the length covers the offset and MORE too. */
+	return (row.flags & SKIFF_ONLY) == SKIFF_ONLY &&
+	       ((u32)header & (SKIFF_RECORD_ACK_REQUEST - 1)) <=
+		       (row.parts & SKIFF_PAYLOAD ? mtu : 0);
 }
+
+bool skiff_record_check(const struct skiff_opcode *row, u64 header, struct skiff_span *span);
 
 #endif

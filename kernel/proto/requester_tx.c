@@ -151,10 +151,10 @@ static inline bool wants_ack(const struct skiff_transport *transport, const stru
 	const struct skiff_requester *requester = &transport->requester;
 
 	if (requester->unsolicited >= (run->ack_spacing ?: run->burst) ||
-	    requester->next_psn - requester->acked_psn >= limit || run->request_budget <= 0)
+	    requester->next_psn - requester->acked_psn >= limit)
 		return true;
 	if (requester->next != requester->tail)
-		return run->allowance <= 0 ||
+		return run->request_budget <= 0 || run->allowance <= 0 ||
 		       !skiff_request_at(requester, requester->next)->packets;
 	/* A program that signals nothing still needs its places in the send queue back. */
 	if (run->ack_spacing)
@@ -162,7 +162,7 @@ static inline bool wants_ack(const struct skiff_transport *transport, const stru
 		       requester->tail - requester->head > requester->mask / 4;
 	/* The ACK can be put off only for a lone request whose completion nobody will see. */
 	return !run->ack_can_wait || run->native || requester->unsolicited > 1 ||
-	       (request->flags & IB_SEND_SIGNALED);
+	       run->request_budget <= 0 || (request->flags & IB_SEND_SIGNALED);
 }
 
 static inline void advance(struct skiff_requester *requester, struct skiff_run *run, u32 packets,

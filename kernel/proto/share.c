@@ -174,7 +174,7 @@ static u8 read_shift(const struct skiff_transport *transport)
  * How many packets a QP may send without asking for an ACK, if nobody waits for them. They hold
  * their room in the window meanwhile, and a loss among them shows late.
  */
-static u32 ack_spacing(const struct skiff_transport *transport)
+static __always_inline u32 ack_spacing(const struct skiff_transport *transport)
 {
 	const struct skiff_congestion *congestion = skiff_congestion_of(transport);
 
@@ -184,6 +184,15 @@ static u32 ack_spacing(const struct skiff_transport *transport)
 	return congestion->interval_ns ?
 		       congestion->burst :
 		       min(congestion->window / 4, ACK_BURSTS * congestion->burst);
+}
+
+/* Whether the QP may take room for @packets at once, as it takes it from nobody. */
+static inline bool has_room(const struct skiff_share *share, u32 packets)
+{
+	const struct skiff_congestion *congestion = share->congestion;
+
+	return list_empty(&congestion->waiting) && !congestion->blackout && !share->presumed_lost &&
+	       congestion->in_flight + congestion->granted + packets <= congestion->window;
 }
 
 /*
@@ -209,8 +218,7 @@ u32 skiff_share_admit(struct skiff_transport *transport, struct skiff_run *run)
 			list_del_init(&share->node);
 		set_grant(congestion, share,
 			  min3(share->grant, wanted, alone ? wanted : congestion->burst));
-	} else if (alone && !congestion->blackout && !share->presumed_lost &&
-		   congestion->in_flight + congestion->granted + wanted <= congestion->window) {
+	} else if (has_room(share, wanted)) {
 		set_grant(congestion, share, wanted);
 		congestion->overtaken = 0;
 	} else if (is_exempt(transport)) {
@@ -237,6 +245,31 @@ u32 skiff_share_admit(struct skiff_transport *transport, struct skiff_run *run)
 		requester->restart_timer = true;
 	requester->blocked = wanted && !allowed;
 	return allowed;
+}
+
+/*
+ * A short cut for one packet in a frame, on a path that has room and no pace. If it returns true the
+ * packet counts as in flight, and skiff_share_settle() need follow only if it is not sent after all.
+ */
+bool skiff_share_admit_lone(struct skiff_transport *transport, struct skiff_run *run)
+{
+	struct skiff_share *share = &transport->recovery->share;
+	struct skiff_congestion *congestion = share->congestion;
+
+	/* With news for the window, or a claim on it, the QP takes the long way. */
+	if (share->feedback.bits || share->acked || share->grant || share->booked ||
+	    share->overdue || transport->requester.blocked)
+		return false;
+	if (!congestion->in_flight)
+		skiff_congestion_resume(transport);
+	if (!has_room(share, 1) || congestion->interval_ns)
+		return false;
+	congestion->in_flight++;
+	share->in_flight++;
+	run->burst = congestion->burst;
+	run->ack_spacing = ack_spacing(transport);
+	transport->requester.native = true;
+	return true;
 }
 
 /*

@@ -320,6 +320,32 @@ static inline bool skiff_requester_is_light(const struct skiff_transport *transp
 	return transport->requester.tail_psn - transport->requester.acked_psn == 1;
 }
 
+/* Whether all that it has to send is one plain message, of at most @bytes. */
+static inline bool skiff_requester_has_lone(const struct skiff_transport *transport, u32 bytes)
+{
+	const struct skiff_requester *requester = &transport->requester;
+	const struct skiff_request *request = skiff_request_at(requester, requester->next);
+
+	return requester->next + 1 == requester->tail && request->plain &&
+	       request->length <= bytes && !requester->rtx_state && !requester->rtx_due;
+}
+
+/*
+ * Stands in for skiff_requester_deadline(), and returns true, if the last result of that still
+ * holds: the newest packets have asked for no ACK, and so there is nothing to time.
+ */
+static inline bool skiff_requester_keeps_deadline(struct skiff_transport *transport)
+{
+	const struct skiff_requester *requester = &transport->requester;
+	struct skiff_recovery *recovery = transport->recovery;
+
+	if (!requester->native || !requester->unsolicited || requester->restart_timer ||
+	    recovery->rtx.restart_probe || recovery->share.send_at)
+		return false;
+	recovery->clocked_psn = requester->high_psn;
+	return true;
+}
+
 /* Returns true, once, when a send queue that the client is draining has become empty. */
 static inline bool skiff_requester_drained(struct skiff_transport *transport)
 {

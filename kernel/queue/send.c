@@ -195,6 +195,8 @@ int skiff_sq_decode(const struct skiff_qp *qp, const void *entry, size_t bytes,
 	return 0;
 }
 
+#define USUAL_FLAGS (SKIFF_WR_SIGNALED | SKIFF_WR_SOLICITED)
+
 /*
  * Nearly all entries are a SEND or a WRITE on an RC QP, of one SGE or of inline data. Given that as
  * constants, the compiler drops half of decode(). Returns false for any other, and for a bad one.
@@ -205,9 +207,9 @@ static __always_inline bool decode_usual(struct skiff_qp *qp, const struct skiff
 	u8 flags = READ_ONCE(entry->flags);
 	u32 count = READ_ONCE(entry->count);
 
-	if (!(flags & ~SKIFF_WR_SIGNALED) && count == 1)
+	if (!(flags & ~USUAL_FLAGS) && count == 1)
 		return !decode(qp, SKIFF_RC, entry, request, opcode, flags, 1);
-	return (flags & ~SKIFF_WR_SIGNALED) == SKIFF_WR_INLINE &&
+	return (flags & ~USUAL_FLAGS) == SKIFF_WR_INLINE &&
 	       !decode(qp, SKIFF_RC, entry, request, opcode, flags, count);
 }
 

@@ -10,12 +10,21 @@ static void drop(const struct skiff_arrival *arrival, const struct skiff_span *s
 		skiff_stat_drop(arrival->local->nic->stats, span->dest_qpn, reason, span->packets);
 }
 
+/* Whether skiff_run_responder() would do anything, now that requests have been executed. */
+static bool has_work(const struct skiff_cpu *cpu, const struct skiff_qp *qp)
+{
+	return skiff_responder_owes(&qp->link.transport) || cpu->train.route || cpu->train.sender ||
+	       qp->held_ack.deadline || qp->link.wire->responses.waits ||
+	       skiff_qp_state(qp) == IB_QPS_ERR;
+}
+
 static void receive_requests(struct skiff_cpu *cpu, struct skiff_qp *qp,
 			     const struct skiff_arrival *arrival, struct skiff_span *span,
 			     struct skiff_span *end)
 {
 	struct skiff_link *link = &qp->link;
-	bool may_hold = arrival->format && skiff_ack_may_hold(qp, span, end);
+	bool may_hold = arrival->format && (span->flags & SKIFF_ACK_REQUEST) &&
+			skiff_ack_may_hold(qp, span, end);
 
 	skiff_link_note_requests(link, arrival);
 	for (; span < end; span++) {
@@ -27,7 +36,7 @@ static void receive_requests(struct skiff_cpu *cpu, struct skiff_qp *qp,
 		if (skiff_op_awaits_response(span->op))
 			skiff_link_respond(cpu, link);
 	}
-	if (!may_hold || !skiff_ack_hold(qp))
+	if (has_work(cpu, qp) && !(may_hold && skiff_ack_hold(qp)))
 		skiff_run_responder(cpu, qp);
 	if (arrival->format)
 		WRITE_ONCE(link->wire->unanswered, true);

@@ -46,7 +46,8 @@ void skiff_run_requester(struct skiff_cpu *cpu, struct skiff_qp *qp, int budget)
 	/* If it has budget left, it waits for an ACK, for room or for the timer, which wake it. */
 	if (run->request_budget <= 0 && (more || stuck))
 		skiff_defer_to_worker(&qp->link.deferred);
-	if (skiff_requester_has_deadline(transport))
+	if (skiff_requester_has_deadline(transport) &&
+	    !(qp->timer_expiry && skiff_requester_keeps_deadline(transport)))
 		skiff_timer_update(qp);
 }
 
@@ -121,6 +122,19 @@ int skiff_qp_run(struct skiff_qp *qp)
 	return cost + skiff_run_deferred(SKIFF_RUN_BUDGET, false);
 }
 
+/* Returns whether the ACK that was held has yet to be sent. Most often a reply has carried it. */
+static bool end_hold(struct skiff_qp *qp)
+{
+	bool owes;
+
+	spin_lock(&qp->link.responder_lock);
+	if (qp->held_ack.deadline)
+		skiff_ack_release(qp);
+	owes = skiff_responder_owes(&qp->link.transport);
+	spin_unlock(&qp->link.responder_lock);
+	return owes;
+}
+
 /*
  * The client has posted. @burst says that it is likely to go on. Returns whether a burst is on, and
  * skiff_qp_end_kick() must then follow in another read-side section.
@@ -142,7 +156,8 @@ bool skiff_qp_kick(struct skiff_qp *qp, bool burst)
 	spin_unlock(&qp->link.requester_lock);
 
 	/* The bell may have been rung for the responder. */
-	if (rung || READ_ONCE(qp->held_ack.deadline) || skiff_qp_state(qp) == IB_QPS_ERR)
+	if (rung || skiff_qp_state(qp) == IB_QPS_ERR ||
+	    (READ_ONCE(qp->held_ack.deadline) && end_hold(qp)))
 		skiff_lock_and_run_responder(cpu, qp);
 	skiff_run_deferred(SKIFF_RUN_BUDGET, false);
 	return burst;

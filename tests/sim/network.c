@@ -4,6 +4,8 @@
  * trains. One device has all the QPs, and each simulated host is one of its addresses.
  */
 
+#include <stdlib.h>
+
 #include "frame.h"
 
 #define AMPLE_ROOM (1 << 29)
@@ -227,4 +229,30 @@ void host_arrive(const struct skiff_arrival *all)
 				break;
 		skiff_arrive(&part);
 	}
+}
+
+void skiff_headers_init(struct skiff_headers *headers, const struct skiff_path *path)
+{
+}
+
+/* It is allocated to size, so that a write beyond it is noticed. */
+static u8 *short_frame;
+static u32 short_bytes;
+
+u8 *skiff_short_begin(struct skiff_train *train, const struct skiff_headers *headers, u32 bytes)
+{
+	check(bytes <= SKIFF_MIN_FRAME_BYTES && !train->packets && !short_frame);
+	short_frame = malloc(bytes);
+	short_bytes = bytes;
+	random_fill(short_frame, bytes);
+	return short_frame;
+}
+
+void skiff_short_send(struct skiff_train *train)
+{
+	world.link.port = train->route->source_port;
+	skiff_stat_add(&world.stats, SKIFF_SENT_NATIVE_PKTS, 1);
+	link_send_frame(short_frame, short_bytes);
+	free(short_frame);
+	short_frame = NULL;
 }

@@ -62,6 +62,7 @@ extern int run_budget;
 #define __release(...)
 #define noinline
 #define __stringify(word) #word
+#define OPTIMIZER_HIDE_VAR(variable) ((void)0)
 #define likely(condition) (condition)
 #define unlikely(condition) (condition)
 
