@@ -30,10 +30,11 @@ DEVICES = os.environ["A_DEV"], os.environ["B_DEV"]
 ACK = 0x11
 WRITES = range(0x06, 0x0c)
 RELIABLE = {*range(0x15), 0x16, 0x17, 0x1c, 0x1d}
+XRC = {0xa0 + opcode for opcode in (0x00, 0x06, 0x0c, 0x0d, 0x11)}
 # The operations that pyverbs cannot post, by the cases of other suites that do.
 CASES = {
     "verbs": ["atomic_write.writes_eight_bytes", "atomic_write.keeps_its_place",
-              "window.send_with_invalidate", "xrc.reaches_each_srq"],
+              "window.send_with_invalidate", "xrc.carries"],
     "engine": ["flush.works_where_the_kernel_has_it"],
     "toolkit": ["atomic.smallest_mtu"],
 }
@@ -173,7 +174,7 @@ class Capture:
     def has_every_opcode(self):
         opcodes = set(self.all("opcode"))
         expect("the set of missing opcodes", {*RELIABLE, 0x64, 0xc0} - opcodes, set())
-        expect("the set of missing XRC opcodes", {0xa4, 0xb1} - opcodes, set())
+        expect("the set of missing XRC opcodes", XRC - opcodes, set())
 
     def agrees_with_counters(self):
         assert any(len(packet["skiff.frame.no_crc"]) > 2 for packet in self.packets), "no train"
