@@ -32,6 +32,7 @@ enum outcome {
 	NOT_LISTED,
 	NOT_OPENED,
 	LIMITED,
+	OLD_MODULE,
 };
 
 /* In the child */
@@ -134,6 +135,8 @@ static enum outcome try_device(const char *name)
 			return WORKED;
 		err = errno;
 		fputs(strerror(err), stderr);
+		if (err == EPROTONOSUPPORT)
+			return OLD_MODULE;
 		return err == EAGAIN || err == EDQUOT ? LIMITED : NOT_OPENED;
 	}
 	return NOT_LISTED;
@@ -214,6 +217,10 @@ void check_opening(const struct device *device)
 		found(VERDICT_ERROR, "open-not-listed",
 		      "libibverbs does not list the device, as when the provider refuses it",
 		      "install the provider and the module of one release, and reload the module");
+	else if (outcome == OLD_MODULE)
+		found(VERDICT_ERROR, "open-old-module",
+		      "the loaded module is older than the provider, which cannot use it",
+		      "install the module of the provider's release, and reload it or reboot");
 	else if (outcome == LIMITED)
 		found(VERDICT_ERROR, "open-limited",
 		      text("ibv_open_device: %s; this cgroup has all the contexts that it may",
