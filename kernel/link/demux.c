@@ -148,9 +148,12 @@ static noinline void learn(struct skiff_demux *demux, struct sk_buff *skb, bool 
 	struct dst_entry *dst = skb_dst(skb);
 
 	this_cpu_write(misses.skb, NULL);
+	/* Only a dst that the stack has cached is sure to let go of its netdev when that goes. */
+	if (!skb_dst_is_noref(skb))
+		return;
 	/* Two flows with one slot must not cost an allocation for each packet. */
 	if (!keys_equal(&key, &this_cpu_ptr(&misses)->key, ipv4) ||
-	    (flow && flow->made_at == jiffies))
+	    (flow && time_is_after_eq_jiffies(flow->made_at)))
 		return;
 	flow = kmalloc(sizeof(*flow), GFP_NOWAIT | __GFP_NOMEMALLOC | __GFP_NOWARN);
 	if (!flow || !dst_hold_safe(dst)) {
@@ -277,7 +280,7 @@ static unsigned int take(void *demux, struct sk_buff *skb, const struct nf_hook_
 
 		if (nf_hook_slow(skb, &rest, hooks, hooks->num_hook_entries - later) != 1)
 			return NF_STOLEN;
-		/* They have had their say, so one that has changed the packet cannot be asked again. */
+		/* They have had their say, and must not be asked again if one has changed it. */
 		if (!is_roce(skb, ipv4)) {
 			state->okfn(state->net, state->sk, skb);
 			return NF_STOLEN;
