@@ -158,6 +158,13 @@ struct ibv_ah *own_ah(struct ibv_ah *ah);
 void expect_event(struct side *side, enum ibv_event_type type, const void *object);
 void expect_no_event(struct side *side);
 
+/* Files in sysfs: counter.c */
+
+/* Both return false if the file cannot be read, or written. */
+bool try_read_file(const char *path, char *text, size_t size);
+bool try_write_file(const char *path, const char *text);
+int64_t counter(const struct side *side, const char *name);
+
 /* Registered memory, and the model of what it should hold: memory.c */
 
 struct buffer {
@@ -222,6 +229,7 @@ struct end {
 	struct setup setup;
 	struct end *peer;
 	struct ibv_ah *ah;
+	bool greeted; /* by modify_to_rtr(), since its last reset */
 };
 
 struct setup defaults(enum ibv_qp_type type);
@@ -239,6 +247,13 @@ struct end *pair_with(struct setup setup);
 struct end *pair(enum ibv_qp_type type);
 struct ibv_qp_attr query(const struct end *end);
 void expect_state(const struct end *end, enum ibv_qp_state state);
+
+/* Native frames from a connection's first request: greeting.c */
+
+/* The near device's network namespace, by the name that ip gives it. */
+void greet_from(const char *namespace);
+/* After greet_from(), the second end of a pair to get here waits until both would send frames. */
+void modify_to_rtr(struct end *end, struct ibv_qp_attr *attr, int mask);
 
 /* XRC: xrc.c */
 

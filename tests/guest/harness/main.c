@@ -41,6 +41,8 @@ static const char usage[] =
 	"  --data          only the cases that move data, through one interface\n"
 	"  --skip CASE     leave these out; may be repeated\n"
 	"  --only CASE     leave out all but these; may be repeated\n"
+	"  --greet NETNS   have skiff send native frames from each connection's first request;\n"
+	"                  NETNS is the name of the near device's network namespace\n"
 	"  --label TEXT    put this before each name\n"
 	"  --patience N    seconds to wait for something that should happen (default 15)\n"
 	"  --times         say how long each case took\n";
@@ -293,6 +295,9 @@ static void take_option(int option)
 	case 'd':
 		only_data = true;
 		break;
+	case 'g':
+		greet_from(optarg);
+		break;
 	case 'l':
 		only_list = true;
 		break;
@@ -326,6 +331,7 @@ static void parse_options(int argc, char **argv)
 		{ "data", no_argument, NULL, 'd' },
 		{ "list", no_argument, NULL, 'l' },
 		{ "times", no_argument, NULL, 't' },
+		{ "greet", required_argument, NULL, 'g' },
 		{ "label", required_argument, NULL, 'n' },
 		{ "patience", required_argument, NULL, 'p' },
 		{ "skip", required_argument, NULL, 's' },

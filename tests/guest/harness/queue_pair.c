@@ -167,7 +167,12 @@ void move_to(struct end *end, enum ibv_qp_state state)
 	/* Coming back from SQD or SQE takes no attributes. */
 	if (state == IBV_QPS_RTS && end->qp->state != IBV_QPS_RTR)
 		mask = IBV_QP_STATE;
-	CHECK_OK(ibv_modify_qp(end->qp, &attr, mask));
+	if (state == IBV_QPS_RESET)
+		end->greeted = false;
+	if (state == IBV_QPS_RTR)
+		modify_to_rtr(end, &attr, mask);
+	else
+		CHECK_OK(ibv_modify_qp(end->qp, &attr, mask));
 }
 
 void raise_to(struct end *end, enum ibv_qp_state state)

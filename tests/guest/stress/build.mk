@@ -2,7 +2,8 @@
 
 # The storms make their own devices, so they take the harness without its main().
 STORM_OBJECTS := $(call guest_objects,stress/storms/* \
-	$(addprefix harness/,check completion exchange memory post queue_pair side xrc) \
+	$(addprefix harness/,check completion counter exchange greeting memory post queue_pair) \
+	$(addprefix harness/,side xrc) \
 	$(addprefix engine/cases/,device ring scribbler) $(addprefix extensions/toolkit/,fixture matcher))
 
 $(BUILD)/obj/tests/guest/stress/%.o: CASE_FLAGS = $(AS_PROVIDER) -Wno-missing-field-initializers

@@ -119,6 +119,20 @@ static void wire_run_is_a_train_with_one_ack(enum ibv_wr_opcode opcode)
 	CHECK_RANGE(counter(&far, "sent_acks") - acks, RUNS, 2 * RUNS + SPARE_KICKS);
 }
 
+static void wire_run_is_a_frame_with_one_ack(enum ibv_wr_opcode opcode)
+{
+	struct end *end = deep_pair(RUN_POSTS);
+	struct request *requests = learnt_run(end, opcode);
+	int64_t frames = counter(&near, "sent_native_pkts"), packets = counter(&near, "sent_pkts");
+	int64_t acks = counter(&far, "sent_acks");
+
+	repeat_runs(end, requests);
+	frames = counter(&near, "sent_native_pkts") - frames;
+	CHECK_EQUAL(counter(&near, "sent_pkts") - packets, frames);
+	CHECK_RANGE(frames, RUNS, 2 * RUNS + SPARE_KICKS);
+	CHECK_RANGE(counter(&far, "sent_acks") - acks, RUNS, 2 * RUNS + SPARE_KICKS);
+}
+
 static const struct test_case cases[] = {
 	EACH(one_for_a_lone_post, PLAIN_COPIES, 0),
 	CASE(one_for_a_list, 0),
@@ -126,7 +140,16 @@ static const struct test_case cases[] = {
 	EACH(direct_lone_post_is_done_on_return, PLAIN_COPIES, CLASSIC),
 	EACH(two_for_a_run, BIT(IBV_WR_SEND) | BIT(IBV_WR_RDMA_WRITE), 0),
 	CASE(three_for_a_run_with_no_pause, CLASSIC),
+};
+
+static const struct test_case roce_cases[] = {
 	EACH(wire_run_is_a_train_with_one_ack, BIT(IBV_WR_SEND) | BIT(IBV_WR_RDMA_WRITE), CLASSIC),
 };
 
+static const struct test_case native_cases[] = {
+	EACH(wire_run_is_a_frame_with_one_ack, BIT(IBV_WR_SEND) | BIT(IBV_WR_RDMA_WRITE), CLASSIC),
+};
+
 TOPIC(kicks, cases)
+TOPIC(roce_kicks, roce_cases)
+TOPIC(native_kicks, native_cases)

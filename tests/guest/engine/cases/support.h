@@ -12,10 +12,6 @@
 
 /* The device as its administrator sees it: device.c */
 
-/* Both return false if the file cannot be read, or written. */
-bool try_read_file(const char *path, char *text, size_t size);
-bool try_write_file(const char *path, const char *text);
-int64_t counter(const struct side *side, const char *name);
 /* Of both sides' devices. */
 int64_t kicks(void);
 void run_tool(const char *const *arguments);
