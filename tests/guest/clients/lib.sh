@@ -58,13 +58,21 @@ total() {
 	echo $((first + second))
 }
 
+# packets_received: at both ends. At an MTU of 1500, a native frame holds 1.4 packets of 1 KiB.
+packets_received() {
+	local datagrams frames=0
+	datagrams=$(total rcvd_pkts) || return
+	[[ $DRIVER != skiff ]] || frames=$(total rcvd_native_pkts) || return
+	echo $((datagrams + frames * 42 / 100))
+}
+
 # on_device PACKETS COMMAND...: runs COMMAND, which must move so many packets by $carrier.
 on_device() {
 	local received direct
-	received=$(total rcvd_pkts) || return
+	received=$(packets_received) || return
 	[[ $DRIVER != skiff ]] || direct=$(total direct_pkts) || return
 	"${@:2}" || return
-	expect_at_least "the count of packets received" $(($(total rcvd_pkts) - received)) "$1" ||
+	expect_at_least "the count of packets received" $(($(packets_received) - received)) "$1" ||
 		return
 	[[ $DRIVER == skiff ]] || return 0
 	direct=$(($(total direct_pkts) - direct))
@@ -72,7 +80,8 @@ on_device() {
 		expect_at_least "the count of direct packets" "$direct" "$1"
 	else
 		expect_equal "the count of direct packets" "$direct" 0 &&
-			expect_equal drop_bad_icrc "$(total drop_bad_icrc)" 0
+			expect_equal drop_bad_icrc "$(total drop_bad_icrc)" 0 &&
+			expect_equal drop_bad_crc "$(total drop_bad_crc)" 0
 	fi
 }
 

@@ -16,12 +16,12 @@ run_fio() {
 }
 
 received_more_than() {
-	(($(total rcvd_pkts) > $1))
+	(($(packets_received) > $1))
 }
 
 # await_packets COUNT: waits until so many more have arrived.
 await_packets() {
-	wait_for received_more_than $(($(total rcvd_pkts) + $1))
+	wait_for received_more_than $(($(packets_received) + $1))
 }
 
 # amid_fio FILE COMMAND...: runs COMMAND while fio loops over a mebibyte. fio must see no error,

@@ -82,6 +82,12 @@ raise_ends() {
 	add_both_devices
 }
 
+# set_both KEY VALUE...: for skiffctl set.
+set_both() {
+	must in_ns "$A_NS" skiffctl set "$A_DEV" "$@"
+	must in_ns "$B_NS" skiffctl set "$B_DEV" "$@"
+}
+
 # make_bonds: an active-backup bond at each end, over "cable" and "spare".
 make_bonds() {
 	must modprobe bonding max_bonds=0
@@ -123,7 +129,7 @@ tally() {
 	for device in "${devices[@]}"; do
 		folder=/sys/class/infiniband/$device/ports/1/hw_counters
 		echo 0 >"$folder/lifespan"
-		for name in rcvd_pkts direct_pkts sent_trains drop_bad_icrc drop_malformed; do
+		for name in rcvd_pkts direct_pkts sent_trains drop_bad_{icrc,crc} drop_malformed; do
 			read -r value <"$folder/$name" || return
 			sums["$name"]=$((${sums[$name]:-0} + value))
 		done
@@ -145,7 +151,7 @@ in_bulk() {
 	tally before && "$@" && tally after || return
 	expect_at_least "the count of packets" $((after[rcvd_pkts] - before[rcvd_pkts])) 96 &&
 		expect_equal "the count of damaged packets" \
-			$((after[drop_bad_icrc] + after[drop_malformed])) 0 || return
+			$((after[drop_bad_icrc] + after[drop_bad_crc] + after[drop_malformed])) 0 || return
 	if [[ $carrier == direct ]]; then
 		expect_at_least "the count of direct packets" \
 			$((after[direct_pkts] - before[direct_pkts])) 96
