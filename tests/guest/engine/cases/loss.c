@@ -11,6 +11,7 @@
 #define FLOOD_MESSAGES 512
 #define FLOOD_BYTES (4 * KIB)
 #define FULL_WINDOW 256
+#define LINK_MTU 1500
 
 /* Every kind of request in one queue, so that each kind of gap meets each kind of neighbour. */
 static void mixed(void)
@@ -72,6 +73,14 @@ static void spends_no_retry(void)
 		repeat(end, requests, MIXED_DEPTH);
 }
 
+/* The fewest that can have carried so many packets. A frame is as long as the link allows. */
+static int64_t datagrams_for(int64_t packets)
+{
+	if (!counter(&near, "sent_native_pkts"))
+		return packets;
+	return packets * mtu_bytes(largest_mtu()) / LINK_MTU;
+}
+
 /* With a window each, they would overrun a small queue many times over. */
 static void crowd(void)
 {
@@ -96,12 +105,16 @@ static void crowd(void)
 		post(ends[i], &writes[i], 1);
 	/* They share the link, so even the first to finish takes nearly all the time. */
 	for (int i = 1; i <= CROWD; i++)
-		WAIT_UNTIL(counter(&far, "rcvd_pkts") - received >= i * needed / CROWD);
+		WAIT_UNTIL(counter(&far, "rcvd_pkts") - received >=
+			   datagrams_for(i * needed / CROWD));
 	for (int i = 0; i < CROWD; i++)
 		finish(ends[i], &writes[i], 1);
 
-	CHECK_RANGE(counter(&near, "sent_pkts") + counter(&near, "send_err") - sent, needed,
-		    needed + needed / 4);
+	sent = counter(&near, "sent_pkts") + counter(&near, "send_err") - sent;
+	received = counter(&far, "rcvd_pkts") - received;
+	CHECK_RANGE(sent, datagrams_for(needed), needed + needed / 4);
+	/* Full frames would leave room for more waste within that bound. */
+	CHECK_RANGE(sent - received, 0, received / 4);
 }
 
 static double seconds(void)
@@ -132,7 +145,7 @@ static void dead_link(void)
 	CHECK_EQUAL(counter(&near, "ack_timeouts") - timeouts, setup.retry_count);
 }
 
-/* Returns the packets that it took, but for the one that each RNR NAK turned back. */
+/* Returns the datagrams that it took, but for the one that each RNR NAK turned back. */
 static int64_t flood(int depth)
 {
 	int64_t before = counter(&near, "sent_pkts") - counter(&near, "rcvd_rnr_err");
@@ -161,8 +174,11 @@ static void rnr_levels_off(void)
 	int64_t naks = counter(&far, "send_rnr_err");
 
 	for (int depth = 4; depth <= FLOOD_MESSAGES; depth *= 8) {
+		int64_t sent;
+
 		step("%d SENDs at a time", depth);
-		CHECK_RANGE(flood(depth), needed, 4 * needed + FULL_WINDOW);
+		sent = flood(depth);
+		CHECK_RANGE(sent, datagrams_for(needed), 4 * needed + FULL_WINDOW);
 	}
 	CHECK(counter(&far, "send_rnr_err") > naks);
 }

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
-/* Checked traffic for a link that links.test has made slow, long or stuck. One end may be rxe. */
+/* Checked traffic for a link that links.sh has made slow, long or stuck. One end may be rxe. */
 #include <unistd.h>
 
 #include "support.h"
@@ -69,9 +69,26 @@ static void unreliable_messages_arrive(void)
 
 /* The rest are for a queue that lets nothing out. */
 
+static void run_if_set(const char *variable)
+{
+	if (getenv(variable))
+		run_tool((const char *[]){ "sh", "-c", getenv(variable), NULL });
+}
+
+/* If the ends are to use native frames, the suite lets their greetings out first. */
+static struct end *stuck_pair(uint8_t retry_count)
+{
+	struct end *end;
+
+	run_if_set("FREE_QUEUE");
+	end = hasty_pair(retry_count);
+	run_if_set("STICK_QUEUE");
+	return end;
+}
+
 static void stuck_spends_no_retry(void)
 {
-	struct end *end = hasty_pair(0);
+	struct end *end = stuck_pair(0);
 	struct request write = sized(end, IBV_WR_RDMA_WRITE, 64 * KIB);
 
 	post(end, &write, 1);
@@ -84,7 +101,7 @@ static void stuck_spends_no_retry(void)
 
 static void stuck_for_good_is_reported(void)
 {
-	struct end *end = hasty_pair(7);
+	struct end *end = stuck_pair(7);
 	struct request write = sized(end, IBV_WR_RDMA_WRITE, 64 * KIB);
 	struct ibv_wc completion;
 
