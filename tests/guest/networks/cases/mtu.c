@@ -96,6 +96,15 @@ static void direct(void)
 	expect_blame(end, IBV_WR_RDMA_WRITE, PATH_MTU, "\"cause\":\"status\"");
 }
 
+/* The first packets are lost, but the hello is not, and frames take the route's size. */
+static void oversized(enum ibv_wr_opcode opcode)
+{
+	struct setup setup = defaults(IBV_QPT_RC);
+
+	setup.mtu = IBV_MTU_4096;
+	exchange(pair_with(setup), opcode, 3 * PATH_MTU + 5);
+}
+
 static const struct test_case cases[] = {
 	EACH(full, PLAIN_COPIES, CLASSIC),
 	EACH(barely, PLAIN_COPIES, CLASSIC),
@@ -104,6 +113,8 @@ static const struct test_case cases[] = {
 };
 
 static const struct test_case without_packets[] = { CASE(direct, CLASSIC) };
+static const struct test_case with_frames[] = { EACH(oversized, PLAIN_COPIES, CLASSIC) };
 
 TOPIC(mtu, cases)
 TOPIC(no_mtu, without_packets)
+TOPIC(framed_mtu, with_frames)
