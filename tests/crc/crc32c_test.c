@@ -6,6 +6,7 @@
 /* A little more than the largest frame. */
 #define EVERY_LENGTH (9216 + 64)
 #define ALIGNMENTS 64
+#define MAX_BUFFERS 10
 
 static u32 reference(u32 crc, const u8 *data, size_t length)
 {
@@ -57,6 +58,22 @@ static void test_long_inputs(void)
 	}
 }
 
+/* The buffers differ in alignment, and the last of them ends at the guard page. */
+static void test_several_buffers(void)
+{
+	for (u32 length = 0; length <= EVERY_LENGTH; length += 4) {
+		u32 count = length / 4 % (MAX_BUFFERS + 1), crcs[MAX_BUFFERS + 1] = {};
+		const u8 *buffers[MAX_BUFFERS] = {};
+
+		for (u32 i = 0; i < count; i++)
+			buffers[i] = source + AREA - length - (count - 1 - i) * 10007;
+		skiff_crc32c_each(buffers, count, length, crcs);
+		for (u32 i = 0; i < count; i++)
+			EXPECT(crcs[i] == reference(~0U, buffers[i], length));
+		EXPECT(!crcs[count]);
+	}
+}
+
 void test_crc32c(void)
 {
 	EXPECT(~reference(~0U, (const u8 *)"123456789", 9) == 0xe3069283);
@@ -70,6 +87,8 @@ void test_crc32c(void)
 	report("CRC-32C", "goes on from any point of a frame, and stays inside it");
 	test_long_inputs();
 	report("CRC-32C", "is right on long inputs");
+	test_several_buffers();
+	report("CRC-32C", "is right on several frames at once");
 
 	/* The instruction would run here all the same, so only the count shows that it has not. */
 	fake = (struct fake_kernel){ .hidden_feature = "sse4.2" };
