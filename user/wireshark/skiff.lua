@@ -600,7 +600,7 @@ local function show_ack(packet, item, record)
 	local text = name .. " PSN=" .. record.psn
 
 	if record.length > 0 and syndrome ~= NAK_SEQUENCE then
-		complain(packet, item, "malformed", "Only a NAK for a PSN sequence error has a payload")
+		item:add(fields.payload, packet.tvb(record.payload, record.length)):append_text(" (ignored)")
 	elseif record.length > 0 then
 		text = "Selective ACK Missing=" .. show_gaps(packet, item, record)
 	end
