@@ -184,12 +184,13 @@ static void run_due(struct skiff_qp *qp)
 	expire_held_ack(cpu, qp, now);
 	expire_ooo(qp, now);
 	/* If a burst is on and the transport has nothing due, its posts go on gathering. */
-	if (!expire_transport(qp, now) && qp->burst.deadline) {
-		skiff_timer_update(qp);
-	} else {
+	if (expire_transport(qp, now) || !qp->burst.deadline) {
 		skiff_run_requester(cpu, qp, budget->left);
 		budget->left = cpu->run.request_budget;
 	}
+	/* The run may have taken a timer that was started for another deadline to cover its own. */
+	if (skiff_requester_has_deadline(&qp->link.transport))
+		skiff_timer_update(qp);
 	spin_unlock(&qp->link.requester_lock);
 	budget->left -= skiff_run_deferred(budget->left, true);
 }
