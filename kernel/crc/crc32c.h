@@ -47,7 +47,11 @@ static inline u32 skiff_crc32c_some(const u8 *const *buffers, u32 count, u32 len
 #else
 #define skiff_crc32c_init() ((void)0)
 #define skiff_crc32c crc32c
-#define skiff_crc32c_some(buffers, count, length, crcs) 0
+
+static inline u32 skiff_crc32c_some(const u8 *const *buffers, u32 count, u32 length, u32 *crcs)
+{
+	return 0;
+}
 #endif
 
 /* The CRCs, each begun with all ones, of @count buffers whose @length is a multiple of 4. */

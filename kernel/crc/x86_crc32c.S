@@ -2,10 +2,10 @@
 /*
  * CRC-32C by the CRC32 instruction, which needs no FPU.
  *
- * The instruction takes three cycles, and another can start in each. So three buffers are summed side
- * by side. A lone buffer is taken in blocks of three parts, whose sums are then joined by a table,
- * which gives what a CRC becomes after one part's length of zeros. A block is a little shorter than
- * an Ethernet frame.
+ * The instruction takes three cycles, and another can start in each. So three buffers are summed
+ * side by side. A lone buffer is taken in blocks of three parts, whose sums are then joined by a
+ * table, which gives what a CRC becomes after one part's length of zeros. A block is a little
+ * shorter than an Ethernet frame.
  */
 #include <linux/linkage.h>
 

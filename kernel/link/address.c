@@ -289,6 +289,20 @@ static noinline bool is_reachable_from(const struct skiff_address *address, int 
 		       l3mdev_master_ifindex_rcu(address->netdev);
 }
 
+static noinline struct skiff_address *find_for_arrival(u64 net_cookie, int ifindex,
+						       const struct in6_addr *gid)
+{
+	struct skiff_address *address, *best = NULL;
+
+	hash_for_each_possible_rcu(table, address, in_table, hash_of(net_cookie, gid)) {
+		if (!matches(address, net_cookie, gid))
+			continue;
+		if (address->ifindex == ifindex || (!best && is_reachable_from(address, ifindex)))
+			best = address;
+	}
+	return best;
+}
+
 /*
  * Finds the address that a packet is for. The netdev that it came in on decides between equal
  * addresses. If a macvlan has a device of its own and one on its lower netdev, both have its GIDs,
@@ -297,21 +311,14 @@ static noinline bool is_reachable_from(const struct skiff_address *address, int 
 struct skiff_address *skiff_address_of_arrival(u64 net_cookie, int ifindex,
 					       const struct in6_addr *gid)
 {
-	struct skiff_address *address, *best = NULL;
+	struct skiff_address *address;
 
 	skiff_assert_read_locked();
-	hash_for_each_possible_rcu(table, address, in_table, hash_of(net_cookie, gid)) {
-		if (!matches(address, net_cookie, gid))
-			continue;
-		if (address->ifindex == ifindex) {
-			if (address->netdev == address->nic->netdev)
-				return address;
-			best = address;
-		} else if (!best && is_reachable_from(address, ifindex)) {
-			best = address;
-		}
-	}
-	return best;
+	hash_for_each_possible_rcu(table, address, in_table, hash_of(net_cookie, gid))
+		if (matches(address, net_cookie, gid) && address->ifindex == ifindex &&
+		    address->netdev == address->nic->netdev)
+			return address;
+	return find_for_arrival(net_cookie, ifindex, gid);
 }
 
 /*

@@ -49,6 +49,7 @@ static noinline void send_to_nobody(struct skiff_cpu *cpu, struct skiff_link *li
 {
 	const struct skiff_route *route = &link->request_route;
 
+	skiff_run_unlimited(&cpu->run, &link->transport);
 	while (skiff_requester_next(&link->transport, &cpu->run, &cpu->request)) {
 		skiff_count_direct(route->local, route->peer, cpu->request.packets);
 		skiff_stat_drop(route->peer->nic->stats, skiff_dest_qpn(&link->transport), drop,
@@ -68,8 +69,10 @@ static void send_to_peer(struct skiff_cpu *cpu, struct skiff_link *link, struct 
 	for (;;) {
 		if (skiff_responder_owes(&peer->transport))
 			returned += pull_responses(cpu, link, peer);
-		if (!skiff_requester_pending(transport) ||
-		    !skiff_requester_next(transport, &cpu->run, span))
+		if (!skiff_requester_pending(transport))
+			break;
+		skiff_run_unlimited(&cpu->run, transport);
+		if (!skiff_requester_next(transport, &cpu->run, span))
 			break;
 		sent += span->packets;
 		skiff_responder_receive(&peer->transport, &cpu->run, span);
@@ -85,7 +88,6 @@ void skiff_direct_send(struct skiff_cpu *cpu, struct skiff_link *link)
 	struct skiff_link *peer = skiff_table_find(&link->request_route.peer->nic->links,
 						   skiff_dest_qpn(&link->transport));
 
-	skiff_run_unlimited(&cpu->run, &link->transport);
 	if (unlikely(!peer)) {
 		send_to_nobody(cpu, link, SKIFF_DROP_NO_QP);
 		return;

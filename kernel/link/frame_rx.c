@@ -146,6 +146,12 @@ static __always_inline u32 read_record(struct skiff_batch *batch, struct reader 
 	return bytes;
 }
 
+static bool has_frame_size(u32 size)
+{
+	return size >= SKIFF_FRAME_HEADER_BYTES + SKIFF_RECORD_HEADER_BYTES &&
+	       size <= SKIFF_MAX_FRAME_BYTES && !(size % 4);
+}
+
 static void count_frames(const struct skiff_batch *batch, u32 frames)
 {
 	struct skiff_stats __percpu *stats = batch->arrival.local->nic->stats;
@@ -160,8 +166,8 @@ static noinline void drop(const struct skiff_batch *batch, enum skiff_stat reaso
 }
 
 /*
- * Takes a frame of @size bytes for a device of ours. If it is @verified, its CRC is known to match. A
- * malformed record is dropped with all that follow it.
+ * Takes a frame of @size bytes for a device of ours. If it is @verified, its CRC is known to match.
+ * A malformed record is dropped with all that follow it.
  */
 static __always_inline void read_frame(struct skiff_batch *batch, struct reader reader, u8 *room,
 				       u32 size, bool verified)
@@ -171,8 +177,7 @@ static __always_inline void read_frame(struct skiff_batch *batch, struct reader 
 	u8 format = SKIFF_FEATURE_FRAMES;
 	u64 header = 0;
 
-	if (size >= SKIFF_FRAME_HEADER_BYTES + SKIFF_RECORD_HEADER_BYTES &&
-	    size <= SKIFF_MAX_FRAME_BYTES && !(size % 4))
+	if (has_frame_size(size))
 		header = read_word(&reader, room);
 	if (!skiff_frame_is_valid(header)) {
 		drop(batch, SKIFF_DROP_MALFORMED);
@@ -215,20 +220,16 @@ void skiff_frame_receive_pieces(struct skiff_batch *batch, const struct skiff_ra
 	read_frame(batch, (struct reader){ .next = pieces }, room, size, false);
 }
 
-static noinline void read_whole(struct skiff_batch *batch, const u8 *frame, u32 size, bool verified)
+/* The frame lies in one piece. If it is @verified, its CRC is known to match. */
+void skiff_frame_receive(struct skiff_batch *batch, const u8 *frame, u32 size, bool verified)
 {
 	read_frame(batch, (struct reader){ .at = frame, .whole = true }, NULL, size, verified);
 }
 
-void skiff_frame_receive(struct skiff_batch *batch, const u8 *frame, u32 size)
-{
-	read_whole(batch, frame, size, false);
-}
-
 /*
  * A short cut past parsing. Most frames of a long message have one record, which fills them and
- * goes on where the last left off. This joins as many such @frames to the batch's last span as there
- * are, and returns how many. If that span came with a CRC, theirs have been verified.
+ * goes on where the last left off. This joins as many such @frames to the batch's last span as
+ * there are, and returns how many. If that span came with a CRC, theirs have been verified.
  */
 static noinline u32 join(struct skiff_batch *batch, const u8 *const *frames, u32 count, u32 size)
 {
@@ -286,7 +287,7 @@ void skiff_frames_receive(struct skiff_batch *batch, const u8 *const *frames, u3
 {
 	u32 verified = 0; /* how many from the first on have a good CRC */
 
-	if (!(size % 4) && !(get_unaligned_be64(*frames) & SKIFF_FRAME_NO_CRC)) {
+	if (has_frame_size(size) && !(get_unaligned_be64(*frames) & SKIFF_FRAME_NO_CRC)) {
 		skiff_crc32c_each(frames, count, size, batch->crcs);
 		batch->crcs[count] = ~GOOD_CRC;
 		while (batch->crcs[verified] == GOOD_CRC)
@@ -298,6 +299,6 @@ void skiff_frames_receive(struct skiff_batch *batch, const u8 *const *frames, u3
 		if (i < limit && ends_in_middle(batch))
 			i += join(batch, frames + i, limit - i, size);
 		if (i < count)
-			read_whole(batch, frames[i], size, i < verified);
+			skiff_frame_receive(batch, frames[i], size, i < verified);
 	}
 }

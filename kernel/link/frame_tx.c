@@ -9,8 +9,7 @@
 /* To cut a packet costs both ends something, and is not worth it for fewer bytes than this. */
 #define MIN_CUT_BYTES 128
 
-static_assert(SKIFF_SHORT_BYTES >= SKIFF_SACK_BYTES &&
-	      SKIFF_SHORT_BYTES + 2 * SKIFF_MAX_HEADER_BYTES <= SKIFF_MIN_FRAME_BYTES);
+static_assert(SKIFF_SHORT_BYTES + 2 * SKIFF_MAX_HEADER_BYTES <= SKIFF_MIN_FRAME_BYTES);
 
 /* The largest frame that the route takes. */
 u32 skiff_frame_limit(const struct dst_entry *dst, const struct skiff_path *path)
@@ -92,7 +91,7 @@ static bool is_last_frame(const struct skiff_train *train)
 	return train->room < train->frame_bytes;
 }
 
-static inline bool open_frame(struct skiff_train *train, const struct skiff_span *span, u32 psn)
+static bool open_frame(struct skiff_train *train, const struct skiff_span *span, u32 psn)
 {
 	u8 *frame = train->dst ? skiff_train_reserve(train, train->frame_bytes, psn) : NULL;
 
@@ -270,8 +269,7 @@ void skiff_frames_add(struct skiff_train *train, struct skiff_span *span)
 {
 	u8 opcode = opcode_of(span, span->flags);
 
-	if ((train->frame || open_frame(train, span, span->psn)) &&
-	    fits(train, opcode, span->length))
+	if (likely(fits(train, opcode, span->length)))
 		add_record(train, span, opcode, span->flags, 0, span->length);
 	else
 		add_in_pieces(train, span);
@@ -279,7 +277,8 @@ void skiff_frames_add(struct skiff_train *train, struct skiff_span *span)
 
 /*
  * A short cut past the pool, for a frame that is a train by itself: @span, whose payload is at most
- * SKIFF_SHORT_BYTES, behind @ack if that is not NULL. The train has its route and path, and no more.
+ * SKIFF_SHORT_BYTES, behind @ack if that is not NULL. The train has its route and path, and no
+ * more.
  */
 void skiff_frame_send_short(struct skiff_train *train, const struct skiff_headers *headers,
 			    const struct skiff_span *ack, struct skiff_span *span, bool crc)

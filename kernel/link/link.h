@@ -42,7 +42,9 @@ struct skiff_peer {
 	struct skiff_congestion congestion;
 	struct skiff_txq txq; /* has its own lock */
 
-	/* When a link last greeted it, in jiffies and in its answers. A race only lets two do so. */
+	/*
+	 * When a link last greeted it, in jiffies and in its answers. A race only lets two do so.
+	 */
 	unsigned long greeted_at;
 	u32 greeted_after;
 };

@@ -107,8 +107,6 @@ void skiff_train_add(struct skiff_train *train, struct skiff_route *route,
 		packet = skiff_train_reserve(train, size, span->psn + index);
 		if (!packet) {
 			skiff_stat_drop(stats, 0, SKIFF_SEND_ERR, span->packets - index);
-			/* A refused packet's PSN follows from its index, so a train has no gaps. */
-			train->room = 0;
 			return;
 		}
 		skiff_packet_write(span, index, opcode, length, packet);

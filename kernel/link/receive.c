@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 /*
  * The wire's way in. It walks an skb that holds one datagram or a train, checks each RoCE packet's
- * format and ICRC, and joins the good ones into spans, whose payload stays in the skb. Native frames
- * go to frame_rx.c for the same.
+ * format and ICRC, and joins the good ones into spans, whose payload stays in the skb. Native
+ * frames go to frame_rx.c for the same.
  */
 
 #include <linux/unaligned.h>
@@ -36,6 +36,10 @@ struct receiver {
 	struct skiff_crc crc;
 
 	/* Where the walk over the skb has got to. */
+	struct sk_buff *skb;
+	const skb_frag_t *frag; /* the next of its own */
+	const skb_frag_t *frags_end;
+	bool in_sequence; /* it is past those, and @walk has been prepared */
 	struct skb_seq_state walk;
 	const u8 *at;
 	u32 contig; /* bytes left in one piece at @at */
@@ -60,17 +64,40 @@ static struct sk_buff_head postponed;
 
 static void (*arrival_handler)(struct skiff_arrival *arrival) __ro_after_init;
 
-static noinline bool next_fragment(struct receiver *receiver)
+/* For what follows the skb's own fragments: those of the skbs that GRO has chained to it. */
+static noinline void read_sequence(struct receiver *receiver)
 {
+	if (!receiver->in_sequence)
+		skb_prepare_seq_read(receiver->skb, SKIFF_UDP_BYTES, receiver->skb->len,
+				     &receiver->walk);
+	receiver->in_sequence = true;
 	receiver->contig = skb_seq_read(receiver->walked, &receiver->at, &receiver->walk);
+}
+
+/* Without highmem every page is mapped. A fragment that is no page ends the walk. */
+static __always_inline bool next_fragment(struct receiver *receiver)
+{
+	if (likely(receiver->frag < receiver->frags_end)) {
+		receiver->at = skb_frag_address(receiver->frag);
+		if (unlikely(!receiver->at))
+			return false;
+		receiver->contig = skb_frag_size(receiver->frag++);
+	} else {
+		read_sequence(receiver);
+	}
 	receiver->walked += receiver->contig;
 	return receiver->contig;
+}
+
+static noinline bool refill(struct receiver *receiver)
+{
+	return next_fragment(receiver);
 }
 
 /* Steps over at most @wanted bytes that lie in one piece, and returns how many. */
 static __always_inline u32 take(struct receiver *receiver, u32 wanted, const u8 **at)
 {
-	if (!receiver->contig && !next_fragment(receiver))
+	if (!receiver->contig && !refill(receiver))
 		return 0;
 	wanted = min(wanted, receiver->contig);
 	*at = receiver->at;
@@ -307,7 +334,7 @@ static bool receive_packet(struct receiver *receiver, u32 size, u32 index)
 	return !(span->flags & SKIFF_ONLY) && !parts->pad && parts->header_bytes == SKIFF_BTH_BYTES;
 }
 
-static bool is_at_frame(struct receiver *receiver)
+static __always_inline bool is_at_frame(struct receiver *receiver)
 {
 	return (receiver->contig || next_fragment(receiver)) && *receiver->at == SKIFF_FRAME_OPCODE;
 }
@@ -318,12 +345,12 @@ static u32 collect_frames(struct receiver *receiver, u32 size, u32 left)
 	const u8 **frame = receiver->frames, **end = frame + min(left / size, SKIFF_BATCH_FRAMES);
 
 	while (frame < end && is_at_frame(receiver) && receiver->contig >= size) {
-		const u8 **last = min(end, frame + receiver->contig / size), *at = receiver->at;
+		const u8 *at = receiver->at, *last = at + receiver->contig - size;
 
 		do {
 			*frame++ = at;
 			at += size;
-		} while (frame < last && *at == SKIFF_FRAME_OPCODE);
+		} while (at <= last && frame < end && *at == SKIFF_FRAME_OPCODE);
 		receiver->contig -= at - receiver->at;
 		receiver->at = at;
 	}
@@ -409,8 +436,10 @@ static noinline void walk(struct receiver *receiver, struct sk_buff *skb, u32 le
 	receiver->at = skb->data + SKIFF_UDP_BYTES;
 	receiver->contig = skb_headlen(skb) - SKIFF_UDP_BYTES;
 	receiver->walked = receiver->contig;
-	/* Without highmem, what the walk has passed stays mapped. */
-	skb_prepare_seq_read(skb, SKIFF_UDP_BYTES, skb->len, &receiver->walk);
+	receiver->skb = skb;
+	receiver->frag = skb_shinfo(skb)->frags;
+	receiver->frags_end = receiver->frag + skb_shinfo(skb)->nr_frags;
+	receiver->in_sequence = false;
 	while (left) {
 		u32 size = min(left, segment), count = 1;
 
@@ -428,7 +457,7 @@ static noinline void walk(struct receiver *receiver, struct sk_buff *skb, u32 le
 		index += count;
 		left -= count * size;
 	}
-	if (skb_is_nonlinear(skb))
+	if (receiver->in_sequence)
 		skb_abort_seq_read(&receiver->walk);
 }
 
@@ -453,7 +482,7 @@ static __always_inline void receive_skb(struct receiver *receiver, struct sk_buf
 	arrival->spans = receiver->batch.spans;
 	if (segment == left && !skb_is_nonlinear(skb) && *first == SKIFF_FRAME_OPCODE &&
 	    arrival->local)
-		skiff_frame_receive(&receiver->batch, first, left);
+		skiff_frame_receive(&receiver->batch, first, left, false);
 	else
 		walk(receiver, skb, left, segment);
 	skiff_batch_deliver(&receiver->batch);

@@ -65,7 +65,7 @@ static inline void skiff_batch_add(struct skiff_batch *batch, struct skiff_span 
 }
 
 /* frame_rx.c */
-void skiff_frame_receive(struct skiff_batch *batch, const u8 *frame, u32 size);
+void skiff_frame_receive(struct skiff_batch *batch, const u8 *frame, u32 size, bool verified);
 void skiff_frame_receive_pieces(struct skiff_batch *batch, const struct skiff_range *pieces,
 				u32 size);
 void skiff_frames_receive(struct skiff_batch *batch, const u8 *const *frames, u32 count, u32 size);

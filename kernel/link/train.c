@@ -7,12 +7,30 @@
 
 #define CHUNK_FLAGS (GFP_ATOMIC | __GFP_COMP | __GFP_NOWARN | __GFP_NOMEMALLOC)
 
+/*
+ * Goes back to memory that is warm, if the stack has let go of the newest train. Trains leave in
+ * order, so the first chunk is most likely free too, and few chunks need ever be allocated.
+ */
+void skiff_pool_rewind(struct skiff_pool *pool)
+{
+	struct page *first = pool->chunks[0];
+
+	if (!pool->used || page_ref_count(skiff_pool_page(pool)) > 1)
+		return;
+	pool->used = 0;
+	if (first && page_ref_count(first) == 1) {
+		pool->current_chunk = 0;
+		pool->size = page_size(first);
+	}
+}
+
 /* Moves on to an empty chunk that can hold any datagram. */
 bool skiff_pool_advance(struct skiff_pool *pool)
 {
 	struct page **chunk;
 
-	pool->current_chunk = (pool->current_chunk + 1) % SKIFF_POOL_CHUNKS;
+	if (skiff_pool_page(pool))
+		pool->current_chunk = (pool->current_chunk + 1) % SKIFF_POOL_CHUNKS;
 	chunk = &pool->chunks[pool->current_chunk];
 	if (*chunk && page_ref_count(*chunk) > 1) {
 		put_page(*chunk);
@@ -73,8 +91,15 @@ bool __skiff_train_make_room(struct skiff_train *train, u32 size, u32 psn)
 		train->first_psn = psn;
 		skiff_pool_rewind(pool);
 	}
-	if (pool->used + size > pool->size && !skiff_pool_advance(pool))
+	if (pool->used + size > pool->size && !skiff_pool_advance(pool)) {
+		/*
+		 * The train ends here. A refused packet's PSN follows from its index, so a train
+		 * has no gaps, and further tries would take the pool round to the chunks that it is
+		 * using.
+		 */
+		train->room = 0;
 		return false;
+	}
 
 	train->frags[train->frag_count++] =
 		(struct bio_vec){ .bv_page = skiff_pool_page(pool), .bv_offset = pool->used };

@@ -97,14 +97,8 @@ static inline struct page *skiff_pool_page(const struct skiff_pool *pool)
 	return pool->chunks[pool->current_chunk];
 }
 
-/* Goes back to the start of the current chunk, which is warm, if nobody else has it. */
-static inline void skiff_pool_rewind(struct skiff_pool *pool)
-{
-	if (pool->used && page_ref_count(skiff_pool_page(pool)) == 1)
-		pool->used = 0;
-}
-
 /* train.c */
+void skiff_pool_rewind(struct skiff_pool *pool);
 bool skiff_pool_advance(struct skiff_pool *pool);
 void skiff_pool_free(struct skiff_pool *pool);
 void skiff_train_begin(struct skiff_train *train, struct skiff_route *route,

@@ -282,7 +282,7 @@ void skiff_wire_leave(struct skiff_link *link)
 	link->on_wire = skiff_requester_waits(&link->transport);
 }
 
-static inline void add_responses(struct skiff_cpu *cpu, struct skiff_link *link)
+static noinline void add_responses(struct skiff_cpu *cpu, struct skiff_link *link)
 {
 	struct skiff_route *route = &link->wire->response_route;
 	struct skiff_span *span = &cpu->response;
@@ -294,12 +294,6 @@ static inline void add_responses(struct skiff_cpu *cpu, struct skiff_link *link)
 		if (span->op == SKIFF_OP_ACK && skiff_responder_has_gap(&link->transport) &&
 		    (cpu->train.route ? cpu->train.frame_bytes : features))
 			skiff_responder_add_gaps(&link->transport, span, cpu->gaps);
-		/* An ACK is the last that the responder has to say. */
-		if (span->op == SKIFF_OP_ACK && features && !cpu->train.route && !cpu->train.txq &&
-		    may_send_short(link, route)) {
-			send_short(&cpu->train, link, route, NULL, span, features);
-			break;
-		}
 		add_span(&cpu->train, link, route, span, features);
 	}
 }
@@ -331,6 +325,22 @@ static noinline bool take_response_turn(struct skiff_cpu *cpu, struct skiff_link
 	return more;
 }
 
+/* A short cut past add_responses(), for a plain ACK with nothing before it. Returns if it was. */
+static inline bool send_lone_ack(struct skiff_cpu *cpu, struct skiff_link *link)
+{
+	struct skiff_route *route = &link->wire->response_route;
+	u8 features = link->wire->framed ? skiff_link_features(link) : 0;
+
+	if (!features || cpu->train.route || !skiff_responder_owes_only_ack(&link->transport))
+		return false;
+	skiff_route_resolve(route, link->nic, &link->path);
+	if (!may_send_short(link, route) ||
+	    !skiff_responder_take_ack(&link->transport, &cpu->response))
+		return false;
+	send_short(&cpu->train, link, route, NULL, &cpu->response, features);
+	return true;
+}
+
 /*
  * Sends what the responder owes; the caller ends the train. An ACK waits for the host's queue only
  * behind a response. A response that the host refuses is lost, and the requester asks again.
@@ -338,7 +348,9 @@ static noinline bool take_response_turn(struct skiff_cpu *cpu, struct skiff_link
 void skiff_wire_respond(struct skiff_cpu *cpu, struct skiff_link *link)
 {
 	lockdep_assert_held(&link->responder_lock);
-	if (likely(!skiff_responder_owes_response(&link->transport))) {
+	if (likely(send_lone_ack(cpu, link)))
+		return;
+	if (!skiff_responder_owes_response(&link->transport)) {
 		cpu->train.sender = &link->wire->responses;
 		add_responses(cpu, link);
 		return;
@@ -358,7 +370,8 @@ void skiff_wire_acknowledge(struct skiff_cpu *cpu, struct skiff_link *link)
 	lockdep_assert_held(&link->responder_lock);
 	if (!wire->framed || !skiff_responder_take_ack(&link->transport, &cpu->response))
 		return;
-	skiff_route_resolve(&wire->response_route, link->nic, &link->path);
+	if (!cpu->train.route)
+		skiff_route_resolve(&wire->response_route, link->nic, &link->path);
 	add_span(&cpu->train, link, &wire->response_route, &cpu->response,
 		 skiff_link_features(link));
 	skiff_train_end(&cpu->train);

@@ -43,8 +43,8 @@ void skiff_cursor_skip(struct skiff_cursor *cursor, u32 length)
 }
 
 /*
- * What is left of a cursor's present piece, where a loop can keep it in registers. The cursor itself
- * has stepped over all of the piece, until put_back().
+ * What is left of a cursor's present piece, where a loop can keep it in registers. The cursor
+ * itself has stepped over all of the piece, until put_back().
  */
 struct piece {
 	u8 *addr;

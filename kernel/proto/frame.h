@@ -119,9 +119,9 @@ static inline bool skiff_psn_wraps(u32 psn, u32 mtu_shift, u32 bytes)
 }
 
 /*
- * Fills in a span from the headers of a frame and of one of its records, all but its cursor and what
- * skiff_parse_extensions() sets. @row is that of the record's opcode. Returns true if it is a whole
- * message of one packet, as most are. For any other skiff_record_check() must follow.
+ * Fills in a span from the headers of a frame and of one of its records, all but its cursor and
+ * what skiff_parse_extensions() sets. @row is that of the record's opcode. Returns true if it is a
+ * whole message of one packet, as most are. For any other skiff_record_check() must follow.
  */
 static __always_inline bool skiff_record_parse(u64 frame, u64 header, struct skiff_opcode row,
 					       struct skiff_span *span)

@@ -66,8 +66,9 @@ u32 skiff_loopback(struct skiff_transport *transport, struct skiff_transport *pe
 							   request->length, &span->payload))
 			break;
 		run->request_budget -= SKIFF_SPAN_COST + request->length;
-		trace_skiff_span(peer->stats, peer->pd_ctx.qpn, request->op, request->first_psn, 1,
-				 request->length, 0);
+		if (trace_skiff_span_enabled())
+			trace_skiff_span(peer->stats, peer->pd_ctx.qpn, request->op,
+					 request->first_psn, 1, request->length, 0);
 		refused = !deliver(peer, run, request, span);
 		sent++;
 	}

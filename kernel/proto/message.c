@@ -6,11 +6,12 @@
 #include "proto/private.h"
 
 /* Moves past a SEND or WRITE span that has been placed in full, and makes an ACK due if asked. */
-static inline void accept(struct skiff_transport *transport, const struct skiff_span *span)
+static inline void accept(struct skiff_transport *transport, const struct skiff_span *span,
+			  u8 flags)
 {
 	struct skiff_responder *responder = &transport->responder;
 
-	skiff_responder_advance(responder, span->op, span->packets, span->flags & SKIFF_LAST);
+	skiff_responder_advance(responder, span->op, span->packets, flags & SKIFF_LAST);
 	if ((span->flags & SKIFF_ACK_REQUEST) && skiff_is_reliable(transport) && !responder->failed)
 		responder->syndrome = SKIFF_ACK;
 }
@@ -26,10 +27,10 @@ void skiff_abort_recv(struct skiff_transport *transport, enum ib_wc_status statu
 
 /* Completes the receive in use, whose message @span has ended. */
 static inline void complete_recv(struct skiff_transport *transport, const struct skiff_span *span,
-				 struct skiff_recv_wc *wc)
+				 u8 flags, struct skiff_recv_wc *wc)
 {
-	if (span->flags & (SKIFF_IMM | SKIFF_INV)) {
-		wc->flags |= span->flags & SKIFF_IMM ? IB_WC_WITH_IMM : IB_WC_WITH_INVALIDATE;
+	if (flags & (SKIFF_IMM | SKIFF_INV)) {
+		wc->flags |= flags & SKIFF_IMM ? IB_WC_WITH_IMM : IB_WC_WITH_INVALIDATE;
 		wc->imm_data = span->imm_data;
 	}
 	wc->solicited = span->flags & SKIFF_SOLICITED;
@@ -171,14 +172,15 @@ static __always_inline bool fill_recv(struct skiff_transport *transport, struct 
 	return true;
 }
 
-void skiff_place_send(struct skiff_transport *transport, struct skiff_run *run,
-		      struct skiff_span *span)
+/* @flags are the span's position flags, which may be a constant. */
+static __always_inline void place_send(struct skiff_transport *transport, struct skiff_run *run,
+				       struct skiff_span *span, u8 flags)
 {
 	struct skiff_responder *responder = &transport->responder;
 	struct skiff_recv_wc wc = { .opcode = IB_WC_RECV };
 	u32 length = span->length;
 
-	if (span->flags & SKIFF_FIRST) {
+	if (flags & SKIFF_FIRST) {
 		int err = take_recv(transport, span, SKIFF_OP_SEND);
 
 		if (err) {
@@ -197,22 +199,36 @@ void skiff_place_send(struct skiff_transport *transport, struct skiff_run *run,
 		overrun_recv(transport, length);
 		return;
 	}
-	if (!((span->flags & SKIFF_ONLY) == SKIFF_ONLY ?
-		      fill_recv(transport, run, span, length, true) :
-		      fill_recv(transport, run, span, length, false)))
+	if (!((flags & SKIFF_ONLY) == SKIFF_ONLY ? fill_recv(transport, run, span, length, true) :
+						   fill_recv(transport, run, span, length, false)))
 		return;
 
-	if ((span->flags & SKIFF_INV) &&
+	if ((flags & SKIFF_INV) &&
 	    !skiff_key_invalidate(&transport->pd_ctx, span->invalidate_rkey)) {
 		fail_invalidation(transport, span->invalidate_rkey);
 		return;
 	}
-	if (span->flags & SKIFF_LAST) {
+	if (flags & SKIFF_LAST) {
 		wc.byte_len = responder->placed;
 		wc.src_qpn = transport->dest_qpn;
-		complete_recv(transport, span, &wc);
+		complete_recv(transport, span, flags, &wc);
 	}
-	accept(transport, span);
+	accept(transport, span, flags);
+}
+
+static noinline void place_any_send(struct skiff_transport *transport, struct skiff_run *run,
+				    struct skiff_span *span)
+{
+	place_send(transport, run, span, span->flags);
+}
+
+void skiff_place_send(struct skiff_transport *transport, struct skiff_run *run,
+		      struct skiff_span *span)
+{
+	if (likely((span->flags & SKIFF_POSITION_FLAGS) == SKIFF_ONLY))
+		place_send(transport, run, span, SKIFF_ONLY);
+	else
+		place_any_send(transport, run, span);
 }
 
 /*
@@ -310,9 +326,9 @@ static noinline void write_piece(struct skiff_transport *transport, struct skiff
 
 		wc.byte_len = responder->placed;
 		wc.src_qpn = transport->dest_qpn;
-		complete_recv(transport, span, &wc);
+		complete_recv(transport, span, span->flags, &wc);
 	}
-	accept(transport, span);
+	accept(transport, span, span->flags);
 }
 
 void skiff_place_write(struct skiff_transport *transport, struct skiff_run *run,
@@ -321,7 +337,7 @@ void skiff_place_write(struct skiff_transport *transport, struct skiff_run *run,
 	if ((span->flags & (SKIFF_ONLY | SKIFF_IMM)) == SKIFF_ONLY &&
 	    span->length == span->extent &&
 	    skiff_write_whole(transport, run, span->rkey, span->iova, span->length, &span->payload))
-		accept(transport, span);
+		accept(transport, span, span->flags);
 	else
 		write_piece(transport, run, span);
 }
@@ -370,7 +386,7 @@ static bool deliver_datagram(struct skiff_transport *transport, struct skiff_run
 		return !recv_is_absent(transport, 0, wc.byte_len);
 	skiff_cursor_write(&run->cursor, span->origin->grh, SKIFF_GRH_BYTES);
 	skiff_cursor_drain(&run->cursor, &span->payload, span->length);
-	complete_recv(transport, span, &wc);
+	complete_recv(transport, span, span->flags, &wc);
 	return true;
 }
 

@@ -79,8 +79,9 @@ static inline bool skiff_span_accept(struct skiff_transport *transport,
 static inline bool skiff_span_admit(struct skiff_transport *transport,
 				    const struct skiff_span *span)
 {
-	trace_skiff_span(transport->stats, transport->pd_ctx.qpn, span->op, span->psn,
-			 span->packets, span->length, span->syndrome);
+	if (trace_skiff_span_enabled())
+		trace_skiff_span(transport->stats, transport->pd_ctx.qpn, span->op, span->psn,
+				 span->packets, span->length, span->syndrome);
 	return skiff_span_accept(transport, span);
 }
 

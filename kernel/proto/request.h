@@ -97,6 +97,8 @@ static inline u32 skiff_recv_length(const struct skiff_recv *recv)
 {
 	u64 length = 0;
 
+	if (likely(recv->num_sge == 1))
+		return min(recv->sge[0].length, SKIFF_MAX_MESSAGE);
 	for (u32 i = 0; i < recv->num_sge; i++)
 		length += recv->sge[i].length;
 	return min_t(u64, length, SKIFF_MAX_MESSAGE);

@@ -248,8 +248,9 @@ u32 skiff_share_admit(struct skiff_transport *transport, struct skiff_run *run)
 }
 
 /*
- * A short cut for one packet in a frame, on a path that has room and no pace. If it returns true the
- * packet counts as in flight, and skiff_share_settle() need follow only if it is not sent after all.
+ * A short cut for one packet in a frame, on a path that has room and no pace. If it returns true
+ * the packet counts as in flight, and skiff_share_settle() need follow only if it is not sent after
+ * all.
  */
 bool skiff_share_admit_lone(struct skiff_transport *transport, struct skiff_run *run)
 {

@@ -277,7 +277,8 @@ static inline void skiff_requester_append(struct skiff_transport *transport,
 	request->packets = packets;
 	requester->tail_psn += packets;
 	requester->tail++;
-	trace_skiff_post(transport->stats, transport->pd_ctx.qpn, request);
+	if (trace_skiff_post_enabled())
+		trace_skiff_post(transport->stats, transport->pd_ctx.qpn, request);
 }
 
 static inline bool skiff_requester_can_reap(const struct skiff_transport *transport)

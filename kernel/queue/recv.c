@@ -70,8 +70,9 @@ static __always_inline bool report(struct ib_cq *cq, struct skiff_qp *qp, u32 qu
 	struct skiff_cqe *entry;
 
 	if (qp)
-		trace_skiff_completion(qp->link.nic->stats, qp->ib.qp_num, wr_id, wc->opcode,
-				       wc->status, wc->byte_len);
+		if (trace_skiff_completion_enabled())
+			trace_skiff_completion(qp->link.nic->stats, qp->ib.qp_num, wr_id,
+					       wc->opcode, wc->status, wc->byte_len);
 	entry = skiff_cq_begin(to_skiff_cq(cq), qp ? &qp->ib : NULL);
 	if (unlikely(!entry))
 		return false;

@@ -266,7 +266,7 @@ bool __skiff_sq_fetch(struct skiff_qp *qp, u32 posted)
 
 	/* The requester's queue is as deep as the ring, so what fits there is a possible count. */
 	if (likely(!READ_ONCE(qp->sq.internal) && skiff_service(transport) == SKIFF_RC &&
-		   !skiff_hooks_on() && posted <= max(skiff_requester_room(transport), 0)) &&
+		   !skiff_hooks_on() && (s64)posted <= skiff_requester_room(transport)) &&
 	    !post_usual(qp, posted))
 		return false;
 	return post_any(qp);
@@ -288,8 +288,9 @@ static void report(struct skiff_qp *qp, const struct skiff_request *request)
 	u8 opcode = format_of(request->opcode)->wc_opcode;
 	struct skiff_cqe *entry;
 
-	trace_skiff_completion(qp->link.nic->stats, qp->ib.qp_num, request->wr_id, opcode,
-			       request->status, byte_len);
+	if (trace_skiff_completion_enabled())
+		trace_skiff_completion(qp->link.nic->stats, qp->ib.qp_num, request->wr_id, opcode,
+				       request->status, byte_len);
 	entry = skiff_cq_begin(cq, &qp->ib);
 	if (unlikely(!entry)) {
 		skiff_transport_abort(&qp->link.transport, SKIFF_CAUSE_CQ_OVERRUN);

@@ -98,17 +98,16 @@ static struct skiff_span *receive_group(struct skiff_cpu *cpu, const struct skif
 					struct skiff_span *first, struct skiff_span *last)
 {
 	bool responses = skiff_op_is_response(first->op);
-	struct skiff_span *end = first;
+	struct skiff_span *end = first + 1;
 	struct skiff_qp *qp;
-	u32 packets = 0;
 
-	do {
-		packets += end++->packets;
-	} while (end < last && end->dest_qpn == first->dest_qpn && end->service == first->service &&
-		 skiff_op_is_response(end->op) == responses);
+	while (end < last && end->dest_qpn == first->dest_qpn && end->service == first->service &&
+	       skiff_op_is_response(end->op) == responses)
+		end++;
 	/* Frames have been counted as they were checked. */
 	if (!arrival->format)
-		skiff_stat_add(arrival->local->nic->stats, SKIFF_RCVD_PKTS, packets);
+		for (const struct skiff_span *span = first; span < end; span++)
+			skiff_stat_add(arrival->local->nic->stats, SKIFF_RCVD_PKTS, span->packets);
 
 	qp = skiff_qp_find(arrival->local->nic, first->dest_qpn);
 	if (unlikely(arrival->congested) && qp)

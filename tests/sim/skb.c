@@ -41,6 +41,8 @@ void datagram_receive(const struct datagram *datagram, const void *headers, u32 
 	if (datagram->segment < datagram->size)
 		skb.gso_size = datagram->segment;
 	fill_pieces(datagram, pieces, headers, header_bytes);
+	skb.frags = pieces + 1;
+	skb.nr_frags = datagram->piece_count / 2;
 	skb.data = pieces->bytes + header_bytes - SKIFF_UDP_BYTES;
 	skiff_receive(&(struct net){}, &skb, ipv4);
 	check_equal(skb.consumed, 1);

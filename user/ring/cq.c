@@ -178,8 +178,8 @@ void skiff_cq_arm(struct skiff_cq *cq, enum skiff_arm_flags events)
 }
 
 /*
- * For a CQ whose @armed is set. Once its event has come nobody stays asleep there, whether or not the
- * program ever reads that event.
+ * For a CQ whose @armed is set. Once its event has come nobody stays asleep there, whether or not
+ * the program ever reads that event.
  */
 bool skiff_cq_is_still_armed(struct skiff_cq *cq)
 {

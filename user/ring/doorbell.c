@@ -80,8 +80,9 @@ void skiff_doorbell_progress(struct skiff_client *client)
 }
 
 /*
- * A program that sleeps on a CQ will not poll, so the posts that are waiting go now, and the CQ's own
- * QPs defer no more. Other QPs still may: UCX keeps the CQs of its idle transports armed for good.
+ * A program that sleeps on a CQ will not poll, so the posts that are waiting go now, and the CQ's
+ * own QPs defer no more. Other QPs still may: UCX keeps the CQs of its idle transports armed for
+ * good.
  */
 void skiff_doorbell_cq_armed(struct skiff_cq *cq)
 {

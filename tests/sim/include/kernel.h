@@ -291,9 +291,13 @@ struct cpumask;
 
 #define pr_debug_ratelimited(...) ((void)0)
 #define TP_PROTO(...) __VA_ARGS__
-#define TRACE_EVENT(name, parameters, ...)          \
-	static inline void trace_##name(parameters) \
-	{                                           \
+#define TRACE_EVENT(name, parameters, ...)              \
+	static inline bool trace_##name##_enabled(void) \
+	{                                               \
+		return true;                            \
+	}                                               \
+	static inline void trace_##name(parameters)     \
+	{                                               \
 	}
 
 /* memory.c keeps the record. */

@@ -78,6 +78,8 @@ struct sk_buff {
 	u16 gso_size;
 	int iif;
 	const struct skb_piece *pieces;
+	const struct skb_piece *frags;
+	u32 nr_frags; /* the pieces after these stand for chained skbs */
 	u32 consumed;
 };
 

@@ -12,6 +12,9 @@
 #define skb_is_nonlinear(skb) (skb_headlen(skb) != (skb)->len)
 #define skb_is_gso(skb) ((skb)->gso_size)
 #define skb_shinfo(skb) (skb)
+#define skb_frag_t struct skb_piece
+#define skb_frag_address(frag) ((frag)->bytes)
+#define skb_frag_size(frag) ((frag)->size)
 #define IP6CB(skb) (skb)
 #define inet_iif(skb) ((skb)->iif)
 #define napi_consume_skb(skb, ...) ((skb)->consumed++)
