@@ -61,6 +61,7 @@ void skiff_greeting_reset(struct skiff_link *link)
 		.due_at = jiffies,
 		.announced = READ_ONCE(link->nic->features),
 		.refused_at = jiffies - 1,
+		.resent_at = jiffies - PAUSE,
 	};
 	wire->silent = false;
 	wire->framed = false;
@@ -106,6 +107,9 @@ static void send(struct skiff_cpu *cpu, struct skiff_link *link, enum kind kind,
 		skiff_train_add(&cpu->train, route, &link->path, span);
 	} else {
 		skiff_frames_begin(&cpu->train, route, &link->path, frame_bytes, true);
+		/* Frames without a CRC can be 4 bytes longer than the train would make this one. */
+		if (kind == PROBE)
+			cpu->train.frame_bytes = frame_bytes;
 		skiff_frames_add(&cpu->train, span);
 		if (kind == PROBE)
 			skiff_frames_pad(&cpu->train);
@@ -196,7 +200,7 @@ static bool wants_to_probe(struct skiff_link *link)
 
 	if (greeting->probing)
 		return greeting->tries < MAX_TRIES || greeting->answered;
-	return !greeting->features || greeting->frame_bytes < route_limit(link);
+	return !greeting->features || greeting->frame_bytes != route_limit(link);
 }
 
 /* Does what skiff_greeting_is_due() has found due, under the responder's lock. */
@@ -235,7 +239,7 @@ void skiff_link_refuse_frames(struct skiff_cpu *cpu, struct skiff_link *link)
 {
 	struct skiff_greeting *greeting = &link->wire->greeting;
 
-	if (!greeting->greeted || greeting->refused_at == jiffies)
+	if (!greeting->greeted || !time_after(jiffies, greeting->refused_at))
 		return;
 	greeting->refused_at = jiffies;
 	send(cpu, link, HELLO, 0, 0);
@@ -258,6 +262,11 @@ static void take_claim(struct skiff_cpu *cpu, struct skiff_link *link, enum kind
 	/* The tries so far were hellos, or were made while the peer could not answer. */
 	greeting->probing &= !first && greeting->tries < MAX_TRIES;
 	start_probing(greeting);
+	/* A probe is many times the size of a hello, so a flood must not get one for each. */
+	if (!first && !time_after(jiffies, greeting->sent_at)) {
+		WRITE_ONCE(greeting->due_at, jiffies + 1);
+		return;
+	}
 	probe(cpu, link);
 	await_answer(link);
 }
@@ -289,7 +298,7 @@ static enum skiff_stat take(struct skiff_cpu *cpu, struct skiff_link *link,
 	u64 nonce = be64_to_cpu(greeting->mad.tid);
 
 	if (!skiff_is_reliable(transport) || !skiff_state_receives(skiff_state(transport)) ||
-	    !link->wire->peer)
+	    !link->wire->peer || be32_to_cpu(greeting->dest_qpn) != skiff_qpn(transport))
 		return SKIFF_RCVD_GREETINGS;
 	if (!skiff_link_hears(link, arrival->local, &arrival->source) ||
 	    be32_to_cpu(greeting->source_qpn) != skiff_dest_qpn(transport))
@@ -322,7 +331,7 @@ bool skiff_greeting_receive(struct skiff_cpu *cpu, const struct skiff_arrival *a
 	struct skiff_link *link = NULL;
 	struct greeting greeting;
 
-	if (span->length != sizeof(greeting))
+	if (span->length != sizeof(greeting) || span->qkey != IB_QP1_QKEY)
 		return false;
 	skiff_cursor_read(&payload, &greeting, offsetof(struct greeting, reserved));
 	if (greeting.mad.base_version != IB_MGMT_BASE_VERSION ||
@@ -346,10 +355,17 @@ bool skiff_greeting_receive(struct skiff_cpu *cpu, const struct skiff_arrival *a
 	return true;
 }
 
-/* Has the next traffic check which frames get through, though not too often. */
+/*
+ * Has the next traffic check which frames get through, though not too often. A path that drops them
+ * has the timer resend again and again. A lone resend is more likely due to a full queue, which the
+ * probes of many QPs would only keep full.
+ */
 static void check_soon(struct skiff_greeting *greeting)
 {
-	if (greeting->probing)
+	bool again = time_before(jiffies, greeting->resent_at + PAUSE);
+
+	greeting->resent_at = jiffies;
+	if (greeting->probing || !again)
 		return;
 	start_probing(greeting);
 	WRITE_ONCE(greeting->due_at, greeting->sent_at + PAUSE);
