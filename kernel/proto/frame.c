@@ -51,10 +51,11 @@ bool skiff_record_join(struct skiff_span *span, const struct skiff_span *record)
 	bool cut = span->flags & SKIFF_CUT;
 
 	/* A span that asks for an ACK ends there, or the ACK would wait for a later packet. */
-	if ((!cut && (span->flags & (SKIFF_LAST | SKIFF_ACK_REQUEST))) || !span->length ||
-	    !record->length || record->op != span->op || record->service != span->service ||
-	    record->dest_qpn != span->dest_qpn || record->pkey != span->pkey ||
-	    record->segment != span->segment || record->syndrome != span->syndrome ||
+	if ((span->flags & (cut ? SKIFF_ACK_REQUEST : SKIFF_LAST | SKIFF_ACK_REQUEST)) ||
+	    !span->length || !record->length || record->op != span->op ||
+	    record->service != span->service || record->dest_qpn != span->dest_qpn ||
+	    record->pkey != span->pkey || record->segment != span->segment ||
+	    record->syndrome != span->syndrome ||
 	    record->psn != ((span->psn + packets) & SKIFF_PSN_MASK) ||
 	    record->offset != (end & (span->segment - 1)))
 		return false;

@@ -70,15 +70,23 @@ static void mark_run(struct skiff_ooo_packet *first, struct skiff_ooo_packet *la
 
 /*
  * Sets @place to the last packet that is not after @psn, or to NULL. Packets come nearly in order,
- * so the search starts at the end. It gives up and returns false before a peer can make it long.
+ * so the search starts at the end. It steps over whole runs, since what fills a gap may lie far
+ * back. It gives up and returns false before a peer can make it long.
  */
 static bool find_place(const struct skiff_ooo_queue *ooo, u32 psn, struct skiff_ooo_packet **place)
 {
+	u32 steps = 0;
+
 	*place = NULL;
 	if (!ooo->first || skiff_psn_distance(psn, ooo->first->span.psn) < 0)
 		return true;
 	*place = ooo->last;
-	for (u32 steps = 0; skiff_psn_distance(psn, (*place)->span.psn) < 0; steps++) {
+	for (; skiff_psn_distance(psn, (*place)->other_end->span.psn) < 0; steps++) {
+		if (steps == MAX_SEARCH)
+			return false;
+		*place = (*place)->other_end->previous;
+	}
+	for (; skiff_psn_distance(psn, (*place)->span.psn) < 0; steps++) {
 		if (steps == MAX_SEARCH)
 			return false;
 		*place = (*place)->previous;

@@ -84,6 +84,11 @@ static struct skiff_partial **find_partial(struct skiff_transport *transport,
 	struct skiff_partial **link = &ooo->partials, *partial;
 	u64 now = skiff_cb_now(transport);
 
+	/* Until a packet has come in sequence, a later one may be of an earlier connection. */
+	if (!response && !transport->responder.established &&
+	    skiff_psn_distance(part->psn, awaited))
+		return NULL;
+
 	for (u32 kept = 0; (partial = *link);) {
 		bool same = !skiff_psn_distance(partial->span.psn, part->psn);
 

@@ -159,10 +159,23 @@ static inline bool wants_ack(const struct skiff_transport *transport, const stru
 	/* A program that signals nothing still needs its places in the send queue back. */
 	if (run->ack_spacing)
 		return requester->ack_wanted ||
-		       requester->tail - requester->head > requester->mask / 4;
+		       (requester->unsolicited > requester->mask / 4 &&
+			requester->tail - requester->head > requester->mask / 4);
 	/* The ACK can be put off only for a lone request whose completion nobody will see. */
 	return !run->ack_can_wait || run->native || requester->unsolicited > 1 ||
 	       run->request_budget <= 0 || (request->flags & IB_SEND_SIGNALED);
+}
+
+/*
+ * An answer is being asked for, to @packets more than have been counted as unsolicited. If none was
+ * due before, the peer cannot be late yet, and so the wait for it starts only now.
+ */
+static inline void note_solicited(struct skiff_requester *requester, u32 packets)
+{
+	if (requester->native &&
+	    requester->unsolicited + packets >= requester->next_psn - requester->acked_psn)
+		requester->restart_timer = true;
+	requester->unsolicited = 0;
 }
 
 static inline void advance(struct skiff_requester *requester, struct skiff_run *run, u32 packets,
@@ -212,7 +225,7 @@ static __always_inline bool next_message(struct skiff_transport *transport, stru
 		requester->ack_wanted |= (request->flags & IB_SEND_SIGNALED) || request->internal;
 		if (wants_ack(transport, run, request, limit)) {
 			span->flags |= SKIFF_ACK_REQUEST;
-			requester->unsolicited = 0;
+			note_solicited(requester, 0);
 			requester->ack_wanted &= packets != left;
 		}
 	}
@@ -284,7 +297,8 @@ static noinline bool next_rd_atomic(struct skiff_transport *transport, struct sk
 	/* On the direct carrier it is this run that does the responder's work. */
 	run->request_budget -= request->steps * SKIFF_STEP_COST;
 	requester->awaited++;
-	requester->unsolicited = 0;
+	note_solicited(requester, packets);
+	requester->ack_wanted = false;
 	chunks->newest_psn = psn;
 	chunks->newest_end = psn + packets;
 	return true;
@@ -318,7 +332,7 @@ bool skiff_solicit_ack(struct skiff_transport *transport)
 	if (requester->native) {
 		transport->recovery->rtx.poll = true;
 		requester->rtx_due = true;
-		requester->unsolicited = 0;
+		note_solicited(requester, 0);
 		requester->ack_wanted = false;
 		return true;
 	}
@@ -358,7 +372,7 @@ static noinline bool step_over(struct skiff_transport *transport, struct skiff_r
 		run->request_budget -= SKIFF_SPAN_COST;
 		skiff_requester_retire(transport);
 		/* It completes only after the earlier ones, whose ACK may have been put off. */
-		if (requester->native && requester->next == requester->tail)
+		if (requester->next == requester->tail)
 			skiff_solicit_ack(transport);
 		return true;
 	}

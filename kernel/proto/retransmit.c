@@ -198,6 +198,8 @@ static void follow_progress(struct skiff_transport *transport, enum skiff_sign s
 		time_retransmit(transport);
 	if (state == SKIFF_RTX_SELECTIVE && sign == SKIFF_SIGN_GAPS)
 		return;
+	if (state == SKIFF_RTX_SELECTIVE)
+		skiff_sack_acknowledged(transport);
 
 	if (!skiff_before(acked_psn, rtx->until_psn))
 		skiff_rtx_reset(transport);
@@ -319,16 +321,39 @@ static u32 packets_to_resend(const struct skiff_transport *transport, const stru
 	return min(wanted, chunk);
 }
 
-/* A poll cannot be sent as RoCE. If the format has just changed, a probe will do its work. */
-static bool next_poll(struct skiff_transport *transport, const struct skiff_run *run,
+/*
+ * RoCE has no poll. If the format or the carrier has just changed, the newest packet goes again in
+ * its place, which is of a SEND or a WRITE, as any other would have asked for an answer.
+ */
+static bool next_poll(struct skiff_transport *transport, struct skiff_run *run,
 		      struct skiff_span *span)
 {
-	transport->recovery->rtx.poll = false;
-	transport->requester.rtx_due = false;
-	skiff_span_begin(transport, span, SKIFF_OP_SEND, transport->requester.next_psn);
-	span->flags = SKIFF_ACK_REQUEST;
-	span->srqn = 0;
-	return run->native;
+	struct skiff_requester *requester = &transport->requester;
+	struct skiff_rtx *rtx = &transport->recovery->rtx;
+	const struct skiff_request *request;
+
+	rtx->poll = false;
+	requester->rtx_due = false;
+	if (requester->next_psn == requester->acked_psn)
+		return false;
+	if (run->native) {
+		skiff_span_begin(transport, span, SKIFF_OP_SEND, requester->next_psn);
+		span->flags = SKIFF_ACK_REQUEST;
+		span->srqn = 0;
+		return true;
+	}
+	rtx->next = requester->head;
+	request = find_request(transport, requester->next_psn - 1);
+	rtx->next = requester->head;
+	if (skiff_segment_message(transport, run, request, requester->next_psn - 1, 1, span,
+				  false)) {
+		span->flags |= SKIFF_ACK_REQUEST;
+		return true;
+	}
+	/* Its memory is absent or gone. The usual way of sending knows what to do about that. */
+	skiff_requester_seek(transport, requester->next_psn - 1);
+	skiff_cb_wake(transport);
+	return false;
 }
 
 /*

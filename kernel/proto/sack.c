@@ -66,13 +66,15 @@ void skiff_responder_add_gaps(struct skiff_transport *transport, struct skiff_sp
 	skiff_cursor_init(&ack->payload, room, length);
 }
 
-/* Reads the list into @board's gaps. It stops at anything that a sound peer would not send. */
-static void read_gaps(struct skiff_scoreboard *board, const struct skiff_requester *requester,
-		      struct skiff_span *ack)
+/*
+ * Reads the list into @board's gaps, and returns how many packets lie between them. It stops at
+ * anything that a sound peer would not send.
+ */
+static u32 read_gaps(struct skiff_scoreboard *board, const struct skiff_requester *requester,
+		     struct skiff_span *ack)
 {
-	u32 psn = requester->acked_psn;
+	u32 psn = requester->acked_psn, total = 0;
 
-	board->arrived = 0;
 	for (board->count = 0; board->count < ack->length / 4; board->count++) {
 		u32 missing, arrived;
 		u8 counts[4];
@@ -83,10 +85,11 @@ static void read_gaps(struct skiff_scoreboard *board, const struct skiff_request
 		if (!missing || !arrived || missing + arrived > requester->next_psn - psn)
 			break;
 		board->gaps[board->count] = (struct gap){ psn, psn + missing, psn };
-		board->arrived += arrived;
+		total += arrived;
 		psn += missing + arrived;
 	}
 	board->high_psn = psn;
+	return total;
 }
 
 /* Gaps only shrink or split, so each takes over what is known of the old one that it starts in. */
@@ -122,6 +125,18 @@ static void limit_doubtful(struct skiff_scoreboard *board)
 }
 
 /*
+ * Packets count as delivered when a list first has them, and an ACK counts them again. This keeps
+ * the window from growing twice for them, once the scoreboard has come to hold @arrived.
+ */
+static void count_arrived(struct skiff_recovery *recovery, u32 arrived)
+{
+	u32 total = recovery->share.acked + arrived;
+
+	recovery->share.acked = total - min(total, recovery->scoreboard->arrived);
+	recovery->scoreboard->arrived = arrived;
+}
+
+/*
  * Takes the list of a NAK whose PSN is acked_psn. Returns false if it is of no use, and the NAK is
  * to be taken as a plain one.
  */
@@ -129,7 +144,7 @@ bool skiff_sack_receive(struct skiff_transport *transport, struct skiff_span *ac
 {
 	struct skiff_recovery *recovery = transport->recovery;
 	struct skiff_scoreboard *board = recovery->scoreboard;
-	u32 old_count, old_arrived;
+	u32 old_count;
 
 	if (!board)
 		board = kzalloc(sizeof(*board), GFP_NOWAIT | __GFP_NOMEMALLOC | __GFP_NOWARN);
@@ -141,15 +156,26 @@ bool skiff_sack_receive(struct skiff_transport *transport, struct skiff_span *ac
 	if (transport->requester.rtx_state != SKIFF_RTX_SELECTIVE)
 		memset(board, 0, offsetof(struct skiff_scoreboard, gaps));
 	old_count = board->count;
-	old_arrived = board->arrived;
 	memcpy(board->old_gaps, board->gaps, old_count * sizeof(*board->gaps));
-	read_gaps(board, &transport->requester, ack);
+	count_arrived(recovery, read_gaps(board, &transport->requester, ack));
 	if (!board->count)
 		return false;
 	inherit(board, old_count);
 	limit_doubtful(board);
-	recovery->share.acked += board->arrived - min(board->arrived, old_arrived);
 	return true;
+}
+
+/* acked_psn has moved on without a new list, and may have passed packets that the old one had. */
+void skiff_sack_acknowledged(struct skiff_transport *transport)
+{
+	const struct skiff_scoreboard *board = transport->recovery->scoreboard;
+	u32 acked_psn = transport->requester.acked_psn, end = board->high_psn, arrived = 0;
+
+	for (u32 index = board->count; index-- && skiff_before(acked_psn, end);) {
+		arrived += min(end - board->gaps[index].end, end - acked_psn);
+		end = board->gaps[index].start;
+	}
+	count_arrived(transport->recovery, arrived);
 }
 
 /* Whether the newest selective ACK told of packets that have not been acknowledged since. */
