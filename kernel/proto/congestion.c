@@ -159,10 +159,13 @@ static u32 cubic_gain(const struct skiff_cubic *cubic, u64 then)
 /*
  * The least that the window gains in a round trip. Where little is queued, a loss is less likely to
  * mean congestion, and so is made up for sooner.
+ *
+ * Senders with @selective ACKs never let a full queue drain. One that joins them takes most of it
+ * for the path's own delay, and would starve the first if it gained more for that.
  */
-static u32 least_gain(const struct skiff_round_trip *trip)
+static u32 least_gain(const struct skiff_round_trip *trip, bool selective)
 {
-	return trip->mean_ns / 2 > trip->least_ns ? 1 : 2;
+	return trip->mean_ns - trip->mean_ns / (selective ? 8 : 2) > trip->least_ns ? 1 : 2;
 }
 
 /*
@@ -203,7 +206,7 @@ static void limit_delay(struct skiff_congestion *congestion, u32 sample, u32 tar
 		/* Equal gains even out the senders' shares. They rise while the path idles. */
 		delay->gain = queued < target / 4 ? min(2 * delay->gain + 1, delay->ceiling / 2) :
 						    0;
-		delay->ceiling = min(delay->ceiling + max(delay->gain, least_gain(trip)),
+		delay->ceiling = min(delay->ceiling + max(delay->gain, least_gain(trip, false)),
 				     congestion->max_window);
 		delay->futile_cuts = 0;
 		delay->backoff = 0;
@@ -241,7 +244,8 @@ static void average(struct skiff_congestion *congestion, u32 sample)
 }
 
 /* A packet that left at @sent_at, and only then, was answered after @sample nanoseconds. */
-static void take_sample(struct skiff_congestion *congestion, u64 sent_at, u32 sample)
+static void take_sample(struct skiff_congestion *congestion, u64 sent_at, u32 sample,
+			bool selective)
 {
 	struct skiff_round_trip *trip = &congestion->round_trip;
 	u64 now = sent_at + sample;
@@ -255,8 +259,8 @@ static void take_sample(struct skiff_congestion *congestion, u64 sent_at, u32 sa
 	target = max_t(u32, trip->least_ns / 4, MIN_QUEUE_NS);
 	congestion->delay.exceeded = sample - trip->least_ns > target &&
 				     now >= congestion->delay.off_until;
-	congestion->gain =
-		max(cubic_gain(&congestion->cubic, now + trip->mean_ns), least_gain(trip));
+	congestion->gain = max(cubic_gain(&congestion->cubic, now + trip->mean_ns),
+			       least_gain(trip, selective));
 	if (sent_at >= congestion->delay.judged_at && now >= congestion->delay.off_until)
 		limit_delay(congestion, sample, target, now);
 }
@@ -280,9 +284,11 @@ static void raise_pto(struct skiff_congestion *congestion, u32 elapsed, u32 wait
 
 /*
  * A loss costs the share of the window that stands in queues, but at least a fifth and at most
- * half. So one that no queue caused costs little. A mark comes early, and costs a fifth.
+ * half. So one that no queue caused costs little. A mark comes early, and costs a fifth. With
+ * @selective ACKs a loss costs no more than it costs TCP, for the reason that least_gain() gives.
  */
-static u32 after_cut(const struct skiff_congestion *congestion, u32 used, bool marked)
+static u32 after_cut(const struct skiff_congestion *congestion, u32 used, bool marked,
+		     bool selective)
 {
 	const struct skiff_round_trip *trip = &congestion->round_trip;
 
@@ -294,11 +300,11 @@ static u32 after_cut(const struct skiff_congestion *congestion, u32 used, bool m
 	/* The queue is not only ours, and TCP gives up no more than this. */
 	if (congestion->delay.backoff)
 		return used * 7 / 10;
-	return clamp_t(u32, div_u64((u64)used * trip->least_ns, trip->mean_ns + 1), used / 2,
-		       used * 4 / 5);
+	return clamp_t(u32, div_u64((u64)used * trip->least_ns, trip->mean_ns + 1),
+		       selective ? used * 7 / 10 : used / 2, used * 4 / 5);
 }
 
-static void cut(struct skiff_congestion *congestion, bool marked, u64 now)
+static void cut(struct skiff_congestion *congestion, bool marked, bool selective, u64 now)
 {
 	struct skiff_cubic *cubic = &congestion->cubic;
 	u32 used = congestion->delay.backoff ?
@@ -306,13 +312,13 @@ static void cut(struct skiff_congestion *congestion, bool marked, u64 now)
 			   clamp(congestion->in_flight, cubic->window / 2, cubic->window);
 
 	congestion->before_cut = *cubic;
-	cubic->window = max_t(u32, after_cut(congestion, used, marked), MIN_WINDOW);
+	cubic->window = max_t(u32, after_cut(congestion, used, marked, selective), MIN_WINDOW);
 	cubic->threshold = cubic->window;
 	/* A second cut below the last peak means a newcomer, who is left some room. */
 	cubic->peak = max(used < cubic->peak ? used - used / 8 : used, cubic->window);
 	cubic->regain_ms = cubic_time(cubic->peak - cubic->window);
 	cubic->cut_at = now;
-	congestion->gain = least_gain(&congestion->round_trip);
+	congestion->gain = least_gain(&congestion->round_trip, selective);
 	WRITE_ONCE(congestion->recovering, congestion->in_flight);
 	WRITE_ONCE(congestion->lossy, LOSSY_PACKETS);
 }
@@ -323,11 +329,12 @@ void skiff_congestion_apply(struct skiff_transport *transport)
 	struct skiff_share *share = &transport->recovery->share;
 	struct skiff_congestion *congestion = share->congestion;
 	struct skiff_feedback *feedback = &share->feedback;
+	bool selective = transport->requester.native;
 	u8 bits = feedback->bits;
 
 	feedback->bits = 0;
 	if (bits & SKIFF_FEEDBACK_RTT)
-		take_sample(congestion, feedback->sent_at, feedback->rtt_ns);
+		take_sample(congestion, feedback->sent_at, feedback->rtt_ns, selective);
 	/* The answer may be to the original, so it must not lower the least round trip. */
 	if (bits & SKIFF_FEEDBACK_RTX_RTT)
 		average(congestion, max(feedback->rtx_rtt_ns, congestion->round_trip.least_ns));
@@ -342,7 +349,7 @@ void skiff_congestion_apply(struct skiff_transport *transport)
 	}
 	/* What was in flight at a cut tells nothing new, so there is one cut for each window. */
 	if ((bits & (SKIFF_FEEDBACK_LOSS | SKIFF_FEEDBACK_MARK)) && !congestion->recovering) {
-		cut(congestion, bits & SKIFF_FEEDBACK_MARK, skiff_cb_now(transport));
+		cut(congestion, bits & SKIFF_FEEDBACK_MARK, selective, skiff_cb_now(transport));
 		share->cut = ++congestion->cuts;
 		skiff_stat_add(transport->stats, SKIFF_WINDOW_CUTS, 1);
 	}
