@@ -97,6 +97,13 @@ void run_until_idle(void)
 	run_until(NEVER);
 }
 
+/* To come to rest before @log has @count completions is a stall. */
+void run_until_logged(const struct log *log, u32 count)
+{
+	for (u32 steps = 0; log->count < count; steps++)
+		check(steps < MAX_STEPS && step(NEVER));
+}
+
 bool clock_is_idle(void)
 {
 	return list_empty(&pending);

@@ -5,7 +5,6 @@
 
 #define SENDERS 8
 #define CROWD 200
-#define MS (1000 * US)
 #define MTU 256
 #define STEP 20
 #define WARM_UP 10000
@@ -28,6 +27,8 @@ static void begin(u32 count, u8 opcode, u32 packet_ns, u32 queue_limit)
 	load.settings.depth = 64;
 	load.settings.max_rd_atomic = 16;
 	load.settings.slow_start = true;
+	/* A frame holds two packets, much as it holds one and a half at the usual MTUs. */
+	world.link.route.mtu = 576;
 	world.link.packet_ns = packet_ns;
 	world.link.queue_limit = queue_limit;
 }
@@ -133,6 +134,7 @@ static void one_sender_backs_off_from_a_small_queue(void)
 /* There is room for little more than a packet from each. The drops vary much from run to run. */
 static void eight_hosts_back_off_from_a_tiny_queue(void)
 {
+	u8 features = world.ends->features;
 	u32 drops = 0, runs = 16;
 
 	for (u32 i = 0; i < runs; i++) {
@@ -140,6 +142,7 @@ static void eight_hosts_back_off_from_a_tiny_queue(void)
 
 		world_end();
 		world_begin(seed);
+		world_offer(features);
 		begin(SENDERS, SKIFF_WR_WRITE, 5 * US, SENDERS);
 		check(share_link() >= 80);
 		drops += world.link.queue_drops;
@@ -162,7 +165,8 @@ static void a_crowd_shares_one_window(void)
 	begin(CROWD, either_way(), 85 * US, chance(50) ? 30 : 100000);
 	load.settings.same_hosts = true;
 	load.settings.depth = 16;
-	start(0);
+	/* Each has time for only 100 packets, and its greetings would take that of five. */
+	start(world.ends->features ? WARM_UP : 0);
 	check(measure(PERIOD / 2) >= 85);
 	check(world.link.queue_drops < PERIOD / 40);
 }
@@ -187,6 +191,9 @@ static void a_queue_that_another_fills_is_shared(void)
 	load.settings.timeout = 16;
 	world.link.latency = below(5) * MS;
 	start(0);
+	/* It is the same rival whichever format we send. */
+	scenes[1].qp->driver.link.nic = &device.nic;
+	scenes[1].peer->driver.link.nic = &device.nic;
 	congestion_of(scenes[1].qp)->delay.off_until = NEVER;
 	congestion_of(scenes[1].qp)->delay.ceiling = SKIFF_WINDOW_BYTES / MTU;
 	keep_busy(2, PERIOD);
@@ -390,7 +397,7 @@ static bool lose_every_other(u8 *packet, u32 *bytes)
 {
 	static u32 count;
 
-	return skiff_opcodes[packet[0]].op != SKIFF_OP_WRITE || count++ % 2;
+	return dest_qpn_in(packet) != FIRST_QPN + 1 || count++ % 2;
 }
 
 /* No packet is ever timed, as each has to be sent twice. */
@@ -409,25 +416,46 @@ static void probing_never_turns_itself_off(void)
 
 const struct test congestion_tests[] = {
 	TEST(eight_writers_share_a_queue, 1),
+	IN_FRAMES(eight_writers_share_a_queue, 1),
 	TEST(eight_readers_share_a_queue, 1),
+	IN_FRAMES(eight_readers_share_a_queue, 1),
 	TEST(peers_that_keep_nothing_share_a_queue, 1),
+	IN_FRAMES(peers_that_keep_nothing_share_a_queue, 1),
 	TEST(one_sender_backs_off_from_a_small_queue, 3),
+	IN_FRAMES(one_sender_backs_off_from_a_small_queue, 3),
 	TEST(eight_hosts_back_off_from_a_tiny_queue, 1),
+	IN_FRAMES(eight_hosts_back_off_from_a_tiny_queue, 1),
 	TEST(marks_keep_the_queue_from_overflowing, 2),
+	IN_FRAMES(marks_keep_the_queue_from_overflowing, 2),
 	TEST(a_crowd_shares_one_window, 4),
+	IN_FRAMES(a_crowd_shares_one_window, 4),
 	TEST(a_deep_queue_stays_short, 4),
+	IN_FRAMES(a_deep_queue_stays_short, 4),
 	TEST(a_queue_that_another_fills_is_shared, 2),
+	IN_FRAMES(a_queue_that_another_fills_is_shared, 2),
 	TEST(a_long_link_is_filled, 3),
+	IN_FRAMES(a_long_link_is_filled, 3),
 	TEST(writes_reach_the_windows_limit, 1),
+	IN_FRAMES(writes_reach_the_windows_limit, 1),
 	TEST(reads_reach_the_windows_limit, 1),
+	IN_FRAMES(reads_reach_the_windows_limit, 1),
 	TEST(the_window_grows_back, 1),
+	IN_FRAMES(the_window_grows_back, 1),
 	TEST(a_small_message_passes_the_line, 2),
+	IN_FRAMES(a_small_message_passes_the_line, 2),
 	TEST(a_dead_peer_is_reported_to_a_whole_crowd, 2),
+	IN_FRAMES(a_dead_peer_is_reported_to_a_whole_crowd, 2),
 	TEST(a_crowd_survives_an_outage, 2),
+	IN_FRAMES(a_crowd_survives_an_outage, 2),
 	TEST(a_dead_connection_leaves_the_window_to_others, 3),
+	IN_FRAMES(a_dead_connection_leaves_the_window_to_others, 3),
 	TEST(a_long_round_trip_is_learnt, 20),
+	IN_FRAMES(a_long_round_trip_is_learnt, 20),
 	TEST(a_needless_timeout_is_undone, 4),
+	IN_FRAMES(a_needless_timeout_is_undone, 4),
 	TEST(time_in_the_hosts_queue_spends_no_retry, 3),
+	IN_FRAMES(time_in_the_hosts_queue_spends_no_retry, 3),
 	TEST(probing_never_turns_itself_off, 1),
+	IN_FRAMES(probing_never_turns_itself_off, 1),
 	{},
 };

@@ -12,14 +12,14 @@ bool frame_open(struct frame *frame, const u8 *bytes, u32 size)
 {
 	u32 mtu_code;
 
-	if (size < 2 * HEADER_BYTES || size % 4 || !is_frame(bytes))
+	if (size < 2 * HEADER_BYTES || size > MAX_FRAME || size % 4 || !is_frame(bytes))
 		return false;
 	mtu_code = bytes[1] >> 4 & 7;
 	frame->crc = !(bytes[1] & NO_CRC_BIT);
 	frame->mtu = 128 << mtu_code;
 	frame->pkey = get_unaligned_be16(bytes + 2);
 	frame->records = bytes[4];
-	frame->dest_qpn = get_unaligned_be32(bytes + 4) & SKIFF_QPN_MASK;
+	frame->dest_qpn = dest_qpn_in(bytes);
 	frame->at = bytes + HEADER_BYTES;
 	frame->end = bytes + size - (frame->crc ? CRC_BYTES : 0);
 	return (bytes[1] & 0xf) == 1 && mtu_code >= 1 && mtu_code <= 5 && frame->records &&
@@ -101,14 +101,19 @@ void frame_check_sent(const u8 *bytes, u32 size)
 	struct record record;
 	struct frame frame;
 
-	check(size <= MAX_FRAME && frame_open(&frame, bytes, size));
+	check(frame_open(&frame, bytes, size));
 	while (frame_read(&frame, &record)) {
+		const struct skiff_opcode *row = &skiff_opcodes[record.opcode];
+
 		check_zeros(record.payload + record.length, frame.at);
 		if (frame.dest_qpn == SKIFF_GSI_QPN)
 			continue;
-		world.packets[skiff_opcodes[record.opcode].op] += record_packets(&frame, &record);
+		world.packets[row->op] += record_packets(&frame, &record);
 		world.polls += is_poll(&record);
+		world.selective_acks += row->op == SKIFF_OP_ACK && record.length;
+		world.framed_ops[row->service == SKIFF_XRC] |= 1U << row->op;
 	}
+	world.frames_without_crc += !frame.crc;
 	check_equal(frame.records, 0);
 	check_zeros(frame.at, frame.end);
 }
@@ -161,13 +166,28 @@ void greeting_write(u8 *mad, const struct qp *to, u16 kind, u64 nonce, u32 featu
 	put_unaligned_be32(size, mad + GREETING_SIZE);
 }
 
+/* Makes a RoCE packet of it, or a frame that frame_end() has yet to end. Returns the size. */
+u32 greeting_wrap(u8 *bytes, const u8 *mad, bool framed)
+{
+	static const u8 deth[8] = { 0x80, 1, 0, 0, 0, 0, 0, SKIFF_GSI_QPN };
+	struct record record = { UD_SEND_ONLY, 0, 0, 0, GREETING_BYTES, deth, mad };
+
+	if (framed)
+		return frame_add(bytes, frame_begin(bytes, SKIFF_GSI_QPN, 8), &record);
+	memset(bytes, 0, SKIFF_BTH_BYTES);
+	put_unaligned_be32(UD_SEND_ONLY << 24 | SKIFF_DEFAULT_PKEY, bytes);
+	put_unaligned_be32(SKIFF_GSI_QPN, bytes + 4);
+	memcpy(bytes + SKIFF_BTH_BYTES, deth, sizeof(deth));
+	memcpy(bytes + MAD_IN_PACKET, mad, GREETING_BYTES);
+	return MAD_IN_PACKET + GREETING_BYTES + SKIFF_ICRC_BYTES;
+}
+
 /* The MAD in a packet or a frame for QP 1, or NULL. */
 u8 *greeting_in(const u8 *bytes, u32 size)
 {
 	u32 start = is_frame(bytes) ? MAD_IN_FRAME : MAD_IN_PACKET;
 
-	if (size < start + GREETING_BYTES ||
-	    (get_unaligned_be32(bytes + 4) & SKIFF_QPN_MASK) != SKIFF_GSI_QPN)
+	if (size < start + GREETING_BYTES || dest_qpn_in(bytes) != SKIFF_GSI_QPN)
 		return NULL;
 	return (u8 *)bytes + start;
 }

@@ -32,6 +32,7 @@ enum greeting_layout {
 
 	MAD_IN_PACKET = 20,
 	MAD_IN_FRAME = 24,
+	GREETING_DATAGRAM_BYTES = MAD_IN_FRAME + GREETING_BYTES + 4,
 };
 
 enum greeting_kind {
@@ -71,6 +72,7 @@ u32 frame_add(u8 *bytes, u32 size, const struct record *record);
 u32 frame_end(u8 *bytes, u32 size);
 
 void greeting_write(u8 *mad, const struct qp *to, u16 kind, u64 nonce, u32 features, u32 size);
+u32 greeting_wrap(u8 *bytes, const u8 *mad, bool framed);
 u8 *greeting_in(const u8 *bytes, u32 size);
 
 static inline bool is_frame(const u8 *bytes)

@@ -199,6 +199,17 @@ void qp_kick_now(struct qp *qp)
 	skiff_read_unlock();
 }
 
+/* The program finds its receive CQ empty, and kicks if the device has asked for that. */
+void qp_poll_in_vain(struct qp *qp)
+{
+	u32 asked = qp->recv_cq.driver.ring.header->kick;
+
+	if (!asked)
+		return;
+	check_equal(asked, qp->driver.doorbell + 1);
+	qp_kick_now(qp);
+}
+
 static void kick(struct event *event)
 {
 	qp_kick_now(container_of(event, struct qp, kick));

@@ -10,7 +10,7 @@
 
 #define MAX_TRAIN 64
 #define MAX_PACKET (SKIFF_MAX_HEADER_BYTES + SKIFF_MAX_PAYLOAD_BYTES + SKIFF_ICRC_BYTES)
-/* A frame takes as long as this many bytes of RoCE would, in packets of the smallest MTU. */
+/* At the bottleneck, a frame of this size takes as much time and room as a RoCE packet. */
 #define TIMED_BYTES (SKIFF_BTH_BYTES + 256 + SKIFF_ICRC_BYTES)
 
 /* A connection that has retried this often is left alone, so that chance never ends it. */
@@ -61,15 +61,14 @@ static void enqueue(const u8 *bytes, u32 size)
 	struct link *link = &world.link;
 	u64 start = max(link->queue_empty_at, world.now);
 	u32 waiting = (start - world.now) / link->packet_ns;
+	u64 time = is_frame(bytes) ? (u64)link->packet_ns * size / TIMED_BYTES : link->packet_ns;
 
-	if (waiting + below(3) >= link->queue_limit) {
+	if (waiting + DIV_ROUND_CLOSEST(time, link->packet_ns) + below(3) > link->queue_limit) {
 		link->queue_drops++;
 		return;
 	}
 	link->queue_peak = max(link->queue_peak, waiting);
-	link->queue_empty_at = start + (u64)link->packet_ns *
-					       max(is_frame(bytes) ? size : 0, TIMED_BYTES) /
-					       TIMED_BYTES;
+	link->queue_empty_at = start + time;
 	launch(bytes, size, link->queue_empty_at - world.now)->marked = link->mark_above &&
 									waiting > link->mark_above;
 }
@@ -78,7 +77,7 @@ static const struct qp *addressee(const u8 *bytes, u32 size)
 {
 	const u8 *mad = greeting_in(bytes, size);
 
-	return qp_find(get_unaligned_be32(mad ? mad + GREETING_DEST : bytes + 4) & SKIFF_QPN_MASK);
+	return qp_find(mad ? get_unaligned_be32(mad + GREETING_DEST) : dest_qpn_in(bytes));
 }
 
 static void mistreat(u8 *bytes, u32 size)
@@ -136,7 +135,8 @@ void link_send(struct skiff_span *span)
 void link_send_frame(u8 *frame, u32 size)
 {
 	frame_check_sent(frame, size);
-	mistreat(frame, size);
+	if (!world.link.frame_limit || size < world.link.frame_limit)
+		mistreat(frame, size);
 }
 
 static struct packet *first_packet(void)
@@ -245,7 +245,7 @@ void link_forget(u32 qpn)
 	struct packet *packet, *next;
 
 	list_for_each_entry_safe(packet, next, &flight, node) {
-		u32 to = get_unaligned_be32(packet->bytes + 4) & SKIFF_QPN_MASK;
+		u32 to = dest_qpn_in(packet->bytes);
 
 		if (to == qpn || (!qp_find(to) && (to != SKIFF_GSI_QPN || !qpn))) {
 			list_del(&packet->node);

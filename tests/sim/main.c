@@ -12,10 +12,11 @@
 /* No single seed comes near this, so it means a loop that never ends. */
 #define SEED_SECONDS 120
 
-static const struct test *const suites[] = { error_tests,      recovery_tests, repair_tests,
-					     congestion_tests, flush_tests,    typed_tests,
-					     counter_tests,    ordering_tests, workload_tests,
-					     hostile_tests };
+static const struct test *const suites[] = {
+	error_tests,	recovery_tests,	  repair_tests,	 greeting_tests, selective_tests,
+	ack_tests,	congestion_tests, flush_tests,	 typed_tests,	 counter_tests,
+	ordering_tests, workload_tests,	  hostile_tests,
+};
 
 /* Shared with the child, which may die at any point. */
 static u64 *current_seed;
@@ -32,6 +33,7 @@ static void run_seed(const struct test *test, u64 seed)
 	*current_seed = seed;
 	alarm(SEED_SECONDS);
 	world_begin(seed);
+	world_offer(test->features);
 	test->run();
 	world_end();
 }

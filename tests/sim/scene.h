@@ -81,4 +81,50 @@ static inline void check_all_succeeded(const struct qp *qp, u32 count)
 	check_equal(qp->peer->transport->state, IB_QPS_RTS);
 }
 
+/* Gives both ends new memory. */
+static inline void scene_enlarge(struct scene *scene, u32 length)
+{
+	scene->local = memory_create(scene->qp, length, ALL_ACCESS);
+	scene->remote = memory_create(scene->peer, length, ALL_ACCESS);
+}
+
+/* Has both ends change over to frames and learn their round trip, and then clears the counts. */
+static inline void scene_change_over(const struct scene *scene)
+{
+	struct scene back = { scene->peer, scene->qp, scene->remote, scene->local };
+
+	scene_post(scene, SKIFF_WR_WRITE, 0);
+	run_until_idle();
+	scene_post(&back, SKIFF_WR_READ, 0);
+	run_until_idle();
+	check(features_of(scene->qp) && features_of(scene->peer));
+	scene->qp->sent.count = 0;
+	scene->peer->sent.count = 0;
+	world.stats = (struct skiff_stats){};
+	memset(world.packets, 0, sizeof(world.packets));
+}
+
+/* WRITEs or READs new data, checks it, and returns how long that took. */
+static inline u64 scene_move(const struct scene *scene, u8 opcode, u32 length)
+{
+	static u8 data[1 << 20];
+	bool read = opcode == SKIFF_WR_READ;
+	u64 start = world.now;
+
+	check(length <= sizeof(data));
+	random_fill(data, length);
+	memory_write(read ? scene->remote : scene->local, 0, data, length);
+	scene->qp->sent.count = 0;
+	scene_post(scene, opcode, length);
+	run_until_logged(&scene->qp->sent, 1);
+	check_equal(scene->qp->sent.entries[0].status, IB_WC_SUCCESS);
+	check(memory_holds(read ? scene->local : scene->remote, 0, data, length));
+	return world.now - start;
+}
+
+static inline u64 counted(enum skiff_stat stat)
+{
+	return world.stats.value[stat];
+}
+
 #endif

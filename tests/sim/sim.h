@@ -22,6 +22,7 @@
 #define TYPED_OPCODE 0xc0
 #define QKEY 0x11223344
 #define US 1000ULL
+#define MS (1000 * US)
 #define LATENCY (5 * US)
 #define NEVER UINT64_MAX
 #define MAX_TRAIN_BYTES 65000
@@ -185,6 +186,7 @@ struct link {
 	u32 refusals; /* of the host's queue having no room for a span */
 	bool severed;
 	struct dst_entry route; /* its MTU bounds frames, but RoCE packets of any size go through */
+	u32 frame_limit; /* frames of this size or more are dropped, unless it is 0 */
 	u16 port; /* the source port of what is being sent */
 	const struct skiff_address *impostor; /* if there is one, all seems to come from it */
 	u64 latency; /* each way, on top of LATENCY */
@@ -221,6 +223,9 @@ struct world {
 	struct link link;
 	u32 packets[SKIFF_OPS]; /* given to the link, in either format; greetings are left out */
 	u32 polls;
+	u32 selective_acks;
+	u32 framed_ops[2]; /* of RC and of XRC: a bit for each that a frame has carried */
+	u32 frames_without_crc;
 	void (*receiver)(struct skiff_arrival
 				 *arrival); /* of skbs, in the place of host_arrive() */
 	struct skiff_nic ends[2]; /* the settings that the even and the odd RC QPs go by */
@@ -254,6 +259,7 @@ void compare(const char *file, int line, const char *what, u64 got, u64 wanted);
 /* clock.c */
 void run_until(u64 time);
 void run_until_idle(void);
+void run_until_logged(const struct log *log, u32 count);
 bool clock_is_idle(void);
 
 /* kernel.c */
@@ -296,6 +302,7 @@ void qp_set_access(struct qp *qp, u32 access);
 void qp_limit_recv_cq(struct qp *qp, u32 room);
 void qp_kick(struct qp *qp);
 void qp_kick_now(struct qp *qp);
+void qp_poll_in_vain(struct qp *qp);
 u32 qp_sends_outstanding(const struct qp *qp);
 bool qp_has_room(const struct qp *qp);
 void qp_post_send(struct qp *qp, const union send_entry *entry);
@@ -331,6 +338,12 @@ static inline u32 qpn_of(const struct qp *qp)
 static inline u32 srqn_of(const struct qp *qp)
 {
 	return qp->settings.xrc ? qp->srq->ib.ext.xrc.srq_num : 0;
+}
+
+/* A BTH and a frame's header have it in the same place. */
+static inline u32 dest_qpn_in(const u8 *datagram)
+{
+	return get_unaligned_be32(datagram + 4) & SKIFF_QPN_MASK;
 }
 
 /* What an RC QP sends: 0 for RoCE. */
@@ -386,6 +399,7 @@ struct test {
 	const char *name;
 	void (*run)(void);
 	u32 seeds;
+	u8 features; /* that both ends offer from the start */
 };
 
 #define TEST(function, seeds)              \
@@ -393,9 +407,15 @@ struct test {
 #function, function, seeds \
 	}
 
+#define IN_FRAMES(function, seeds)                                            \
+	{                                                                     \
+#function "_in_frames", function, seeds, SKIFF_FEATURE_FRAMES \
+	}
+
 /* Each ends with an empty entry. */
 extern const struct test workload_tests[], error_tests[], recovery_tests[], hostile_tests[];
 extern const struct test repair_tests[], congestion_tests[], flush_tests[];
 extern const struct test typed_tests[], counter_tests[], ordering_tests[];
+extern const struct test greeting_tests[], selective_tests[], ack_tests[];
 
 #endif

@@ -6,6 +6,7 @@
 enum {
 	FAULTY_LINK = 1 << 0,
 	STATE_CHANGES = 1 << 1,
+	FORMAT_CHANGES = 1 << 2,
 };
 
 static void register_target(struct flow *flow)
@@ -90,6 +91,7 @@ static void create_connection(bool perfect_link, bool needs_timer)
 static void spoil_link(struct link *link)
 {
 	link->loss = chance(75) ? below(chance(50) ? 5 : 30) : 0;
+	link->corruption = chance(30) ? below(10) : 0;
 	link->duplication = chance(50) ? below(20) : 0;
 	link->delay = chance(50) ? below(30) : 0;
 	link->max_delay = chance(50) ? 4 * LATENCY : 1500 * US;
@@ -99,6 +101,33 @@ static void spoil_link(struct link *link)
 	world.streaks = below(4);
 	link->direct = chance(15) ? 50 : 0;
 	link->false_bursts = chance(30) ? 50 : 0;
+}
+
+static u8 random_features(void)
+{
+	return chance(50) ? SKIFF_FEATURE_FRAMES : ALL_FEATURES;
+}
+
+static u32 random_mtu(void)
+{
+	static const u32 usual[] = { 576, 1280, 1500, 9000 };
+
+	return chance(50) ? usual[below(ARRAY_SIZE(usual))] : 500 + below(chance(70) ? 2000 : 9500);
+}
+
+/* Frames that are on their way may be lost by it, unless it only adds to what is allowed. */
+static void change_format(bool may_lose)
+{
+	struct skiff_nic *end = &world.ends[below(2)];
+
+	if (chance(25))
+		world.link.route.mtu = random_mtu();
+	else if (!may_lose)
+		end->features |= random_features();
+	else if (chance(30))
+		world.link.frame_limit = chance(40) ? 0 : chance(50) ? 1 : random_mtu();
+	else
+		end->features = chance(30) ? 0 : random_features();
 }
 
 void provide_all_receives(void)
@@ -118,6 +147,10 @@ static void act(struct qp *qp, unsigned int options)
 		run_until(world.now + below(chance(85) ? 4 * LATENCY : 2000 * US));
 	if (chance(40))
 		provide_receives(flow, flow->posted - below(3) % (flow->posted + 1));
+	if (chance(20))
+		qp_poll_in_vain(qp);
+	if ((options & FORMAT_CHANGES) && chance(15))
+		change_format(options & FAULTY_LINK);
 	if (world.paging && chance(20))
 		paging_evict();
 	if ((options & STATE_CHANGES) && chance(15))
@@ -148,28 +181,42 @@ static void finish(void)
 
 static void run_workload(unsigned int options)
 {
+	bool perfect = !options;
+
+	world.link.route.mtu = random_mtu();
+	if (chance(70)) {
+		world_offer(random_features());
+		options |= chance(40) ? FORMAT_CHANGES : 0;
+	}
+	if ((options & FORMAT_CHANGES) && chance(30))
+		world.ends[below(2)].features = 0;
 	world.link.refusals = chance(30) ? 1 + below(30) : 0;
 	if (options & FAULTY_LINK)
 		spoil_link(&world.link);
 	/* A perfect link is to show no resend, which a wait for pages can cause. */
-	world.paging = options && chance(30) ? 1 + below(100) : 0;
+	world.paging = !perfect && chance(30) ? 1 + below(100) : 0;
 	world.watch_counter = counts_check_count;
 	world.late_timers = chance(50);
 	world.link.max_train = 1 + below(64);
 	if (chance(50))
 		run_budget = 1 + below(chance(50) ? 600 : 20000);
 	for (u32 pairs = 1 + below(3); pairs; pairs--)
-		create_connection(!(options & FAULTY_LINK), options);
+		create_connection(!(options & FAULTY_LINK), !perfect);
 	for (u32 actions = 1 + below(40); actions; actions--)
 		act(world.qps[below(world.qp_count)], options);
 	finish();
 }
 
-/* There is no timer here, so an ACK that is never asked for or never sent is a stall. */
+/*
+ * There is no timeout here, so an ACK that is never asked for or never sent is a stall, or with
+ * frames a probe. Only a train that the host has refused can take an ACK or a poll with it.
+ */
 static void perfect_wire(void)
 {
 	run_workload(0);
 	check_equal(world.stats.value[SKIFF_COMPLETER_RETRY_ERR], 0);
+	if (!world.link.refusals)
+		check_equal(world.stats.value[SKIFF_SENT_PROBES], 0);
 }
 
 static void direct_calls(void)
@@ -201,14 +248,25 @@ static u32 opcodes_that_succeeded(u8 service)
 /* A generator that stopped making something would pass every other test. */
 static void workloads_reach_everything(void)
 {
-	u32 faults = 0;
+	u32 faults = 0, polls = 0, selective_acks = 0, unchecked = 0, fallbacks = 0, corrupted = 0;
+	u32 framed_ops[2] = {}, all_ops = BIT(SKIFF_OP_ACK + 1) - BIT(SKIFF_OP_SEND);
 
 	for (u64 seed = 0; seed < 1000; seed++) {
 		world_end();
 		world_begin(seed);
 		state_changes();
 		faults += world.faults;
+		polls += world.polls;
+		selective_acks += world.selective_acks;
+		unchecked += world.frames_without_crc;
+		fallbacks += world.stats.value[SKIFF_NATIVE_FALLBACKS];
+		corrupted += world.stats.value[SKIFF_DROP_BAD_CRC];
+		framed_ops[0] |= world.framed_ops[0];
+		framed_ops[1] |= world.framed_ops[1];
 	}
+	check(min3(polls, selective_acks, unchecked) >= 100 && min(fallbacks, corrupted) >= 20);
+	check_equal(framed_ops[0], all_ops);
+	check_equal(framed_ops[1], all_ops & ~BIT(SKIFF_OP_TYPED_ATOMIC));
 	check_equal(opcodes_that_succeeded(SKIFF_RC), 14);
 	check_equal(opcodes_that_succeeded(SKIFF_UC), 7);
 	check_equal(opcodes_that_succeeded(SKIFF_UD), 2);

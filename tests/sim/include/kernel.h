@@ -87,6 +87,7 @@ extern int run_budget;
 		b = first;           \
 	} while (0)
 #define DIV_ROUND_UP(a, b) (((a) + (b)-1) / (b))
+#define DIV_ROUND_CLOSEST(a, b) (((a) + (b) / 2) / (b))
 #define ALIGN(value, unit) (DIV_ROUND_UP(value, unit) * (unit))
 #define round_down(value, unit) ((value) / (unit) * (unit))
 #define roundup_pow_of_two(value) ((value) > 1 ? 2U << ilog2((value)-1) : 1)
