@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
-/* Seals a datagram's packets with ICRCs, and gives it to the real receiver as an skb. */
+/* Seals a datagram's packets and frames with their CRCs, and gives it to the real receiver. */
 
 #include "wire.h"
 
@@ -9,6 +9,7 @@
 static u32 write_headers(u8 *headers, const struct train *train)
 {
 	u32 ip_bytes = train->ipv6 % 2 ? SKIFF_IPV6_BYTES : SKIFF_IPV4_BYTES;
+	struct udphdr *udp;
 
 	random_fill(headers, ip_bytes + IP_OPTION_BYTES + SKIFF_UDP_BYTES);
 	headers[ip_bytes - 1] = train->oddity == ODDITY_OTHER_HOST;
@@ -19,8 +20,11 @@ static u32 write_headers(u8 *headers, const struct train *train)
 		put_unaligned_be16(train->id, headers + 4);
 	else if (train->oddity == ODDITY_MAPPED_ADDRESS)
 		ipv6_addr_set_v4mapped(1, (struct in6_addr *)(headers + 8));
-	return ip_bytes + (train->oddity == ODDITY_IP_OPTIONS ? IP_OPTION_BYTES : 0) +
-	       SKIFF_UDP_BYTES;
+	udp = (struct udphdr *)(headers + ip_bytes +
+				(train->oddity == ODDITY_IP_OPTIONS ? IP_OPTION_BYTES : 0));
+	udp->source = htons(IB_ROCE_UDP_ENCAP_VALID_PORT_MIN + train->port);
+	udp->check = train->oddity != ODDITY_NO_CHECKSUM;
+	return (u8 *)(udp + 1) - headers;
 }
 
 /* By the book, over the headers that the packet would have on its own. */
@@ -62,15 +66,22 @@ static void seal(struct datagram *datagram, const struct train *train, const u8 
 		u32 size = min(datagram->segment, datagram->size - offset), bit = 1U << index % 32;
 		u16 id = train->id + (train->fixed_ids & bit ? 0 : index);
 		u8 *packet = datagram->bytes + offset;
-		u32 icrc;
+		bool bad = train->bad_crcs & bit;
 
 		if (size < SKIFF_BTH_BYTES + SKIFF_ICRC_BYTES)
 			return;
-		icrc = htole32(compute_icrc(headers, ipv6, id, packet, size) ^
-			       (train->bad_icrcs & bit));
-		memcpy(packet + size - SKIFF_ICRC_BYTES, &icrc, sizeof(icrc));
-		if (heard && !(train->bad_icrcs & bit))
-			expect_packet(offset, size);
+		if (!is_frame(packet)) {
+			put_unaligned_le32(compute_icrc(headers, ipv6, id, packet, size) ^
+						   (bad ? bit : 0),
+					   packet + size - SKIFF_ICRC_BYTES);
+			if (heard && !bad)
+				expect_packet(offset, size);
+		} else {
+			frame_end(packet, size - sizeof(u32));
+			packet[size - 1 - index % 4] ^= bad;
+			if (heard)
+				expect_frame(offset, size, train->oddity != ODDITY_NO_CHECKSUM);
+		}
 		offset += size;
 	}
 }

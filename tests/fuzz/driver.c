@@ -42,6 +42,7 @@ static size_t live_bytes(const struct step *step, bool first)
 		[STEP_CHANGE] = sizeof(step->change),
 		[STEP_INDEX] = sizeof(step->index),
 		[STEP_PACKET] = sizeof(step->packet),
+		[STEP_GREETING] = sizeof(step->greeting),
 	};
 
 	if (chance(10))

@@ -9,7 +9,7 @@
 #ifndef FUZZ_INPUT_H
 #define FUZZ_INPUT_H
 
-#include "sim.h"
+#include "frame.h"
 
 #define MAX_SCRIPT_STEPS 48
 #define SMALL_REGION_BYTES 512
@@ -34,9 +34,10 @@ enum step_kind {
 	STEP_RECV,
 	STEP_WAIT,
 	STEP_CHANGE,
-	/* The next two are for one fuzzer each. */
+	/* The next is for the fuzzer of rings, and the rest for that of packets. */
 	STEP_INDEX,
 	STEP_PACKET,
+	STEP_GREETING,
 	STEP_KINDS,
 };
 
@@ -50,6 +51,9 @@ enum change {
 	CHANGE_ACCESS,
 	CHANGE_EVICT,
 	CHANGE_MAPPING,
+	CHANGE_FRAMES,
+	CHANGE_INTEGRITY,
+	CHANGE_ROUTE,
 	CHANGES,
 };
 
@@ -64,6 +68,12 @@ enum setup_options {
 	SETUP_CONTENDED = 1 << 7, /* typed atomics lose races */
 };
 
+enum setup_formats {
+	FORMATS_FRAMES = 1 << 0, /* both ends offer them */
+	FORMATS_NO_CRC = 1 << 1,
+	FORMATS_AGREED = 1 << 2, /* they have greeted each other before the first step */
+};
+
 struct setup {
 	u32 psn;
 	u16 budget; /* 0 for the module's */
@@ -75,16 +85,19 @@ struct setup {
 	u8 retries;
 	u8 seed;
 	u8 extras;
+	u8 formats;
+	u8 route_mtu; /* in steps of 40 bytes above 560 */
 };
 
 /* How the packets that have been lined up arrive. */
 struct train {
-	u32 bad_icrcs; /* a bit for each packet, as is the next */
+	u32 bad_crcs; /* a bit for each packet or frame, as is the next */
 	u32 fixed_ids;
 	u16 segment; /* 0 for the first packet's size */
 	u16 head; /* bytes before the first fragment; 0 for all */
 	u16 fragment;
 	u16 id;
+	u8 port;
 	u8 ipv6;
 	u8 ecn;
 	u8 oddity;
@@ -94,11 +107,27 @@ enum oddity {
 	ODDITY_IP_OPTIONS = 1,
 	ODDITY_MAPPED_ADDRESS,
 	ODDITY_OTHER_HOST,
+	ODDITY_NO_CHECKSUM,
 };
 
 enum packet_options {
 	PACKET_FULL = 1 << 0, /* it carries one MTU */
 	PACKET_WAITS = 1 << 1, /* for the next to join its train */
+};
+
+enum framing_options {
+	FRAMING_ON = 1 << 0,
+	FRAMING_NO_CRC = 1 << 1,
+	FRAMING_SHARED = 1 << 2, /* the record joins the frame before it, if that waits */
+};
+
+/* Makes a record of a packet. Each repeat goes on where the one before has left off. */
+struct framing {
+	u8 difference[8]; /* of the frame's header */
+	u16 offset;
+	u8 padding; /* of the frame, in words */
+	u8 flags; /* of the record, on top of those that the BTH has */
+	u8 options;
 };
 
 /* The header's service, padding, P_Key, QPN, PSN, Q_Key and SRQ number are differences too. */
@@ -109,6 +138,18 @@ struct packet_step {
 	u8 options;
 	u8 repeats; /* with the following PSNs */
 	u8 cut; /* bytes missing from its end */
+	struct framing framing;
+	struct train train;
+};
+
+/* A hello comes as RoCE and the others in frames, unless it is to be the @other_way. */
+struct greeting_step {
+	u8 kind;
+	u8 features;
+	u16 size;
+	u8 other_way;
+	u8 flaw; /* a difference in the datagram's byte @flaw_at */
+	u8 flaw_at;
 	struct train train;
 };
 
@@ -129,6 +170,7 @@ struct step {
 		u8 change;
 		struct index_step index;
 		struct packet_step packet;
+		struct greeting_step greeting;
 	};
 };
 

@@ -1,15 +1,19 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
-/* The fuzzer of packets and trains. This makes packets that are as nearly right as a step says. */
+/* The fuzzer of packets, frames and greetings. This makes each as nearly right as a step says. */
 
 #include "wire.h"
 
 #define MAX_LENGTH (SKIFF_MAX_PAYLOAD_BYTES + 16)
+#define MAX_RECORD_LENGTH (MAX_FRAME + 16)
 #define PAD_SHIFT 4
-
-const enum step_kind own_kind = STEP_PACKET;
+#define BTH_SOLICITED 0x80 /* in its second byte */
+#define BTH_ACK_REQUEST 0x80 /* in its ninth */
 
 /* The packets that wait for the rest of their train. None outlives its script. */
 static struct datagram datagram;
+/* The last of them, if it is a frame that may take another record, and where its records end. */
+static u8 *open_frame;
+static u32 open_bytes;
 
 static void change_word(u8 *at, u32 difference)
 {
@@ -72,7 +76,15 @@ static void resolve_rendezvous(const struct flow *flow, u8 *payload, u32 length)
 		resolve_range(flow->qp->peer->flow, payload + TAG_HEADER_BYTES);
 }
 
-static void line_up(struct flow *flow, const struct packet_step *step)
+/* The datagram's newest packet or frame starts at @start. */
+static void end_at(const u8 *start, u32 size)
+{
+	if (start == datagram.bytes)
+		datagram.segment = size;
+	datagram.size = start + size - datagram.bytes;
+}
+
+static void line_up_packet(struct flow *flow, const struct packet_step *step)
 {
 	u32 length = step->options & PACKET_FULL ? 1U << flow->qp->settings.mtu_shift :
 						   step->length % MAX_LENGTH;
@@ -90,24 +102,109 @@ static void line_up(struct flow *flow, const struct packet_step *step)
 	random_fill(packet + header_bytes, size - header_bytes);
 	memcpy(packet + header_bytes, step->payload, min(length, sizeof(step->payload)));
 	resolve_rendezvous(flow, packet + header_bytes, length);
-	size -= step->cut % size;
-	if (!datagram.size)
-		datagram.segment = size;
-	datagram.size += size;
+	end_at(packet, size - step->cut % size);
+	open_frame = NULL;
 	flow->lined_up++;
+}
+
+static void begin_frame(const struct qp *qp, const u8 *bth, const struct framing *framing)
+{
+	open_frame = datagram.bytes + datagram.size;
+	open_bytes = frame_begin(open_frame, dest_qpn_in(bth), qp->settings.mtu_shift);
+	memcpy(open_frame + 2, bth + 2, sizeof(u16));
+	if (framing->options & FRAMING_NO_CRC)
+		open_frame[1] |= NO_CRC_BIT;
+	for (u32 i = 0; i < sizeof(framing->difference); i++)
+		open_frame[i] ^= framing->difference[i];
+}
+
+/* Returns the offset of a record that would go on from it. */
+static u32 line_up_record(struct flow *flow, const struct packet_step *step, u32 offset)
+{
+	static u8 payload[MAX_RECORD_LENGTH];
+	u32 mtu = 1U << flow->qp->settings.mtu_shift, size, padding = 4 * step->framing.padding;
+	u8 header[SKIFF_MAX_HEADER_BYTES];
+	struct record record = {
+		.length = step->options & PACKET_FULL ? mtu : step->length % MAX_RECORD_LENGTH,
+		.offset = offset,
+		.extensions = header + SKIFF_BTH_BYTES,
+		.payload = payload,
+	};
+	struct frame frame = { .mtu = mtu };
+
+	if (2 * sizeof(header) + record.length + padding > MAX_TRAIN_BYTES - datagram.size)
+		return offset;
+	memcpy(header, step->header, sizeof(header));
+	resolve_header(flow, header, 0);
+	record.opcode = header[0];
+	record.psn = get_unaligned_be32(header + 8);
+	record.flags = step->framing.flags | (header[1] & BTH_SOLICITED ? RECORD_SOLICITED : 0) |
+		       (header[8] & BTH_ACK_REQUEST ? RECORD_ACK_REQUEST : 0);
+	random_fill(payload, record.length);
+	memcpy(payload, step->payload, sizeof(step->payload));
+	resolve_rendezvous(flow, payload, record.length);
+
+	/* A frame that has been cut short takes no more. */
+	if (!open_frame || !(step->framing.options & FRAMING_SHARED) ||
+	    open_frame + open_bytes > datagram.bytes + datagram.size)
+		begin_frame(flow->qp, header, &step->framing);
+	open_bytes = frame_add(open_frame, open_bytes, &record);
+	random_fill(open_frame + open_bytes, padding + sizeof(u32));
+	size = open_bytes + padding + (open_frame[1] & NO_CRC_BIT ? 0 : sizeof(u32));
+	end_at(open_frame, size - step->cut % size);
+	flow->lined_up += record_packets(&frame, &record);
+	return skiff_opcodes[record.opcode].flags & SKIFF_LAST ? 0 : (offset + record.length) % mtu;
+}
+
+static void line_up(struct flow *flow, const struct packet_step *step)
+{
+	u32 offset = step->framing.offset % SKIFF_MAX_PAYLOAD_BYTES;
+
+	for (u32 i = 0; i <= step->repeats; i++) {
+		if (step->framing.options & FRAMING_ON)
+			offset = line_up_record(flow, step, offset);
+		else
+			line_up_packet(flow, step);
+	}
+}
+
+/* It has the nonce that an answer needs, as if the attacker had seen the probe. */
+static void line_up_greeting(const struct qp *qp, const struct greeting_step *step)
+{
+	u8 mad[GREETING_BYTES], *start = datagram.bytes + datagram.size;
+	bool framed = (step->kind != HELLO) ^ (step->other_way % 2);
+	u32 size;
+
+	if (datagram.size > MAX_TRAIN_BYTES - GREETING_DATAGRAM_BYTES)
+		return;
+	greeting_write(mad, qp, step->kind, qp->driver.link.wire->greeting.nonce, step->features,
+		       step->size);
+	size = greeting_wrap(start, mad, framed);
+	end_at(start, framed ? frame_end(start, size) : size);
+	start[step->flaw_at] ^= step->flaw;
+	open_frame = NULL;
 }
 
 void play_own_step(struct flow *flow, const struct step *step)
 {
+	enum step_kind kind = step->kind % STEP_KINDS;
 	struct flow *peer = flow->qp->peer->flow;
 
-	if (!flow->lined_up && !peer->lined_up)
-		datagram.size = 0;
-	for (u32 i = 0; i <= step->packet.repeats; i++)
-		line_up(flow, &step->packet);
-	if (step->packet.options & PACKET_WAITS)
+	if (kind != STEP_PACKET && kind != STEP_GREETING)
 		return;
-	wire_deliver(&datagram, &step->packet.train);
+	if (!flow->waits && !peer->waits) {
+		datagram.size = 0;
+		open_frame = NULL;
+	}
+	if (kind == STEP_GREETING)
+		line_up_greeting(flow->qp, &step->greeting);
+	else
+		line_up(flow, &step->packet);
+	flow->waits = kind == STEP_PACKET && (step->packet.options & PACKET_WAITS);
+	if (flow->waits)
+		return;
+	wire_deliver(&datagram, kind == STEP_PACKET ? &step->packet.train : &step->greeting.train);
 	flow->lined_up = 0;
 	peer->lined_up = 0;
+	peer->waits = false;
 }

@@ -3,12 +3,11 @@
 
 #include "stage.h"
 
-const enum step_kind own_kind = STEP_INDEX;
-
 void play_own_step(struct flow *flow, const struct step *step)
 {
 	const struct skiff_ring *ring = step->index.receive % 2 ? &flow->qp->rq->ring :
 								  &flow->qp->driver.sq.ring;
 
-	ring->header->client_index += step->index.change;
+	if (step->kind % STEP_KINDS == STEP_INDEX)
+		ring->header->client_index += step->index.change;
 }

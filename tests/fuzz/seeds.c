@@ -14,6 +14,7 @@ enum wire_opcode {
 	SEND_FIRST = 0x00,
 	SEND_ONLY = 0x04,
 	WRITE_FIRST = 0x06,
+	WRITE_ONLY = 0x0a,
 	READ = 0x0c,
 	RESPONSE_FIRST = 0x0d,
 	RESPONSE_ONLY = 0x10,
@@ -25,6 +26,8 @@ enum wire_opcode {
 static const char *folder;
 static struct step script[MAX_SCRIPT_STEPS];
 static u32 steps, scripts;
+/* Those of the scripts that are being written. With frames, each packet becomes a record. */
+static u8 formats;
 
 static struct step *add(enum step_kind kind, u8 side)
 {
@@ -46,6 +49,7 @@ static void begin(u8 service, u8 options)
 	setup->max_rd_atomic = 2;
 	setup->retries = 2 * 8 + 2;
 	setup->extras = scripts % 2 ? WITH_COUNTERS : 0;
+	setup->formats = formats;
 }
 
 static void end(void)
@@ -221,6 +225,25 @@ static void seed_tagged_request(const struct tagged *tagged)
 	end();
 }
 
+/* Each change comes between two messages in frames, the first of which may be unanswered. */
+static void seed_format_changes(void)
+{
+	for (u8 change = CHANGE_FRAMES; change <= CHANGE_ROUTE; change++) {
+		for (u8 side = 0; side < 2; side++) {
+			formats = FORMATS_FRAMES | side * FORMATS_AGREED;
+			begin(0, side ? SETUP_LOSSY : 0);
+			for (u32 round = 0; round < 3; round++) {
+				add_recv(1);
+				add_send(0, SKIFF_WR_READ, 8 * MTU);
+				add_send(0, SKIFF_WR_SEND, 8 * MTU)->flags = 0;
+				add(STEP_WAIT, 0)->wait_us = 20 * round;
+				add(STEP_CHANGE, side)->change = change;
+			}
+			end();
+		}
+	}
+}
+
 static void seed_rings(void)
 {
 	for (u8 type = 0; type <= SKIFF_TYPE_LONG_DOUBLE_COMPLEX; type++)
@@ -244,6 +267,10 @@ static void seed_rings(void)
 		add(STEP_INDEX, 0)->index.change = 3;
 		end();
 	}
+	formats = FORMATS_FRAMES | FORMATS_AGREED;
+	seed_requests(0, 0);
+	seed_requests(XRC, SETUP_LOSSY);
+	seed_format_changes();
 }
 
 /* For the second end. @extent is for a packet that has a RETH, and @syndrome for an AETH. */
@@ -255,6 +282,9 @@ static struct packet_step *add_packet(u8 opcode, u32 length, u32 extent, u8 synd
 
 	packet->header[0] = opcode;
 	packet->length = length;
+	if (formats)
+		packet->framing.options = FRAMING_ON |
+					  (formats & FORMATS_NO_CRC ? FRAMING_NO_CRC : 0);
 	extensions[0] = syndrome;
 	extensions[3] = flush					? SKIFF_FLUSH_GLOBAL :
 			skiff_opcodes[opcode].flags & SKIFF_INV ? REGION_FAST :
@@ -292,7 +322,7 @@ static void seed_damaged_middle(void)
 	packet = add_packet(SEND_FIRST + 1, 0, 0, 0);
 	packet->options = PACKET_FULL | PACKET_WAITS;
 	packet->repeats = 4;
-	add_packet(SEND_FIRST + 2, 5, 0, 0)->train.bad_icrcs = 1 << 3;
+	add_packet(SEND_FIRST + 2, 5, 0, 0)->train.bad_crcs = 1 << 3;
 	end();
 }
 
@@ -380,13 +410,13 @@ static void seed_tagged_packets(const struct tagged *tagged)
 	end();
 }
 
-static void seed_packets(void)
+static void seed_standard_packets(void)
 {
 	static const u8 syndromes[] = { SKIFF_ACK, SKIFF_RNR_NAK | 1, SKIFF_NAK_SEQUENCE,
 					SKIFF_NAK_ACCESS };
 	static const u16 fragments[] = { 0, 13, 1000 };
 
-	for (u8 service = 0; service < SERVICES; service++)
+	for (u8 service = 0; service < SERVICES; service += formats ? XRC : 1)
 		seed_lone_packets(service);
 	for (u32 i = 0; i < ARRAY_SIZE(fragments); i++) {
 		for (u8 service = 0; service < 2; service++) {
@@ -418,6 +448,211 @@ static void seed_packets(void)
 		seed_typed_packets(type);
 	for (u32 i = 0; i < ARRAY_SIZE(tagged_sends); i++)
 		seed_tagged_packets(&tagged_sends[i]);
+}
+
+static struct packet_step *add_part(u8 opcode, u32 psn, u32 offset, u32 length, u32 extent)
+{
+	struct packet_step *packet = add_packet(opcode, length, extent, SKIFF_ACK);
+
+	packet->header[11] = psn;
+	packet->framing.offset = offset;
+	return packet;
+}
+
+/* A message of three packets, cut inside each. Its parts come together, apart or last first. */
+static void seed_cut_message(u8 first, u8 options, bool backwards)
+{
+	static const struct {
+		u8 position;
+		u16 start;
+		u16 end;
+	} parts[] = {
+		{ 0, 0, 64 }, { 0, 64, 400 }, { 1, 400, 480 }, { 2, 480, 560 }, { 2, 560, 601 }
+	};
+
+	begin(0, SETUP_SEVERED);
+	add_recv(1);
+	if (first == RESPONSE_FIRST)
+		add_send(1, SKIFF_WR_READ, 601);
+	else
+		add_packet(WRITE_ONLY, 0, 0, 0);
+	for (u32 i = 0; i < ARRAY_SIZE(parts); i++) {
+		u32 index = backwards ? ARRAY_SIZE(parts) - 1 - i : i, start = parts[index].start;
+		struct packet_step *packet = add_part(first + parts[index].position,
+						      backwards ? start / MTU : 0, start % MTU,
+						      parts[index].end - start, 601);
+
+		/* A request for an ACK may come with any part. */
+		packet->framing.flags = index == 3 ? RECORD_MORE :
+					index == 2 ? RECORD_ACK_REQUEST :
+						     0;
+		packet->framing.options |= FRAMING_SHARED;
+		packet->options = i + 1 < ARRAY_SIZE(parts) ? options : 0;
+	}
+	end();
+}
+
+/* Frames of one size, most of which take the receiver's short cut. */
+static void seed_full_frames(u8 first, u32 bad_crcs, u16 fragment)
+{
+	u32 full = 504, start = full - (first == WRITE_FIRST ? 16 : 0),
+	    end_of_middle = start + 12 * full;
+	struct packet_step *packet;
+
+	begin(0, SETUP_SEVERED);
+	add_recv(1);
+	add_part(first, 0, 0, start, end_of_middle + 301)->options = PACKET_WAITS;
+	packet = add_part(first + 1, 0, start % MTU, full, 0);
+	packet->options = PACKET_WAITS;
+	packet->repeats = 11;
+	packet = add_part(first + 2, 0, end_of_middle % MTU, 301, 0);
+	packet->train.bad_crcs = bad_crcs;
+	packet->train.fragment = fragment;
+	packet->train.head = fragment;
+	end();
+}
+
+/* More records than a batch has spans, in one frame. */
+static void seed_crowded_frame(void)
+{
+	struct packet_step *packet;
+
+	begin(0, SETUP_SEVERED);
+	packet = add_packet(WRITE_ONLY, 5, 5, 0);
+	packet->framing.options |= FRAMING_SHARED;
+	packet->framing.padding = 3;
+	packet->repeats = 200;
+	end();
+}
+
+/* One thing is wrong with each: a field of the frame's header, of the record's, or the size. */
+static void seed_flawed_frames(void)
+{
+	static const struct framing flaws[] = {
+		{ .difference = { 0, 0x03 } },
+		{ .difference = { 0, 0x10 } },
+		{ .difference = { 0, 0x70 } },
+		{ .difference = { 0, 0, 0, 1 } },
+		{ .difference = { [4] = 0xff } },
+		{ .difference = { [4] = 1 } },
+		{ .offset = 4 },
+		{ .offset = MTU },
+		{ .flags = RECORD_RESERVED },
+		{ .flags = RECORD_MORE },
+	};
+	static const u8 opcodes[] = { SEND_FIRST, SEND_ONLY, READ, ACK, TYPED_OPCODE };
+	static const u16 lengths[] = { 0, 4, MTU, MTU + 8, MAX_FRAME };
+
+	for (u32 i = 0; i < ARRAY_SIZE(opcodes); i++) {
+		for (u32 j = 0; j < ARRAY_SIZE(lengths); j++) {
+			begin(0, SETUP_SEVERED);
+			for (u32 k = 0; k < ARRAY_SIZE(flaws); k++) {
+				struct framing *framing =
+					&add_packet(opcodes[i], lengths[j], 0, 0)->framing;
+				u8 options = framing->options;
+
+				*framing = flaws[k];
+				framing->options = options;
+			}
+			add_packet(opcodes[i], lengths[j], 0, 0)->cut = 4 + j % 2;
+			add_packet(opcodes[i], lengths[j], 0, 0)->train.oddity = ODDITY_NO_CHECKSUM;
+			add_packet(opcodes[i], lengths[j], 0, 0)->train.bad_crcs = 1;
+			add_packet(opcodes[i], lengths[j], 0, 0);
+			end();
+		}
+	}
+}
+
+/* Both ends of it: the second end gets a list of gaps, and is polled while it has a gap itself. */
+static void seed_selective_acks(void)
+{
+	static const u8 gaps[] = { 0, 1, 0, 3, 0, 2, 0, 4, 0, 3, 0, 1 };
+
+	begin(0, SETUP_SEVERED);
+	add_send(1, SKIFF_WR_WRITE, 6 * MTU);
+	add_send(1, SKIFF_WR_READ, 4 * MTU);
+	add_send(1, SKIFF_WR_WRITE, 6 * MTU);
+	for (u32 length = 4; length <= sizeof(gaps); length += 4)
+		memcpy(add_packet(ACK, length, 0, SKIFF_NAK_SEQUENCE)->payload, gaps, length);
+	add_packet(ACK, 0, 0, SKIFF_ACK)->header[11] = 2;
+	for (u8 psn = 0; psn < 8; psn += 2)
+		add_part(WRITE_ONLY, psn, 0, 0, 0)->framing.flags = RECORD_ACK_REQUEST;
+	add_part(SEND_MIDDLE, 9, 0, 0, 0)->framing.flags = RECORD_ACK_REQUEST;
+	end();
+}
+
+/* The formats take turns within one train, and so within one message. */
+static void seed_mixed_train(void)
+{
+	begin(0, SETUP_SEVERED);
+	add_recv(1);
+	for (u32 i = 0; i < 6; i++) {
+		struct packet_step *packet = add_packet(SEND_FIRST + !!i + (i == 5), MTU, 0, 0);
+
+		packet->options = i < 5 ? PACKET_WAITS : 0;
+		if (i % 2)
+			packet->framing.options = 0;
+		else
+			packet->framing.options = FRAMING_ON | (i < 4 ? FRAMING_NO_CRC : 0);
+	}
+	end();
+}
+
+static void add_greeting(u8 kind, u8 features)
+{
+	add(STEP_GREETING, 1)->greeting =
+		(struct greeting_step){ kind, features, kind == HELLO ? 0 : 1024 };
+}
+
+/* The second end is talked into frames, sends some, and is talked out of them. */
+static void seed_greetings(u8 service, u8 features)
+{
+	begin(service, SETUP_SEVERED);
+	for (u8 kind = HELLO; kind <= ANSWER; kind++)
+		add_greeting(kind, features);
+	add_send(1, SKIFF_WR_WRITE, 8 * MTU);
+	add_packet(READ, 0, 8 * MTU, 0)->train.port = 1;
+	add(STEP_WAIT, 1)->wait_us = 10000;
+	add_packet(ACK, 0, 0, SKIFF_ACK)->framing.options = scripts % 2 * FRAMING_ON;
+	add_greeting(HELLO, 0);
+	add(STEP_CHANGE, 1)->change = CHANGE_FRAMES;
+	add_packet(WRITE_ONLY, 0, 0, 0);
+	end();
+}
+
+static void seed_frames(void)
+{
+	static const u8 firsts[] = { SEND_FIRST, WRITE_FIRST, RESPONSE_FIRST };
+
+	for (u32 i = 0; i < ARRAY_SIZE(firsts); i++) {
+		seed_cut_message(firsts[i], PACKET_WAITS, false);
+		seed_cut_message(firsts[i], 0, false);
+		seed_cut_message(firsts[i], 0, true);
+	}
+	seed_full_frames(WRITE_FIRST, 0, 0);
+	seed_full_frames(SEND_FIRST, 1 << 5, 0);
+	seed_full_frames(SEND_FIRST, 0, 1500);
+	seed_full_frames(SEND_FIRST, 0, 13);
+	seed_crowded_frame();
+	seed_flawed_frames();
+	seed_selective_acks();
+	seed_mixed_train();
+}
+
+static void seed_packets(void)
+{
+	seed_standard_packets();
+	formats = FORMATS_FRAMES | FORMATS_AGREED;
+	seed_standard_packets();
+	seed_frames();
+	formats |= FORMATS_NO_CRC;
+	seed_frames();
+	formats &= ~FORMATS_AGREED;
+	for (u8 service = 0; service < SERVICES; service++) {
+		seed_greetings(service, SKIFF_FEATURE_FRAMES);
+		seed_greetings(service, ALL_FEATURES);
+	}
+	seed_format_changes();
 }
 
 void fail(const char *file, int line, const char *what, u64 got, u64 wanted)

@@ -6,6 +6,8 @@
 
 #include "stage.h"
 
+#define MAX_PARTS 32
+
 static struct flow flows[2];
 
 void stage_init(void)
@@ -79,6 +81,15 @@ static struct settings read_settings(const struct setup *setup)
 	return settings;
 }
 
+static void change_over(const struct qp *qp)
+{
+	u8 mad[GREETING_BYTES], hello[GREETING_DATAGRAM_BYTES] = {};
+
+	greeting_write(mad, qp, HELLO, 0, world.ends->features, 0);
+	link_send_bytes(hello, greeting_wrap(hello, mad, false), 0);
+	run_until_idle();
+}
+
 static void begin(const struct setup *setup)
 {
 	struct settings settings = read_settings(setup);
@@ -87,8 +98,9 @@ static void begin(const struct setup *setup)
 	world_begin(setup->seed);
 	run_budget = setup->budget ?: FULL_BUDGET;
 	world.link.direct = setup->options & SETUP_DIRECT ? 100 : 0;
-	world.link.severed = setup->options & SETUP_SEVERED;
-	world.link.loss = setup->options & SETUP_LOSSY ? 10 : 0;
+	world.link.route.mtu = 560 + 40 * setup->route_mtu;
+	if (setup->formats & FORMATS_FRAMES)
+		world_offer(setup->formats & FORMATS_NO_CRC ? ALL_FEATURES : SKIFF_FEATURE_FRAMES);
 	world.no_memory = setup->options & SETUP_SHORT_OF_MEMORY ? 30 : 0;
 	world.rival = passing_rival;
 	world.streaks = setup->options & SETUP_CONTENDED ? 8 : 0;
@@ -101,6 +113,10 @@ static void begin(const struct setup *setup)
 		queues_create(qp->flow);
 		qp->counters[SKIFF_COUNTED_RECV].driver.bytes = false;
 	}
+	if (setup->formats & FORMATS_AGREED)
+		change_over(qp);
+	world.link.severed = setup->options & SETUP_SEVERED;
+	world.link.loss = setup->options & SETUP_LOSSY ? 10 : 0;
 	if (setup->options & SETUP_NOT_READY)
 		qp_set_state(qp->peer, IB_QPS_RTR);
 }
@@ -110,6 +126,7 @@ static void change(struct flow *flow, enum change what)
 	struct skiff_region *open =
 		container_of(flow->regions[REGION_OPEN], struct skiff_region, attr);
 	struct qp *qp = flow->qp;
+	u8 *features = &world.ends[qp->number].features;
 
 	if (what == CHANGE_DRAIN && qp->transport->state == IB_QPS_RTS) {
 		qp_set_state(qp, IB_QPS_SQD);
@@ -131,13 +148,19 @@ static void change(struct flow *flow, enum change what)
 		paging_evict();
 	} else if (what == CHANGE_MAPPING) {
 		world.unmapped = !world.unmapped;
+	} else if (what == CHANGE_FRAMES) {
+		*features = *features ? 0 : SKIFF_FEATURE_FRAMES;
+	} else if (what == CHANGE_INTEGRITY && *features) {
+		*features ^= SKIFF_FEATURE_NO_CRC;
+	} else if (what == CHANGE_ROUTE) {
+		world.link.route.mtu = 560 + below(10000);
 	}
 }
 
-/* Each half of each end may keep early packets. */
+/* Each half of each end may keep early packets, and parts of a few more. */
 static u64 most_borrowed(const struct skiff_transport *transport)
 {
-	return 4ULL * (SKIFF_OOO_REACH_BYTES >> transport->mtu_shift) *
+	return 4ULL * ((SKIFF_OOO_REACH_BYTES >> transport->mtu_shift) + MAX_PARTS) *
 	       (sizeof(struct skiff_ooo_packet) + (1U << transport->mtu_shift));
 }
 
@@ -154,7 +177,7 @@ static void play(const struct step *step)
 		run_until(world.now + step->wait_us * US);
 	else if (kind == STEP_CHANGE)
 		change(flow, step->change % CHANGES);
-	else if (kind == own_kind)
+	else
 		play_own_step(flow, step);
 	check(device.nic.ooo_bytes <= most_borrowed(flow->qp->transport));
 

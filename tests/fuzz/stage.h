@@ -19,10 +19,10 @@ struct flow {
 	u64 recv_id;
 
 	u32 lined_up; /* packets for it that wait for the rest of their train */
+	bool waits; /* for that train, though it may have only parts of a packet yet */
 };
 
-/* Each fuzzer has these two. */
-extern const enum step_kind own_kind;
+/* Each fuzzer has this, for the kinds of step that the stage does not play. */
 void play_own_step(struct flow *flow, const struct step *step);
 
 /* stage.c */
