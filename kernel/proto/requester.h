@@ -43,6 +43,7 @@ bool skiff_rtx_next(struct skiff_transport *transport, struct skiff_run *run,
 /* sack.c */
 bool skiff_sack_receive(struct skiff_transport *transport, struct skiff_span *ack);
 void skiff_sack_acknowledged(struct skiff_transport *transport);
+bool skiff_sack_is_swamped(const struct skiff_transport *transport);
 bool skiff_sack_is_ahead(const struct skiff_transport *transport);
 void skiff_sack_advance(struct skiff_transport *transport, u32 psn);
 

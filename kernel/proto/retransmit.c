@@ -249,7 +249,9 @@ void skiff_rtx_update(struct skiff_transport *transport, enum skiff_sign sign, b
 
 	if (progress && requester->rtx_state)
 		follow_progress(transport, sign);
-	if (sign == SKIFF_SIGN_GAPS)
+	if (sign == SKIFF_SIGN_GAPS && skiff_sack_is_swamped(transport))
+		go_back(transport);
+	else if (sign == SKIFF_SIGN_GAPS)
 		resend_gaps(transport);
 	else if (sign == SKIFF_SIGN_LOSS || (requester->rtx_state != SKIFF_RTX_RECOVERY &&
 					     skiff_ooo_shows_loss(&transport->recovery->responses)))

@@ -14,6 +14,8 @@
 /* How much of a gap is resent at first, if so little has overtaken it that it may only be late. */
 #define DOUBTFUL_PACKETS 4
 #define MAX_DOUBLINGS 12
+/* The most round trips that it is worth spending on full lists. */
+#define MAX_ROUNDS 4
 
 /* The packets from @start up to @end are missing. start <= next <= end. */
 struct gap {
@@ -176,6 +178,30 @@ void skiff_sack_acknowledged(struct skiff_transport *transport)
 		end = board->gaps[index].start;
 	}
 	count_arrived(transport->recovery, arrived);
+}
+
+/*
+ * Whether so much is lost that to send it all again is quicker. A full list may tell of only a small
+ * part of the flight, and the responder keeps nothing beyond its reach. What the list leaves out
+ * would hold the window shut meanwhile.
+ */
+bool skiff_sack_is_swamped(const struct skiff_transport *transport)
+{
+	const struct skiff_scoreboard *board = transport->recovery->scoreboard;
+	const struct skiff_requester *requester = &transport->requester;
+	u32 in_flight = requester->next_psn - requester->acked_psn;
+	u32 listed = board->high_psn - requester->acked_psn;
+	u32 reach = SKIFF_OOO_REACH_BYTES >> transport->mtu_shift;
+
+	/*
+	 * On a short path round trips are cheap, and going back starts slowly. The lists that were on
+	 * their way when it last went back are no reason to do so again.
+	 */
+	if (!READ_ONCE(skiff_congestion_of(transport)->interval_ns) ||
+	    requester->next_psn != requester->high_psn)
+		return false;
+	return (board->count == SKIFF_SACK_GAPS && in_flight > MAX_ROUNDS * listed) ||
+	       (in_flight > reach && listed > reach - reach / 8);
 }
 
 /* Whether the newest selective ACK told of packets that have not been acknowledged since. */

@@ -171,6 +171,17 @@ static void more_gaps_than_an_ack_holds_take_one_more_round_trip(void)
 	check_resent(400, plan.lost);
 }
 
+static void a_flight_that_is_full_of_gaps_is_sent_again(void)
+{
+	struct scene scene;
+
+	world.link.latency = MS;
+	scene = begin();
+	for (u32 gap = 0; gap < MAX_PACKETS / 2; gap++)
+		plan.losses[2 * gap] = 1;
+	write_within(&scene, MAX_PACKETS, 6 * 2 * MS);
+}
+
 /* The repairs of the later gaps must be kept, though they lie far back in the queue. */
 static void a_lost_repair_costs_only_itself(void)
 {
@@ -482,6 +493,7 @@ const struct test selective_tests[] = {
 	TEST(all_gaps_are_filled_in_one_round_trip, 30),
 	TEST(a_gap_is_resent_once_however_often_it_is_reported, 10),
 	TEST(more_gaps_than_an_ack_holds_take_one_more_round_trip, 3),
+	TEST(a_flight_that_is_full_of_gaps_is_sent_again, 3),
 	TEST(a_lost_repair_costs_only_itself, 3),
 	TEST(newer_packets_show_that_a_repair_is_lost, 3),
 	TEST(a_lost_selective_ack_is_made_up_for, 5),
