@@ -33,7 +33,7 @@ struct page *alloc_pages(int flags, unsigned int order)
 {
 	struct page *page;
 
-	if (order == get_order(SZ_32K) && chance(world.no_memory))
+	if (world.no_pages || (order == get_order(SZ_32K) && chance(world.no_memory)))
 		return NULL;
 	page = kmalloc(sizeof(*page) + (4096 << order), flags);
 	page->size = 4096 << order;

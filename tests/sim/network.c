@@ -81,11 +81,15 @@ unsigned int skiff_write_ip_header(void *header, const struct skiff_path *path, 
 	return sizeof(struct ipv6hdr);
 }
 
-/* The queue is always contended, so that each turn at it comes to skiff_txq_contend(). */
+/*
+ * Each turn at a contended queue comes to skiff_txq_contend(). Only an open one lets a lone frame
+ * take the driver's short way.
+ */
 int skiff_txq_init(struct skiff_txq *txq, enum skiff_service service)
 {
 	txq->socket = allocate(sizeof(*txq->socket));
-	txq->contended = true;
+	txq->limit = AMPLE_ROOM;
+	txq->contended = !(world.ends[0].features | world.ends[1].features) || chance(40);
 	return 0;
 }
 
@@ -127,7 +131,7 @@ void skiff_txq_pass_on(struct skiff_txq *txq, struct skiff_txq_sender *sender, b
  */
 static bool refuses(struct skiff_train *train, u32 psn)
 {
-	if (skiff_before(psn, turn_psn) || !chance(world.link.refusals))
+	if (!train->txq->contended || skiff_before(psn, turn_psn) || !chance(world.link.refusals))
 		return false;
 	train->refused = true;
 	train->refused_psn = psn;
@@ -251,8 +255,15 @@ u8 *skiff_short_begin(struct skiff_train *train, const struct skiff_headers *hea
 void skiff_short_send(struct skiff_train *train)
 {
 	world.link.port = train->route->source_port;
-	skiff_stat_add(&world.stats, SKIFF_SENT_NATIVE_PKTS, 1);
-	link_send_frame(short_frame, short_bytes);
+	/* What is charged here is always a new request, which the sender can take back. */
+	if (train->txq && chance(world.link.refusals)) {
+		train->refused = true;
+		train->refused_psn = train->first_psn;
+	} else {
+		world.lone_requests += !!train->txq;
+		skiff_stat_add(&world.stats, SKIFF_SENT_NATIVE_PKTS, 1);
+		link_send_frame(short_frame, short_bytes);
+	}
 	free(short_frame);
 	short_frame = NULL;
 }

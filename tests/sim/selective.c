@@ -447,6 +447,54 @@ static void the_awaited_packet_is_always_reassembled(void)
 	device.nic.ooo_bytes -= SKIFF_MAX_OOO_BYTES;
 }
 
+/* Its timer runs for the part's expiry and for a burst as well. */
+static void a_waiting_part_does_not_put_a_poll_off(void)
+{
+	struct scene scene = begin(), back = { scene.peer, scene.qp, scene.remote, scene.local };
+	union send_entry entry = scene_request(&scene, SKIFF_WR_WRITE, 8);
+
+	forge_half(&back, scene.qp->transport->responder.psn, true, 0);
+	entry.wqe.flags = 0;
+	world.link.false_bursts = 100;
+	qp_post_send(scene.qp, &entry);
+	if (chance(50)) {
+		run_until(world.now + LATENCY);
+		qp_post_send(scene.qp, &entry);
+	}
+	run_until(world.now + PATIENCE + ROUND_TRIP + SLACK);
+	check_equal(qp_sends_outstanding(scene.qp), 0);
+}
+
+static void a_train_may_end_in_less_than_a_header(void)
+{
+	struct scene scene = begin();
+	u8 frame[32];
+	u32 size = frame_add(frame, frame_begin(frame, qpn_of(scene.peer), 8),
+			     &(struct record){ SEND_MIDDLE });
+
+	link_send_bytes(frame, frame_end(frame, size), 0);
+	link_send_bytes(frame, 1 + below(7), 0);
+	run_until_idle();
+	check_equal(counted(SKIFF_DROP_MALFORMED), 1);
+}
+
+/* The pool must not come round to the pages of the train that is being built. */
+static void frames_without_pages_are_only_lost(void)
+{
+	struct scene scene = begin_with(10, 1500);
+
+	scene_enlarge(&scene, 1 << 16);
+	scene_move(&scene, SKIFF_WR_WRITE, 1000);
+	world.no_pages = true;
+	for (u32 i = 0; i < 100; i++)
+		scene_post(&scene, SKIFF_WR_WRITE, 1000);
+	run_until(world.now + LATENCY);
+	check(counted(SKIFF_SEND_ERR));
+	world.no_pages = false;
+	run_until_idle();
+	check_all_succeeded(scene.qp, 101);
+}
+
 static bool lose_by_chance(u8 *bytes, u32 *size)
 {
 	return !chance(plan.lost);
@@ -510,6 +558,9 @@ const struct test selective_tests[] = {
 	TEST(a_part_from_an_earlier_connection_is_not_kept, 1),
 	TEST(parts_are_bounded, 1),
 	TEST(the_awaited_packet_is_always_reassembled, 6),
+	TEST(a_waiting_part_does_not_put_a_poll_off, 10),
+	TEST(a_train_may_end_in_less_than_a_header, 20),
+	TEST(frames_without_pages_are_only_lost, 10),
 	TEST(frames_beat_roce_on_a_lossy_link, 3),
 	{},
 };

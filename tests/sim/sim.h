@@ -207,6 +207,7 @@ struct world {
 	bool late_timers; /* they use some of their slack; if not, each fires as soon as it may */
 	int allocations; /* that the driver has not freed */
 	u32 no_memory; /* the chance that an early packet is not kept; rxe keeps none */
+	bool no_pages; /* for a train */
 	u32 paging; /* the chance that a buffer is paged */
 	u32 faults;
 	bool unmapped; /* faults fail */
@@ -223,6 +224,7 @@ struct world {
 	struct link link;
 	u32 packets[SKIFF_OPS]; /* given to the link, in either format; greetings are left out */
 	u32 polls;
+	u32 lone_requests; /* that have taken the short way */
 	u32 selective_acks;
 	u32 framed_ops[2]; /* of RC and of XRC: a bit for each that a frame has carried */
 	u32 frames_without_crc;

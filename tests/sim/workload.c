@@ -249,7 +249,8 @@ static u32 opcodes_that_succeeded(u8 service)
 static void workloads_reach_everything(void)
 {
 	u32 faults = 0, polls = 0, selective_acks = 0, unchecked = 0, fallbacks = 0, corrupted = 0;
-	u32 framed_ops[2] = {}, all_ops = BIT(SKIFF_OP_ACK + 1) - BIT(SKIFF_OP_SEND);
+	u32 lone_requests = 0, framed_ops[2] = {},
+	    all_ops = BIT(SKIFF_OP_ACK + 1) - BIT(SKIFF_OP_SEND);
 
 	for (u64 seed = 0; seed < 1000; seed++) {
 		world_end();
@@ -257,6 +258,7 @@ static void workloads_reach_everything(void)
 		state_changes();
 		faults += world.faults;
 		polls += world.polls;
+		lone_requests += world.lone_requests;
 		selective_acks += world.selective_acks;
 		unchecked += world.frames_without_crc;
 		fallbacks += world.stats.value[SKIFF_NATIVE_FALLBACKS];
@@ -265,6 +267,7 @@ static void workloads_reach_everything(void)
 		framed_ops[1] |= world.framed_ops[1];
 	}
 	check(min3(polls, selective_acks, unchecked) >= 100 && min(fallbacks, corrupted) >= 20);
+	check(lone_requests >= 100);
 	check_equal(framed_ops[0], all_ops);
 	check_equal(framed_ops[1], all_ops & ~BIT(SKIFF_OP_TYPED_ATOMIC));
 	check_equal(opcodes_that_succeeded(SKIFF_RC), 14);
