@@ -13,5 +13,6 @@ $(BUILD)/tests/mpi-mpich: tests/guest/clients/mpi.c
 	mpicc.mpich $(CPPFLAGS) $(CFLAGS) $(LDFLAGS) -o $@ $<
 
 .PHONY: nodes-clients
-nodes-clients: $(BUILD)/tests/mpi $(BUILD)/tests/mpi-mpich
+nodes-clients: $(BUILD)/tests/mpi $(BUILD)/tests/mpi-mpich $(PROVIDER)
 	scripts/unpack-tools nvme fio nvme-cli
+	tests/guest/nodes/build-released 6.12

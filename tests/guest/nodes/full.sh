@@ -55,6 +55,12 @@ mpich() {
 
 pass skiff skiff 1500 transfers_ipv4 transfers_ipv6 storage open_mpi mpich
 pass skiff skiff 9000 transfers_ipv4 transfers_ipv6 storage
+pass checksum checksum 1500 transfers_joined
+pass skiff skiff 4000 transfers_joined
+pass native-off native-off 1500 transfers_joined storage
+pass skiff native-off 9000 transfers_ipv4 transfers_ipv6
+pass skiff released 1500 transfers_ipv4 storage
+pass released skiff 9000 transfers_ipv6 storage
 pass skiff rxe 1500 transfers_ipv4 storage open_mpi_with_rxe
 pass rxe skiff 9000 transfers_ipv6 storage
 finish
