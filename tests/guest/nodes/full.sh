@@ -53,14 +53,34 @@ mpich() {
 		-genv UCX_TLS rc_verbs,ud_verbs,self "$BUILD/tests/mpi-mpich"
 }
 
+reliable_transfers_ipv6() {
+	((${#selection[@]})) || transfers 6 --only=rc
+}
+
+# That release sends lone packets with no UDP checksum, so GRO lets them overtake a train that it
+# is holding. Only RC survives that.
+transfers_with_released() {
+	reliable_transfers_ipv6
+	defer ethtool -K net0 gro on
+	must ethtool -K net0 gro off
+	transfers 4
+}
+
+# That release counts every MAD that is not rdma_cm's as malformed.
+only_hellos_were_dropped() {
+	check "$label: node2 dropped the hellos and nothing else" expect_equal drop_malformed \
+		"$(on_far cat /sys/class/infiniband/dev0/ports/1/hw_counters/drop_malformed </dev/null)" \
+		"$(counter dev0 sent_greetings)"
+}
+
 pass skiff skiff 1500 transfers_ipv4 transfers_ipv6 storage open_mpi mpich
 pass skiff skiff 9000 transfers_ipv4 transfers_ipv6 storage
 pass checksum checksum 1500 transfers_joined
 pass skiff skiff 4000 transfers_joined
 pass native-off native-off 1500 transfers_joined storage
 pass skiff native-off 9000 transfers_ipv4 transfers_ipv6
-pass skiff released 1500 transfers_ipv4 storage
-pass released skiff 9000 transfers_ipv6 storage
+pass skiff released 1500 transfers_with_released storage only_hellos_were_dropped
+pass released skiff 9000 reliable_transfers_ipv6 storage
 pass skiff rxe 1500 transfers_ipv4 storage open_mpi_with_rxe
 pass rxe skiff 9000 transfers_ipv6 storage
 finish

@@ -85,10 +85,10 @@ used_format() {
 # carried_soundly OWN_KIND PEER_KIND: the wire loses and damages nothing, so a bad CRC means that a
 # NIC or GRO changed a packet.
 carried_soundly() {
-	local name faults=(drop_bad_icrc drop_malformed)
+	local name faults=(drop_bad_icrc)
 	expect_at_least "the count of packets sent" "$(counter dev0 sent_pkts)" 1 || return
 	[[ $1 != rxe ]] || return 0
-	[[ $1 == released ]] || faults+=(drop_bad_crc drop_not_agreed)
+	[[ $1 == released ]] || faults+=(drop_malformed drop_bad_crc drop_not_agreed)
 	for name in "${faults[@]}"; do
 		expect_equal "$name" "$(counter dev0 "$name")" 0 || return
 	done
@@ -141,10 +141,10 @@ pass() {
 	teardown
 }
 
-# transfers 4|6
+# transfers 4|6 [OPTION...]
 transfers() {
 	local near=A_IP$1 far=B_IP$1 pid
-	local program=("$BUILD/tests/transfers" --patience "$PATIENCE")
+	local program=("$BUILD/tests/transfers" --patience "$PATIENCE" "${@:2}")
 	local far_command=("${program[@]}" dev0 "${!far}" dev0 "${!far}" "${selection[@]}")
 
 	on_far "${far_command[@]}" </dev/null >"$SCRATCH/far" 2>&1 &
