@@ -16,18 +16,30 @@
 
 bool watching; /* under QP_LOCK: the burst has a deadline */
 
+inline promise()
+{
+	if
+	:: !watching ->
+		watching = true;
+		store(WATCHED, 1)
+	:: else
+	fi
+}
+
 /* skiff_qp_kick(). The program may ask for a watch, and the device may turn that down. */
 inline kick()
 {
 	answer_bell();
 	lock(QP_LOCK);
 	if
-	:: !watching ->
-		watching = true;
-		store(WATCHED, 1)
-	:: skip
+	:: promise();
+		fetch();
+		unlock(QP_LOCK);
+		/* skiff_qp_end_kick(), by which time the timer may have ended the watch */
+		lock(QP_LOCK);
+		promise()
+	:: fetch()
 	fi;
-	fetch();
 	unlock(QP_LOCK)
 }
 
