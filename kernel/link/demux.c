@@ -8,6 +8,7 @@
  * LOCAL_IN, it delivers them itself.
  */
 
+#include <linux/inetdevice.h>
 #include <linux/netfilter.h>
 #include <linux/netfilter_ipv4.h>
 #include <linux/netfilter_ipv6.h>
@@ -18,6 +19,7 @@
 #include <net/xfrm.h>
 #include <rdma/ib_verbs.h>
 
+#include "compat/ipv6.h"
 #include "link/receive.h"
 
 #define FLOW_BITS 10
@@ -26,7 +28,8 @@
 struct flow_key {
 	u64 addresses[4];
 	u64 device; /* the interface index, and the skb's mark */
-	u64 class; /* the source port, the family, and the traffic class and flow label */
+	u64 class; /* the source port, family, traffic class, and flow label or rp_filter */
+	u64 generation; /* of all IPv6 routes: a dst's cookie misses a new one in another table */
 };
 
 /* It is fixed, and freed by RCU. */
@@ -81,6 +84,8 @@ static __always_inline bool is_sound(struct sk_buff *skb, unsigned int hook, boo
 
 	if (skb_is_gso(skb))
 		return skb_shinfo(skb)->gso_type & SKB_GSO_UDP_L4;
+	/* A tunnel leaves this set for its own UDP header, even if that has no checksum. */
+	skb->csum_valid = 0;
 	return ntohs(udp->len) == skb->len - ip_bytes(ipv4) &&
 	       (!udp->check || skb_csum_unnecessary(skb) ||
 		!nf_checksum(skb, hook, ip_bytes(ipv4), IPPROTO_UDP, ipv4 ? AF_INET : AF_INET6));
@@ -93,6 +98,14 @@ static __always_inline unsigned int deliver(struct sk_buff *skb, bool ipv4)
 	return NF_STOLEN;
 }
 
+/* A change of this setting outdates no route, since the stack applies it to each packet anew. */
+static __always_inline u8 rp_filter_of(const struct net_device *netdev)
+{
+	struct in_device *in_dev = __in_dev_get_rcu(netdev);
+
+	return in_dev ? IN_DEV_RPFILTER(in_dev) : 0;
+}
+
 static __always_inline struct flow_key key_of(const struct sk_buff *skb, bool ipv4)
 {
 	struct flow_key key = {
@@ -103,9 +116,11 @@ static __always_inline struct flow_key key_of(const struct sk_buff *skb, bool ip
 	if (ipv4) {
 		memcpy(key.addresses, &ip_hdr(skb)->addrs, sizeof(ip_hdr(skb)->addrs));
 		key.class |= ip_hdr(skb)->tos & ~INET_ECN_MASK;
+		key.class |= rp_filter_of(skb->dev) << 8;
 	} else {
 		memcpy(key.addresses, &ipv6_hdr(skb)->addrs, sizeof(key.addresses));
 		key.class |= ntohl(ip6_flowinfo(ipv6_hdr(skb))) & ~(INET_ECN_MASK << 20);
+		key.generation = rt_genid_ipv6(dev_net(skb->dev));
 	}
 	return key;
 }
@@ -116,7 +131,7 @@ static __always_inline bool keys_equal(const struct flow_key *a, const struct fl
 	return a->class == b->class && a->device == b->device &&
 	       a->addresses[0] == b->addresses[0] &&
 	       (ipv4 || (a->addresses[1] == b->addresses[1] && a->addresses[2] == b->addresses[2] &&
-			 a->addresses[3] == b->addresses[3]));
+			 a->addresses[3] == b->addresses[3] && a->generation == b->generation));
 }
 
 /* Flows that collide only lose the short cut, so the hash need not be secret. */
