@@ -167,6 +167,8 @@ void begin_scene(void)
 			read_resources(i, resources_before[i]);
 	open_side(&places[0], ipv6);
 	open_side(&places[1], ipv6);
+	for (int i = 0; i < 2 && lane == WIRE_LANE; i++)
+		choose_format(&places[i]);
 	flow_start_pair(background, BACKGROUND_REST_MICROSECONDS);
 	CHECK_EQUAL(counter(&near, "direct_pkts") > 0, lane != WIRE_LANE);
 }

@@ -14,13 +14,11 @@
 #define CGROUP "/sys/fs/cgroup/fuzz_netlink"
 
 static const uint16_t device_types[] = { SKIFF_ATTR_DEVICE_INDEX, SKIFF_ATTR_DEVICE_NAME, 0 };
-static const uint16_t setting_types[] = { SKIFF_ATTR_DEVICE_INDEX,
-					  SKIFF_ATTR_DEVICE_NAME,
-					  SKIFF_ATTR_DIRECT,
-					  SKIFF_ATTR_TRAINS,
-					  SKIFF_ATTR_IDLE_US,
-					  SKIFF_ATTR_CPUS,
-					  0 };
+static const uint16_t setting_types[] = {
+	SKIFF_ATTR_DEVICE_INDEX, SKIFF_ATTR_DEVICE_NAME, SKIFF_ATTR_DIRECT,
+	SKIFF_ATTR_TRAINS,	 SKIFF_ATTR_IDLE_US,	 SKIFF_ATTR_CPUS,
+	SKIFF_ATTR_NATIVE,	 SKIFF_ATTR_INTEGRITY,	 0
+};
 static const uint16_t job_types[] = { SKIFF_ATTR_JOB_KEY, SKIFF_ATTR_JOB_LIMITS, SKIFF_ATTR_CPUS,
 				      0 };
 static const uint16_t key_types[] = { SKIFF_ATTR_JOB_KEY, 0 };
@@ -63,7 +61,7 @@ static void put_good_attribute(struct message *message, uint16_t type)
 		message_put_string(message, type, places[0].device);
 	else if (type == SKIFF_ATTR_DEVICE_INDEX)
 		message_put(message, type, &(uint32_t){ ibv_get_device_index(near.device) }, 4);
-	else if (type == SKIFF_ATTR_DIRECT)
+	else if (type == SKIFF_ATTR_DIRECT || type == SKIFF_ATTR_NATIVE)
 		message_put(message, type, words, 1);
 	else if (type == SKIFF_ATTR_JOB_LIMITS)
 		put_limit(message);

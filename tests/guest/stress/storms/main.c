@@ -26,6 +26,7 @@ static const struct storm storms[] = {
 	{ "destroy", destroy_round, "rounds", 2, BOTH_CARRIERS },
 	{ "reset", reset_round, "rounds", 2, BOTH_CARRIERS },
 	{ "mtu", mtu_round, "rounds", 1, BOTH_CARRIERS },
+	{ "format", format_round, "changes", 2, BIT(WIRE_LANE) },
 	{ "reconnect", reconnect_round, "connections", 1, BOTH_CARRIERS },
 	{ "fail_objects", fail_objects_round, "failures", 1, BIT(DIRECT_LANE), .injects = true },
 	{ "fail_link", fail_link_round, "failures", 1, BIT(WIRE_LANE), .injects = true },

@@ -144,6 +144,11 @@ struct works *works_start(void);
 /* Something has been taken from them. It destroys the rest. */
 void works_expect_end(struct works *works);
 
+/* Native frames or RoCE: format.c */
+
+/* Sets native and integrity at random, on that place's device. */
+void choose_format(const struct place *place);
+
 /* netlink.c */
 
 struct message {
@@ -176,6 +181,8 @@ unsigned int deregister_round(unsigned int number);
 unsigned int destroy_round(unsigned int number);
 unsigned int reset_round(unsigned int number);
 unsigned int mtu_round(unsigned int number);
+
+unsigned int format_round(unsigned int number);
 
 unsigned int paged_round(unsigned int number);
 unsigned int toolkit_round(unsigned int number);
