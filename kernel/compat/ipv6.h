@@ -6,7 +6,10 @@
 #include <net/net_namespace.h>
 
 #if !IS_ENABLED(CONFIG_IPV6)
-#define rt_genid_ipv6(net) 0
+static inline int rt_genid_ipv6(const struct net *net)
+{
+	return 0;
+}
 #endif
 
 #endif
