@@ -371,6 +371,14 @@ static void check_soon(struct skiff_greeting *greeting)
 	WRITE_ONCE(greeting->due_at, greeting->sent_at + PAUSE);
 }
 
+/* Frames fit a path whose MTU is below the QP's. Where that may be so, the formats take turns. */
+static bool roce_fits(struct skiff_link *link)
+{
+	u32 bytes = (1U << skiff_mtu_shift(&link->transport)) + SKIFF_MAX_HEADER_BYTES;
+
+	return bytes <= min_t(u32, link->wire->greeting.frame_bytes, route_limit(link));
+}
+
 /*
  * The timer has had a packet sent again. The cause may be a path that drops large frames, or all
  * frames, or all packets with this source port. Under the requester's lock.
@@ -386,7 +394,7 @@ void skiff_link_resent(struct skiff_link *link)
 		check_soon(&wire->greeting);
 	if (wire->greeting.answered && (skiff_requester_retries(transport) ||
 					skiff_requester_probes(transport) >= SILENT_PROBES)) {
-		wire->silent = true;
+		wire->silent = roce_fits(link) || !wire->silent;
 		port = htons(get_random_u32() | IB_ROCE_UDP_ENCAP_VALID_PORT_MIN);
 		skiff_route_forget(&link->request_route);
 		skiff_route_forget(&wire->response_route);

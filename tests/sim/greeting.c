@@ -344,6 +344,31 @@ static void frames_follow_the_routes_mtu(void)
 }
 
 /* It is as bad for the answers, which must follow the requests to their new port. */
+static bool watch_small_link(u8 *bytes, u32 *size)
+{
+	return watch(bytes, size) && *size <= world.link.route.mtu - HEADERS;
+}
+
+static void frames_outlast_a_silence_where_roce_does_not_fit(void)
+{
+	struct settings settings = any_settings();
+	struct scene scene;
+
+	settings.mtu_shift = 12;
+	scene = begin_with(settings);
+	world.link.route.mtu = 1500;
+	world.link.filter = watch_small_link;
+	scene_move(&scene, SKIFF_WR_WRITE, BYTES);
+
+	world.link.severed = true;
+	scene_post(&scene, SKIFF_WR_WRITE, BYTES);
+	run_until(world.now + 100 * MS);
+	world.link.severed = false;
+	run_until_idle();
+	check_equal(scene.qp->sent.count, 2);
+	check_equal(scene.qp->sent.entries[1].status, IB_WC_SUCCESS);
+}
+
 static void another_port_escapes_a_bad_path(void)
 {
 	struct scene scene = begin_in_frames();
@@ -553,6 +578,7 @@ const struct test greeting_tests[] = {
 	TEST(a_path_drops_large_frames, 10),
 	TEST(a_lone_resend_is_no_reason_to_probe, 3),
 	TEST(frames_follow_the_routes_mtu, 3),
+	TEST(frames_outlast_a_silence_where_roce_does_not_fit, 10),
 	TEST(another_port_escapes_a_bad_path, 6),
 	TEST(a_stranger_keeps_its_port, 1),
 	TEST(a_slow_peer_keeps_its_frames, 6),
