@@ -33,10 +33,10 @@ def send_one(peer, step):
     return carrier
 
 
-def send_now_and_then(peer):
-    """Each try waits for traffic."""
-    for step in range(12):
-        send_one(peer, step)
+def send_now_and_then(peer, first_step=0):
+    """Each try waits for traffic, which must be RoCE."""
+    for step in range(first_step, 12):
+        expect("the SEND's frame", send_one(peer, step), None)
         peer.listen(LONG_SILENCE)
 
 
@@ -137,15 +137,18 @@ def boastful_answer(stack, family):
     assert peer.carrier.size <= 1472
 
 
-@case("a hello without feature 1 ends frames", lambda peer: peer.send_hello(features=0))
-@case("a probe without feature 1 ends frames", lambda peer: peer.send_probe(1, features=0))
+@case("a hello without feature 1 ends frames, and probes", lambda peer: peer.send_hello(features=0))
+@case("a probe without feature 1 ends frames, and probes", lambda peer: peer.send_probe(1, features=0))
 def withdrawal(stack, family, withdraw):
     peer = stack.enter_context(FramePeer(family))
     peer.greet()
     assert send_one(peer, 0)
     with peer.counting("native_fallbacks"):
         withdraw(peer)
-    expect("the SEND's frame", send_one(peer, 1), None)
+    peer.listen(0)
+    peer.greetings.clear()
+    send_now_and_then(peer, 1)
+    expect("the kinds of greeting", {heard.kind for heard in peer.greetings} - {HELLO}, set())
 
 
 @case("NO_CRC is added only by an answer, and taken away by a hello", families=BOTH)
