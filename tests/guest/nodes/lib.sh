@@ -170,6 +170,11 @@ await_trains() {
 	local setting=/sys/class/net/net0/gro_flush_timeout
 	defer sh -c "echo $(<"$setting") >$setting"
 	must tee "$setting" <<<2000000 >/dev/null
+	# While LRO is on, vmxnet3 passes GRO by.
+	if [[ $(ethtool -k net0) == *"large-receive-offload: on"* ]]; then
+		defer ethtool -K net0 lro on
+		must ethtool -K net0 lro off
+	fi
 }
 
 # Transfers over both families, during which GRO must join what arrives at node1.
