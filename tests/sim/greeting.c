@@ -390,6 +390,7 @@ static void a_stranger_keeps_its_port(void)
 	scene_post(&scene, SKIFF_WR_WRITE, 8);
 	run_until_idle();
 	check_equal(scene.qp->sent.entries[1].status, IB_WC_RETRY_EXC_ERR);
+	check_equal(scene.qp->driver.link.request_route.source_port, seen.bad_port);
 }
 
 static void a_slow_peer_keeps_its_frames(void)

@@ -275,11 +275,18 @@ static void a_packet_counts_as_delivered_once(void)
 	struct scene scene = begin();
 
 	for (u32 gaps = 1 + below(5); gaps; gaps--)
-		plan.losses[below(300)] = 1;
+		plan.losses[below(150)] = 1;
 	congestion_of(scene.qp)->lossy = 1000;
 	scene.qp->transport->recovery->share.just_cut = true;
 	scene.qp->transport->recovery->share.cut_psn = plan.first_psn + 1000;
-	write_within(&scene, 400, 2 * ROUND_TRIP);
+	/* The second half is in flight when the ACK for the repairs comes. */
+	for (u32 i = 0; i < 400; i++) {
+		if (i == 200)
+			run_until(world.now + ROUND_TRIP + LATENCY);
+		scene_post(&scene, SKIFF_WR_WRITE, 8);
+	}
+	run_until_idle();
+	check_all_succeeded(scene.qp, 400);
 	check_equal(congestion_of(scene.qp)->lossy, 1000 - 400);
 }
 
@@ -478,7 +485,7 @@ static void a_train_may_end_in_less_than_a_header(void)
 	check_equal(counted(SKIFF_DROP_MALFORMED), 1);
 }
 
-/* The pool must not come round to the pages of the train that is being built. */
+/* The train that was being built when the pages ran out must leave unharmed. */
 static void frames_without_pages_are_only_lost(void)
 {
 	struct scene scene = begin_with(10, 1500);
