@@ -252,6 +252,9 @@ static void take_claim(struct skiff_cpu *cpu, struct skiff_link *link, enum kind
 	bool first = !greeting->greeted;
 
 	if (!(features & SKIFF_FEATURE_FRAMES)) {
+		/* A probe is a frame too, so the peer gets none until it has offered them again. */
+		greeting->greeted = false;
+		greeting->refused_at = jiffies;
 		fall_back(link);
 		return;
 	}
@@ -263,7 +266,7 @@ static void take_claim(struct skiff_cpu *cpu, struct skiff_link *link, enum kind
 	greeting->probing &= !first && greeting->tries < MAX_TRIES;
 	start_probing(greeting);
 	/* A probe is many times the size of a hello, so a flood must not get one for each. */
-	if (!first && !time_after(jiffies, greeting->sent_at)) {
+	if (!time_after(jiffies, first ? greeting->refused_at : greeting->sent_at)) {
 		WRITE_ONCE(greeting->due_at, jiffies + 1);
 		return;
 	}

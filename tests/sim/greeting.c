@@ -242,6 +242,17 @@ static void frames_can_be_turned_off_and_on(void)
 	check_format(&scene, JUMBO_MTU - HEADERS);
 }
 
+static void a_peer_that_has_turned_frames_off_gets_no_probe(void)
+{
+	struct scene scene = begin_in_frames();
+
+	world.ends[1].features = 0;
+	keep_moving(&scene, SKIFF_WR_WRITE, 10 * MS);
+	seen.greetings[PROBE] = 0;
+	keep_moving(&scene, SKIFF_WR_WRITE, 10 * SECOND);
+	check_equal(seen.greetings[PROBE], 0);
+}
+
 /* By then the requester has given up greeting, and the responder never sends a request. */
 static void a_responder_may_turn_frames_on_late(void)
 {
@@ -506,11 +517,12 @@ static void a_forged_refusal_does_not_last(void)
 static void a_flood_of_hellos_gets_few_probes(void)
 {
 	struct scene scene = begin_in_frames();
+	bool fickle = chance(50);
 	u64 start = world.now;
 
 	seen.unanswered = chance(50);
 	for (u32 i = 0; i < 1000; i++)
-		forge_plainly(scene.qp, HELLO, 0, SKIFF_FEATURE_FRAMES);
+		forge_plainly(scene.qp, HELLO, 0, fickle && i % 2 ? 0 : SKIFF_FEATURE_FRAMES);
 	check(seen.greetings[PROBE] <= 2 + (world.now - start) / MS);
 }
 
@@ -572,6 +584,7 @@ const struct test greeting_tests[] = {
 	TEST(only_reliable_connections_on_the_wire_greet, 20),
 	TEST(a_crowd_greets_at_the_peers_pace, 1),
 	TEST(frames_can_be_turned_off_and_on, 12),
+	TEST(a_peer_that_has_turned_frames_off_gets_no_probe, 2),
 	TEST(a_responder_may_turn_frames_on_late, 1),
 	TEST(a_peer_is_replaced_by_a_stranger, 6),
 	TEST(a_peer_is_replaced_by_another_skiff, 6),
@@ -586,7 +599,7 @@ const struct test greeting_tests[] = {
 	TEST(only_the_right_answer_counts, 1),
 	TEST(a_claim_adds_no_feature, 6),
 	TEST(a_forged_refusal_does_not_last, 6),
-	TEST(a_flood_of_hellos_gets_few_probes, 4),
+	TEST(a_flood_of_hellos_gets_few_probes, 12),
 	TEST(a_flood_of_refused_frames_gets_few_hellos, 1),
 	TEST(a_greeting_for_a_qp_that_cannot_receive_is_ignored, 10),
 	TEST(hostile_greetings, 50),
