@@ -137,8 +137,8 @@ def boastful_answer(stack, family):
     assert peer.carrier.size <= 1472
 
 
-@case("a hello without feature 1 ends frames, and probes", lambda peer: peer.send_hello(features=0))
-@case("a probe without feature 1 ends frames, and probes", lambda peer: peer.send_probe(1, features=0))
+@case("a hello without feature 1 ends all frames", lambda peer: peer.send_hello(features=0))
+@case("a probe without feature 1 ends all frames", lambda peer: peer.send_probe(1, features=0))
 def withdrawal(stack, family, withdraw):
     peer = stack.enter_context(FramePeer(family))
     peer.greet()
