@@ -29,7 +29,7 @@ void probe(struct ib_device *device)
 	eventfd_signal(NULL);
 #endif
 #ifdef HAVE_CRC32C
-	BUILD_BUG_ON(!sizeof(&crc32c));
+	BUILD_BUG_ON(!__same_type(crc32c, crc32c));
 #endif
 #ifdef HAVE_WQ_PERCPU
 	BUILD_BUG_ON(WQ_PERCPU == WQ_UNBOUND);

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 /*
- * The UDP socket on port 4791, which each namespace that has a GID gets. It keeps the port, lets GRO
- * join packets, and takes those that demux.c has left to UDP.
+ * The UDP socket on port 4791, which each namespace that has a GID gets. It keeps the port, lets
+ * GRO join packets, and takes those that demux.c has left to UDP.
  */
 
 #include <net/netns/generic.h>

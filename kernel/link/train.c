@@ -24,18 +24,31 @@ void skiff_pool_rewind(struct skiff_pool *pool)
 	}
 }
 
+/* The stack still has the oldest chunk. Frees its place in the ring, by growing that if it may. */
+static void vacate(struct skiff_pool *pool, struct page **chunk)
+{
+	struct page **end = pool->chunks + SKIFF_POOL_CHUNKS + pool->extra_chunks;
+
+	if (pool->extra_chunks < SKIFF_POOL_EXTRA_CHUNKS) {
+		memmove(chunk + 1, chunk, (end - chunk) * sizeof(*chunk));
+		pool->extra_chunks++;
+	} else {
+		put_page(*chunk);
+	}
+	*chunk = NULL;
+}
+
 /* Moves on to an empty chunk that can hold any datagram. */
 bool skiff_pool_advance(struct skiff_pool *pool)
 {
 	struct page **chunk;
 
 	if (skiff_pool_page(pool))
-		pool->current_chunk = (pool->current_chunk + 1) % SKIFF_POOL_CHUNKS;
+		pool->current_chunk = (pool->current_chunk + 1) %
+				      (SKIFF_POOL_CHUNKS + pool->extra_chunks);
 	chunk = &pool->chunks[pool->current_chunk];
-	if (*chunk && page_ref_count(*chunk) > 1) {
-		put_page(*chunk);
-		*chunk = NULL;
-	}
+	if (*chunk && page_ref_count(*chunk) > 1)
+		vacate(pool, chunk);
 	if (!*chunk)
 		*chunk = alloc_pages(CHUNK_FLAGS, get_order(SZ_32K));
 	if (!*chunk)
@@ -48,7 +61,7 @@ bool skiff_pool_advance(struct skiff_pool *pool)
 
 void skiff_pool_free(struct skiff_pool *pool)
 {
-	for (unsigned int i = 0; i < SKIFF_POOL_CHUNKS; i++)
+	for (unsigned int i = 0; i < ARRAY_SIZE(pool->chunks); i++)
 		if (pool->chunks[i])
 			put_page(pool->chunks[i]);
 }

@@ -26,6 +26,7 @@
 #define SKIFF_SHORT_BYTES 384
 
 #define SKIFF_POOL_CHUNKS 16
+#define SKIFF_POOL_EXTRA_CHUNKS 48 /* for as much as the host's queue holds on a fast link */
 /* Each lies in a chunk of its own, so the pool cannot come round to one that the train is using. */
 #define SKIFF_TRAIN_FRAGS SKIFF_POOL_CHUNKS
 
@@ -34,7 +35,8 @@
  * them. Each CPU has one pool, in its train.
  */
 struct skiff_pool {
-	struct page *chunks[SKIFF_POOL_CHUNKS];
+	struct page *chunks[SKIFF_POOL_CHUNKS + SKIFF_POOL_EXTRA_CHUNKS]; /* a ring, oldest next */
+	unsigned int extra_chunks; /* how many the ring has grown by */
 	unsigned int current_chunk;
 	u32 used; /* of the current chunk */
 	u32 size; /* of the current chunk */

@@ -181,9 +181,9 @@ void skiff_sack_acknowledged(struct skiff_transport *transport)
 }
 
 /*
- * Whether so much is lost that to send it all again is quicker. A full list may tell of only a small
- * part of the flight, and the responder keeps nothing beyond its reach. What the list leaves out
- * would hold the window shut meanwhile.
+ * Whether so much is lost that to send it all again is quicker. A full list may tell of only a
+ * small part of the flight, and the responder keeps nothing beyond its reach. What the list leaves
+ * out would hold the window shut meanwhile.
  */
 bool skiff_sack_is_swamped(const struct skiff_transport *transport)
 {
@@ -194,8 +194,8 @@ bool skiff_sack_is_swamped(const struct skiff_transport *transport)
 	u32 reach = SKIFF_OOO_REACH_BYTES >> transport->mtu_shift;
 
 	/*
-	 * On a short path round trips are cheap, and going back starts slowly. The lists that were on
-	 * their way when it last went back are no reason to do so again.
+	 * On a short path round trips are cheap, and going back starts slowly. The lists that were
+	 * on their way when it last went back are no reason to do so again.
 	 */
 	if (!READ_ONCE(skiff_congestion_of(transport)->interval_ns) ||
 	    requester->next_psn != requester->high_psn)

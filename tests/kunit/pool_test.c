@@ -19,7 +19,7 @@ static void free_pool(struct kunit *test)
 
 static struct page *go_round(struct kunit *test, struct skiff_pool *pool)
 {
-	for (unsigned int i = 0; i < SKIFF_POOL_CHUNKS; i++) {
+	for (unsigned int i = 0; i < SKIFF_POOL_CHUNKS + pool->extra_chunks; i++) {
 		pool->used = 100;
 		KUNIT_ASSERT_TRUE(test, skiff_pool_advance(pool));
 		KUNIT_EXPECT_EQ(test, pool->used, 0);
@@ -28,14 +28,21 @@ static struct page *go_round(struct kunit *test, struct skiff_pool *pool)
 	return skiff_pool_page(pool);
 }
 
+/* The ring grows by a chunk each time that it meets the busy one, and at last gives that up. */
 static void busy_chunk_is_replaced(struct kunit *test)
 {
 	struct skiff_pool *pool = test->priv;
 	struct page *page = skiff_pool_page(pool);
 
 	KUNIT_ASSERT_PTR_EQ(test, go_round(test, pool), page);
+	KUNIT_EXPECT_EQ(test, pool->extra_chunks, 0);
 	get_page(page);
-	KUNIT_EXPECT_PTR_NE(test, go_round(test, pool), page);
+	for (unsigned int i = 0; i < ARRAY_SIZE(pool->chunks); i++) {
+		KUNIT_EXPECT_EQ(test, page_ref_count(page), 2);
+		KUNIT_ASSERT_TRUE(test, skiff_pool_advance(pool));
+		KUNIT_EXPECT_PTR_NE(test, skiff_pool_page(pool), page);
+	}
+	KUNIT_EXPECT_EQ(test, pool->extra_chunks, SKIFF_POOL_EXTRA_CHUNKS);
 	KUNIT_EXPECT_EQ(test, page_ref_count(page), 1);
 	put_page(page);
 }

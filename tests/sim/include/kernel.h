@@ -62,7 +62,7 @@ extern int run_budget;
 #define __release(...)
 #define noinline
 #define __stringify(word) #word
-#define OPTIMIZER_HIDE_VAR(variable) ((void)0)
+#define OPTIMIZER_HIDE_VAR(variable) ((void)(variable))
 #define likely(condition) (condition)
 #define unlikely(condition) (condition)
 
