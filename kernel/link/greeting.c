@@ -28,6 +28,8 @@
 #define PAUSE (HZ / 10)
 /* So many probes in a row have to go unanswered before the format comes under suspicion. */
 #define SILENT_PROBES 3
+/* The same while other QPs get answers, and this one may only be waiting for its turn. */
+#define PATIENT_PROBES 8
 
 /* What is left for a frame, over IPv6, of Ethernet's MTU and of the least that IPv6 allows. */
 #define ETHERNET_FRAME_BYTES 1452
@@ -361,14 +363,16 @@ bool skiff_greeting_receive(struct skiff_cpu *cpu, const struct skiff_arrival *a
 /*
  * Has the next traffic check which frames get through, though not too often. A path that drops them
  * has the timer resend again and again. A lone resend is more likely due to a full queue, which the
- * probes of many QPs would only keep full.
+ * probes of many QPs would only keep full. So would the checks of many QPs, so they share a pause.
  */
-static void check_soon(struct skiff_greeting *greeting)
+static void check_soon(struct skiff_greeting *greeting, const struct skiff_peer *peer)
 {
+	unsigned long greeted_at = READ_ONCE(peer->greeted_at);
 	bool again = time_before(jiffies, greeting->resent_at + PAUSE);
 
 	greeting->resent_at = jiffies;
-	if (greeting->probing || !again)
+	if (greeting->probing || !again ||
+	    (time_after(greeted_at, greeting->sent_at) && time_before(jiffies, greeted_at + PAUSE)))
 		return;
 	start_probing(greeting);
 	WRITE_ONCE(greeting->due_at, greeting->sent_at + PAUSE);
@@ -389,14 +393,15 @@ static bool roce_fits(struct skiff_link *link)
 void skiff_link_resent(struct skiff_link *link)
 {
 	struct skiff_transport *transport = &link->transport;
+	u8 enough = skiff_congestion_silent(transport) ? SILENT_PROBES : PATIENT_PROBES;
 	struct skiff_wire *wire = link->wire;
 	__be16 port;
 
 	spin_lock(&link->responder_lock);
 	if (wire->greeting.features)
-		check_soon(&wire->greeting);
-	if (wire->greeting.answered && (skiff_requester_retries(transport) ||
-					skiff_requester_probes(transport) >= SILENT_PROBES)) {
+		check_soon(&wire->greeting, wire->peer);
+	if (wire->greeting.answered &&
+	    (skiff_requester_retries(transport) || skiff_requester_probes(transport) >= enough)) {
 		wire->silent = roce_fits(link) || !wire->silent;
 		port = htons(get_random_u32() | IB_ROCE_UDP_ENCAP_VALID_PORT_MIN);
 		skiff_route_forget(&link->request_route);
