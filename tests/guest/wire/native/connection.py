@@ -14,7 +14,7 @@ from endpoint import ACCESS, BLANK, Endpoint
 from tap import expect, wait_for
 
 COPIES = (verbs.IBV_WR_RDMA_WRITE, verbs.IBV_WR_RDMA_READ, verbs.IBV_WR_SEND)
-LARGEST_MESSAGE = 256 * 1024
+LARGEST_MESSAGE = 1024 * 1024
 DATA = random.Random(4).randbytes(2 * LARGEST_MESSAGE)
 PATIENT_TIMEOUT = 21  # gives up after about a minute
 

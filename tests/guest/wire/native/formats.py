@@ -57,9 +57,9 @@ def change_over(stack, family):
 @case("a connection changes over in the middle of a SEND", verbs.IBV_WR_SEND)
 @case("a connection changes over in the middle of a READ", verbs.IBV_WR_RDMA_READ, core=(4,))
 def in_mid_message(stack, family, opcode):
-    # At this rate the message takes half a second, and the greeting a few round trips.
+    # The greeting takes about four round trips, in which slow start asks for 256 KiB.
     for end in "AB":
-        stack.enter_context(host.netem(end, "delay 1ms rate 4mbit"))
+        stack.enter_context(host.netem(end, "delay 1ms rate 8mbit"))
     connection = stack.enter_context(Connection(family))
     with Sniffer() as sniffer:
         connection.transfer(connection.a, opcode, LARGEST_MESSAGE)
