@@ -118,7 +118,7 @@ static bool is_watched(const struct skiff_sq *sq)
 
 static bool has_armed_cq(const struct skiff_sq *sq)
 {
-	return load_ordered(&sq->send_cq->armed) || load_ordered(&sq->recv_cq->armed);
+	return load_ordered(&sq->send_cq->armed) | load_ordered(&sq->recv_cq->armed);
 }
 
 /* A closer look, which also clears the @armed of each CQ whose event has come. */

@@ -3,6 +3,7 @@
 #include <glob.h>
 #include <limits.h>
 #include <netinet/in.h>
+#include <net/ethernet.h>
 #include <netinet/ip.h>
 #include <netinet/udp.h>
 #include <signal.h>
@@ -178,7 +179,7 @@ static int overhear(int listener)
 	} packet;
 
 	if (recv(listener, &packet, sizeof(packet), MSG_DONTWAIT) < 0 ||
-	    ntohs(packet.udp.dest) != ROCE_PORT)
+	    packet.ip.protocol != IPPROTO_UDP || ntohs(packet.udp.dest) != ROCE_PORT)
 		return -1;
 	return ntohs(packet.pkey);
 }
@@ -187,7 +188,7 @@ static void wire_carries_key(void)
 {
 	char *cgroup = new_job(0x1234, "");
 	struct side *one = open_in(cgroup, &near), *other = open_in(cgroup, &far);
-	int listener = socket(AF_INET, SOCK_RAW, IPPROTO_UDP);
+	int listener = socket(AF_PACKET, SOCK_DGRAM, htons(ETHERTYPE_IP));
 
 	CHECK(listener >= 0);
 	exchange(connect_sides(one, other, defaults(IBV_QPT_UD)), IBV_WR_SEND, 8);
