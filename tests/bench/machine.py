@@ -108,6 +108,7 @@ def run_on_two_nodes(link: Link, labels: Sequence[str]) -> Results:
     lines = output_of(
         "user/skiff-run/skiff-run", "--nodes", "2", "--cpus", "1", "--driver", SUBJECT,
         "--mtu", str(link.mtu), "--kernel", KERNEL, "--timeout", "20m", "--env", f"BUILD={BUILD}",
+        "--env", f"SETTINGS={os.environ.get('SETTINGS', '')}",
         "--", f"{MEASURE}-nodes", *labels).splitlines()
     return Results(f"{SUBJECT} {link} none {line}" for line in lines)
 
