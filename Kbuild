@@ -46,3 +46,7 @@ $(obj)/probes.gen.h: $(src)/kernel/compat/probes.c $(objtree)/include/generated/
 $(addprefix $(obj)/,$(rdma_skiff-y)): $(obj)/probes.gen.h
 
 targets += probes.gen.h
+
+ifeq ($(SKIFF_PRECOMPILE)$(CONFIG_CC_IS_GCC),1y)
+include $(src)/kernel/compat/precompiled.mk
+endif
