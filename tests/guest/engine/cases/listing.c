@@ -38,7 +38,8 @@ static void describes(const char *carrier)
 		     peer_psn + 1);
 	CHECK_EQUAL(occurrences(text, "  owner "), 1);
 
-	text = output_of("skiffctl qp %s --json | jq -c '.[] | [.[]][:17]'", name_of(end));
+	text = output_of("skiffctl qp %s --json | jq -c '.[] | del(%s) | [.[]][:17]'", name_of(end),
+			 ".format, .frame_bytes, .integrity");
 	expect_words(text, "[\"%s\",%u,\"RC\",\"RTS\",false,0,%d,\"engine\",\"%s\",%zu,",
 		     near.device->name, end->qp->qp_num, getpid(), carrier,
 		     mtu_bytes(end->setup.mtu));
