@@ -24,6 +24,7 @@
 	})
 
 struct ib_umem;
+struct skiff_dmabuf;
 
 /* The objects that are counted. */
 enum skiff_kind {
@@ -131,6 +132,7 @@ struct skiff_mr {
 	struct skiff_region region;
 	struct skiff_context *context; /* NULL for a kernel client */
 	struct ib_umem *umem; /* the pinned pages, if it has any */
+	struct skiff_dmabuf *dmabuf; /* or the dma-buf that it lies in */
 	u8 **blocks; /* the kernel address of each of its equally large blocks */
 	u32 block_count; /* this and the next are for a fast MR */
 	u32 max_blocks;

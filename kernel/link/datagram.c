@@ -63,6 +63,8 @@ static void deliver_multicast(struct skiff_cpu *cpu, const struct skiff_path *pa
 			continue;
 		}
 		skiff_stat_add(local->nic->stats, SKIFF_RCVD_PKTS, 1);
+		skiff_stat_add(local->nic->stats, SKIFF_RCVD_BYTES,
+			       skiff_packet_bytes(span, 0, span->length));
 		deliver(cpu, member->link, local, path, span);
 		heard = true;
 	}
@@ -104,7 +106,7 @@ static void send_direct(struct skiff_cpu *cpu, struct skiff_link *link,
 	const struct skiff_address *address = link->request_route.peer;
 	struct skiff_link *peer = skiff_table_find(&address->nic->links, span->dest_qpn);
 
-	skiff_count_direct(link->request_route.local, address, 1);
+	skiff_count_direct(link->request_route.local, address, 1, span->length);
 	if (peer)
 		deliver(cpu, peer, address, &link->path, span);
 	else

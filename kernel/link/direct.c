@@ -20,27 +20,25 @@ static bool is_peer(const struct skiff_link *link, const struct skiff_link *peer
 		!skiff_is_reliable(transport) || skiff_state(transport) < IB_QPS_RTR);
 }
 
-/* Returns how many packets' worth came back. */
-static noinline u32 pull_responses(struct skiff_cpu *cpu, struct skiff_link *link,
-				   struct skiff_link *peer)
+static noinline void pull_responses(struct skiff_cpu *cpu, struct skiff_link *link,
+				    struct skiff_link *peer)
 {
+	const struct skiff_route *route = &link->request_route;
 	struct skiff_span *response = &cpu->response;
 	struct skiff_run *run = &cpu->run;
-	u32 packets = 0;
 
 	/* The requester's budget was charged for this when it sent the READ. */
 	run->response_budget = SKIFF_SPAN_BYTES;
 	run->response_burst = SKIFF_SPAN_BYTES;
 	while (skiff_responder_next(&peer->transport, run, response)) {
-		packets += response->packets;
+		skiff_count_direct(route->peer, route->local, response->packets, response->length);
 		skiff_requester_receive(&link->transport, run, response);
 		/* An ACK is the last that is owed, and has no memory open. */
 		if (response->op == SKIFF_OP_ACK)
-			return packets;
+			return;
 	}
 	if (unlikely(skiff_responder_owes(&peer->transport)))
 		skiff_defer_to_worker(&peer->deferred);
-	return packets;
 }
 
 /* Loses the packets as a network would, so that the QP retries and fails in the usual way. */
@@ -51,7 +49,8 @@ static noinline void send_to_nobody(struct skiff_cpu *cpu, struct skiff_link *li
 
 	skiff_run_unlimited(&cpu->run, &link->transport);
 	while (skiff_requester_next(&link->transport, &cpu->run, &cpu->request)) {
-		skiff_count_direct(route->local, route->peer, cpu->request.packets);
+		skiff_count_direct(route->local, route->peer, cpu->request.packets,
+				   cpu->request.length);
 		skiff_stat_drop(route->peer->nic->stats, skiff_dest_qpn(&link->transport), drop,
 				cpu->request.packets);
 		skiff_requester_confirm(&link->transport,
@@ -64,23 +63,22 @@ static void send_to_peer(struct skiff_cpu *cpu, struct skiff_link *link, struct 
 	const struct skiff_route *route = &link->request_route;
 	struct skiff_transport *transport = &link->transport;
 	struct skiff_span *span = &cpu->request;
-	u32 sent = skiff_loopback(transport, &peer->transport, &cpu->run, span), returned = 0;
+	struct skiff_traffic sent = skiff_loopback(transport, &peer->transport, &cpu->run, span);
 
 	for (;;) {
 		if (skiff_responder_owes(&peer->transport))
-			returned += pull_responses(cpu, link, peer);
+			pull_responses(cpu, link, peer);
 		if (!skiff_requester_pending(transport))
 			break;
 		skiff_run_unlimited(&cpu->run, transport);
 		if (!skiff_requester_next(transport, &cpu->run, span))
 			break;
-		sent += span->packets;
+		sent.packets += span->packets;
+		sent.bytes += span->length;
 		skiff_responder_receive(&peer->transport, &cpu->run, span);
 		skiff_requester_confirm(transport, skiff_requester_next_psn(transport));
 	}
-	skiff_count_direct(route->local, route->peer, sent);
-	if (returned)
-		skiff_count_direct(route->peer, route->local, returned);
+	skiff_count_direct(route->local, route->peer, sent.packets, sent.bytes);
 }
 
 void skiff_direct_send(struct skiff_cpu *cpu, struct skiff_link *link)

@@ -292,12 +292,17 @@ static inline void skiff_link_end_responses(struct skiff_cpu *cpu, struct skiff_
 		skiff_txq_leave(&wire->peer->txq, &wire->responses, false);
 }
 
+/* The direct carrier has no headers, so @bytes are those of the payload. */
 static inline void skiff_count_direct(const struct skiff_address *from,
-				      const struct skiff_address *to, u32 packets)
+				      const struct skiff_address *to, u32 packets, u32 bytes)
 {
-	skiff_stat_add(from->nic->stats, SKIFF_SENT_PKTS, packets);
-	skiff_stat_add(from->nic->stats, SKIFF_DIRECT_PKTS, packets);
-	skiff_stat_add(to->nic->stats, SKIFF_RCVD_PKTS, packets);
+	struct skiff_stats __percpu *sender = from->nic->stats, *receiver = to->nic->stats;
+
+	skiff_stat_add(sender, SKIFF_SENT_PKTS, packets);
+	skiff_stat_add(sender, SKIFF_DIRECT_PKTS, packets);
+	skiff_stat_add(sender, SKIFF_SENT_BYTES, bytes);
+	skiff_stat_add(receiver, SKIFF_RCVD_PKTS, packets);
+	skiff_stat_add(receiver, SKIFF_RCVD_BYTES, bytes);
 }
 
 #endif

@@ -162,6 +162,7 @@ static struct sk_buff *make_skb(struct skiff_train *train)
 static __always_inline int output(const struct skiff_address *local, struct sk_buff *skb,
 				  u32 packets, bool native)
 {
+	u32 bytes = skb->len - skb_transport_offset(skb) - SKIFF_UDP_BYTES;
 	int err;
 
 	if (IS_ENABLED(CONFIG_IPV6) && skb->protocol == htons(ETH_P_IPV6))
@@ -173,6 +174,7 @@ static __always_inline int output(const struct skiff_address *local, struct sk_b
 		return err;
 	}
 	skiff_stat_add(local->nic->stats, SKIFF_SENT_PKTS, packets);
+	skiff_stat_add(local->nic->stats, SKIFF_SENT_BYTES, bytes);
 	if (native)
 		skiff_stat_add(local->nic->stats, SKIFF_SENT_NATIVE_PKTS, packets);
 	return err;

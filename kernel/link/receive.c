@@ -479,6 +479,9 @@ static __always_inline void receive_skb(struct receiver *receiver, struct sk_buf
 		return;
 	}
 
+	/* Multicast is counted for each member that gets it. */
+	if (likely(arrival->local))
+		skiff_stat_add(arrival->local->nic->stats, SKIFF_RCVD_BYTES, left);
 	arrival->spans = receiver->batch.spans;
 	if (segment == left && !skb_is_nonlinear(skb) && *first == SKIFF_FRAME_OPCODE &&
 	    arrival->local)

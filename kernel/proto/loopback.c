@@ -48,16 +48,16 @@ static inline bool deliver(struct skiff_transport *peer, struct skiff_run *run,
 
 /*
  * Call it with the requester's lock and its peer's responder lock, before skiff_requester_next().
- * Returns how many packets' worth it sent. The peer may then owe a NAK for the last.
+ * Returns how much it sent. The peer may then owe a NAK for the last message.
  */
-u32 skiff_loopback(struct skiff_transport *transport, struct skiff_transport *peer,
-		   struct skiff_run *run, struct skiff_span *span)
+struct skiff_traffic skiff_loopback(struct skiff_transport *transport, struct skiff_transport *peer,
+				    struct skiff_run *run, struct skiff_span *span)
 {
 	struct skiff_requester *requester = &transport->requester;
-	u32 sent = 0, refused = 0;
+	u32 sent = 0, bytes = 0, refused = 0;
 
 	if (!both_idle(transport, peer))
-		return 0;
+		return (struct skiff_traffic){};
 	while (!refused && requester->head + sent != requester->tail && run->request_budget > 0 &&
 	       skiff_state(transport) == IB_QPS_RTS && skiff_state_receives(skiff_state(peer))) {
 		struct skiff_request *request = skiff_request_at(requester, requester->head + sent);
@@ -66,6 +66,7 @@ u32 skiff_loopback(struct skiff_transport *transport, struct skiff_transport *pe
 							   request->length, &span->payload))
 			break;
 		run->request_budget -= SKIFF_SPAN_COST + request->length;
+		bytes += request->length;
 		if (trace_skiff_span_enabled())
 			trace_skiff_span(peer->stats, peer->pd_ctx.qpn, request->op,
 					 request->first_psn, 1, request->length, 0);
@@ -73,10 +74,10 @@ u32 skiff_loopback(struct skiff_transport *transport, struct skiff_transport *pe
 		sent++;
 	}
 	if (!sent)
-		return 0;
+		return (struct skiff_traffic){};
 	skiff_requester_advance(requester, sent, sent);
 	/* Each of them is one packet, so there is no need to look for where they end. */
 	requester->acked_psn += sent - refused;
 	requester->head += sent - refused;
-	return sent;
+	return (struct skiff_traffic){ .packets = sent, .bytes = bytes };
 }

@@ -116,9 +116,15 @@ bool skiff_responder_take_ack(struct skiff_transport *transport, struct skiff_sp
 u32 skiff_responder_next_bytes(const struct skiff_transport *transport);
 bool skiff_responder_congested(struct skiff_transport *transport, struct skiff_span *span);
 
+/* An amount of packets and of their payload. It is passed by value. */
+struct skiff_traffic {
+	u32 packets;
+	u32 bytes;
+};
+
 /* loopback.c: for a caller that has both ends. */
-u32 skiff_loopback(struct skiff_transport *transport, struct skiff_transport *peer,
-		   struct skiff_run *run, struct skiff_span *span);
+struct skiff_traffic skiff_loopback(struct skiff_transport *transport, struct skiff_transport *peer,
+				    struct skiff_run *run, struct skiff_span *span);
 
 /* What other layers may read. Each is one field, which state.h explains. */
 #define skiff_state(transport) READ_ONCE((transport)->state)
