@@ -206,6 +206,17 @@ int skiff_genl_dump_devices(struct sk_buff *skb, struct netlink_callback *cb,
 	return skiff_genl_dump_result(skb, err);
 }
 
+struct skiff_reader skiff_genl_reader(struct netlink_callback *cb)
+{
+	return (struct skiff_reader){
+		.net = sock_net(cb->skb->sk),
+		.user_ns = sk_user_ns(NETLINK_CB(cb->skb).sk),
+		.uid = NETLINK_CREDS(cb->skb)->uid,
+		.host_admin = netlink_capable(cb->skb, CAP_NET_ADMIN),
+		.net_admin = netlink_net_capable(cb->skb, CAP_NET_ADMIN),
+	};
+}
+
 static int dump_device(struct sk_buff *skb, struct netlink_callback *cb, struct skiff_device *dev,
 		       long *position)
 {
@@ -422,6 +433,7 @@ int skiff_netlink_init(void)
 	skiff_genl_add(SKIFF_CMD_DEVICE_SET, set_policy, ARRAY_SIZE(set_policy), set, NULL);
 	skiff_genl_add(SKIFF_CMD_STATS_GET, NULL, 0, get_one, dump_all);
 	skiff_genl_add_qp_command();
+	skiff_genl_add_failure_command();
 	return genl_register_family(&family);
 }
 

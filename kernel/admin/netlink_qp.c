@@ -1,20 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 /* SKIFF_CMD_QP_GET: lists what each QP is doing and why it failed, to those who may know. */
 
-#include <net/sock.h>
-
 #include "admin/netlink.h"
 #include "queue/qp.h"
-
-/* The credentials of the process that has asked for the dump. */
-struct reader {
-	u64 net_cookie;
-	struct user_namespace *user_ns;
-	kuid_t uid;
-	bool host_admin; /* it has CAP_NET_ADMIN in the initial user namespace */
-	bool net_admin; /* it has CAP_NET_ADMIN over its own namespace */
-	bool has_netdev; /* the device's netdev is in its namespace */
-};
 
 /* What can change in a QP, copied at one moment under its locks. */
 struct snapshot {
@@ -39,7 +27,8 @@ static const struct nla_policy policy[SKIFF_ATTR_MAX + 1] = {
  * Fills in @shot, and returns whether the reader may see the QP. When namespaces share a device,
  * each sees only the QPs that were created in it or that send from it.
  */
-static bool take_snapshot(const struct reader *reader, struct skiff_qp *qp, struct snapshot *shot)
+static bool take_snapshot(const struct skiff_reader *reader, struct skiff_qp *qp,
+			  struct snapshot *shot)
 {
 	struct skiff_transport *transport = &qp->link.transport;
 	bool made_here;
@@ -58,54 +47,21 @@ static bool take_snapshot(const struct reader *reader, struct skiff_qp *qp, stru
 	shot->connected = skiff_service(transport) != SKIFF_UD &&
 			  shot->attr.qp_state >= IB_QPS_RTR && shot->path.net_cookie;
 
-	made_here = shot->kernel_client ? reader->has_netdev :
-					  qp->account->net_cookie == reader->net_cookie;
-	shot->trusted = reader->host_admin ||
-			(made_here && !shot->kernel_client &&
-			 (reader->net_admin || uid_eq(qp->account->uid, reader->uid)));
+	made_here = shot->kernel_client ? net_eq(dev_net(qp->link.nic->netdev), reader->net) :
+					  qp->account->net_cookie == reader->net->net_cookie;
+	shot->trusted = skiff_reader_is_trusted(reader, qp->account->net_cookie, qp->account->uid);
 	return reader->host_admin || made_here ||
-	       (shot->connected && shot->path.net_cookie == reader->net_cookie);
-}
-
-/* Puts what the failed request was working on. Only a trusted reader gets keys and addresses. */
-static int put_operands(struct sk_buff *skb, const struct snapshot *shot,
-			const struct skiff_failure *failure)
-{
-	if (failure->cause == SKIFF_CAUSE_RECV_TOO_SHORT || failure->cause == SKIFF_CAUSE_ROUTE_MTU)
-		return nla_put_u32(skb, SKIFF_FAILURE_ATTR_ROOM, failure->addr);
-	if (!shot->trusted || (!failure->key && !failure->addr && !failure->access &&
-			       !skiff_cause_is_key(failure->cause)))
-		return 0;
-	if (nla_put_u32(skb, SKIFF_FAILURE_ATTR_KEY, failure->key))
-		return -EMSGSIZE;
-	/* The addresses that a kernel client uses are kernel pointers, which must not leak. */
-	if (shot->kernel_client)
-		return 0;
-	return nla_put_u64_64bit(skb, SKIFF_FAILURE_ATTR_ADDRESS, failure->addr,
-				 SKIFF_FAILURE_ATTR_PAD);
+	       (shot->connected && shot->path.net_cookie == reader->net->net_cookie);
 }
 
 static int put_failure(struct sk_buff *skb, const struct snapshot *shot, int type,
 		       const struct skiff_failure *failure)
 {
-	struct nlattr *nest;
-
-	if (!failure->cause)
-		return 0;
-	nest = nla_nest_start(skb, type);
-	if (!nest || nla_put_u32(skb, SKIFF_FAILURE_ATTR_CAUSE, failure->cause) ||
-	    (failure->status && nla_put_u32(skb, SKIFF_FAILURE_ATTR_STATUS, failure->status)) ||
-	    (type == SKIFF_QP_ATTR_REQUESTER_FAILURE &&
-	     nla_put_u32(skb, SKIFF_FAILURE_ATTR_OPCODE, failure->opcode)) ||
-	    (failure->access && nla_put_u32(skb, SKIFF_FAILURE_ATTR_ACCESS, failure->access)) ||
-	    (failure->length && nla_put_u32(skb, SKIFF_FAILURE_ATTR_LENGTH, failure->length)) ||
-	    put_operands(skb, shot, failure))
-		return -EMSGSIZE;
-	nla_nest_end(skb, nest);
-	return 0;
+	return skiff_genl_put_failure(skb, type, failure, shot->trusted, shot->kernel_client);
 }
 
-static int put_owner(struct sk_buff *skb, const struct reader *reader, const struct skiff_qp *qp)
+static int put_owner(struct sk_buff *skb, const struct skiff_reader *reader,
+		     const struct skiff_qp *qp)
 {
 	/* The core holds a reference to the task until the QP is destroyed. */
 	pid_t pid = qp->ib.res.task ? task_tgid_vnr(qp->ib.res.task) : 0;
@@ -140,7 +96,7 @@ static int put_connection(struct sk_buff *skb, struct skiff_qp *qp, const struct
 	return nla_put_u32(skb, SKIFF_QP_ATTR_RECV_PSN, shot->attr.rq_psn);
 }
 
-static int put_qp(struct sk_buff *skb, const struct reader *reader, struct skiff_qp *qp,
+static int put_qp(struct sk_buff *skb, const struct skiff_reader *reader, struct skiff_qp *qp,
 		  const struct snapshot *shot)
 {
 	const struct skiff_history *history = &shot->history;
@@ -167,8 +123,8 @@ static int put_qp(struct sk_buff *skb, const struct reader *reader, struct skiff
 }
 
 /* Appends a message about @qp, if the reader may see it. */
-static int dump_qp(struct sk_buff *skb, struct netlink_callback *cb, const struct reader *reader,
-		   struct skiff_qp *qp)
+static int dump_qp(struct sk_buff *skb, struct netlink_callback *cb,
+		   const struct skiff_reader *reader, struct skiff_qp *qp)
 {
 	struct snapshot shot;
 	void *header;
@@ -189,15 +145,7 @@ static int dump_device(struct sk_buff *skb, struct netlink_callback *cb,
 	const struct nlattr *only = nlmsg_find_attr(cb->nlh, GENL_HDRLEN, SKIFF_ATTR_QPN);
 	unsigned long qpn = only ? nla_get_u32(only) : *next_qpn;
 	unsigned long last = only ? qpn : SKIFF_QPN_MASK;
-	struct net *net = sock_net(cb->skb->sk);
-	struct reader reader = {
-		.net_cookie = net->net_cookie,
-		.user_ns = sk_user_ns(NETLINK_CB(cb->skb).sk),
-		.uid = NETLINK_CREDS(cb->skb)->uid,
-		.host_admin = netlink_capable(cb->skb, CAP_NET_ADMIN),
-		.net_admin = netlink_net_capable(cb->skb, CAP_NET_ADMIN),
-		.has_netdev = net_eq(dev_net(device->nic.netdev), net),
-	};
+	struct skiff_reader reader = skiff_genl_reader(cb);
 	struct skiff_link *link;
 	int err = 0;
 

@@ -84,6 +84,10 @@ struct skiff_device {
 	u32 next_ah; /* where the search for a free number starts; under the lock of nic.ahs */
 	bool port_up; /* written under RTNL, and read without it */
 
+	/* Under skiff_failures_lock. */
+	struct hlist_head failures; /* the recent ones, newest first */
+	unsigned long failure_count; /* how many it has ever had */
+
 	/* For extensions, which guard them. */
 	struct skiff_table xrc_srqs;
 	struct hlist_head fault_rules;

@@ -138,9 +138,10 @@ static struct skiff_failure explain_request(struct skiff_transport *transport,
 	return failure;
 }
 
-static void announce(struct skiff_transport *transport, const struct skiff_failure *failure,
-		     enum skiff_stat stat)
+static void announce(struct skiff_transport *transport, enum skiff_failed_part part,
+		     const struct skiff_failure *failure, enum skiff_stat stat)
 {
+	skiff_cb_failure(transport, part, failure);
 	skiff_stat_add(transport->stats, stat, 1);
 	trace_skiff_failure(transport->stats, transport->pd_ctx.qpn, stat, failure);
 	/* A peer can cause this and anyone may read the log, so it shows no key or address. */
@@ -159,7 +160,22 @@ void skiff_record_request_error(struct skiff_transport *transport,
 	*failure = explain_request(transport, request, status);
 	failure->status = status;
 	failure->opcode = request->opcode;
-	announce(transport, failure, stat ?: SKIFF_REQ_OPERATION_ERR);
+	failure->wr_id = request->wr_id;
+	announce(transport, SKIFF_FAILED_REQUESTER, failure, stat ?: SKIFF_REQ_OPERATION_ERR);
+}
+
+/* The receive in use has no room for a datagram. The QP goes on, so its history stays clear. */
+void skiff_record_long_datagram(struct skiff_transport *transport, u32 length)
+{
+	struct skiff_failure failure = {
+		.addr = transport->responder.recv->length,
+		.length = length,
+		.cause = SKIFF_CAUSE_RECV_TOO_SHORT,
+		.status = IB_WC_LOC_LEN_ERR,
+		.wr_id = transport->responder.recv->wr_id,
+	};
+
+	skiff_cb_failure(transport, SKIFF_FAILED_RESPONDER, &failure);
 }
 
 /*
@@ -202,6 +218,8 @@ static void record_responder_error(struct skiff_transport *transport, enum skiff
 		*failure = explain_list(&transport->responder.recv_pd_ctx, recv->sge, recv->num_sge,
 					IB_ACCESS_LOCAL_WRITE);
 	failure->status = status;
+	if (status)
+		failure->wr_id = recv->wr_id;
 	if (cause == SKIFF_CAUSE_RECV_RING)
 		stat = SKIFF_BAD_RING_ERR;
 	else if (cause == SKIFF_CAUSE_RECV_TOO_SHORT)
@@ -210,7 +228,30 @@ static void record_responder_error(struct skiff_transport *transport, enum skiff
 		stat = SKIFF_RESP_RECV_ERR;
 	else if (cause == SKIFF_CAUSE_CANNOT_INVALIDATE || skiff_cause_is_key(cause))
 		stat = SKIFF_RESP_ACCESS_ERR;
-	announce(transport, failure, stat);
+	announce(transport, SKIFF_FAILED_RESPONDER, failure, stat);
+}
+
+/*
+ * The cause of the error @status, for a completion of the half that has @role. What is flushed gets
+ * that of the QP's failure, or none if its owner has moved it to the error state.
+ */
+enum skiff_cause skiff_completion_cause(const struct skiff_transport *transport,
+					enum skiff_role role, enum ib_wc_status status)
+{
+	const struct skiff_history *history = skiff_history(transport);
+	const struct skiff_failure *failure = &history->requester;
+
+	if (status == IB_WC_WR_FLUSH_ERR)
+		return READ_ONCE(history->fatal)		   ?:
+			       READ_ONCE(history->responder.cause) ?:
+			       READ_ONCE(history->requester.cause);
+	if (role == SKIFF_RESPONDER && status == IB_WC_LOC_LEN_ERR)
+		return SKIFF_CAUSE_RECV_TOO_SHORT;
+	/* If the responder has no such failure, the receive's was that of a rendezvous's READ. */
+	if (role == SKIFF_RESPONDER && READ_ONCE(history->responder.status) == status)
+		failure = &history->responder;
+	return READ_ONCE(failure->status) == status ? READ_ONCE(failure->cause) :
+						      SKIFF_CAUSE_STATUS;
 }
 
 /* Moves the QP to the error state. Returns false if it was there already. */
@@ -231,8 +272,8 @@ void skiff_transport_abort(struct skiff_transport *transport, enum skiff_cause c
 			skiff_stat_add(transport->stats, SKIFF_CQ_OVERRUN_ERR, 1);
 		return;
 	}
-	transport->recovery->history.fatal = cause;
-	announce(transport, &(struct skiff_failure){ .cause = cause },
+	WRITE_ONCE(transport->recovery->history.fatal, cause);
+	announce(transport, SKIFF_FAILED_QUEUE, &(struct skiff_failure){ .cause = cause },
 		 cause == SKIFF_CAUSE_CQ_OVERRUN ? SKIFF_CQ_OVERRUN_ERR : SKIFF_BAD_RING_ERR);
 	skiff_cb_event(transport, IB_EVENT_QP_FATAL);
 }
@@ -255,9 +296,11 @@ static void owe_fatal_nak(struct skiff_transport *transport, u32 psn, enum skiff
 void skiff_responder_fail(struct skiff_transport *transport, u32 psn, enum skiff_syndrome nak,
 			  enum ib_wc_status recv_status, enum skiff_cause cause)
 {
-	bool first = skiff_transport_fail(transport);
+	bool first;
 
+	/* The cause comes first, so that a requester that sees the new state flushes with it. */
 	record_responder_error(transport, cause, recv_status);
+	first = skiff_transport_fail(transport);
 	owe_fatal_nak(transport, psn, nak);
 
 	if (recv_status)

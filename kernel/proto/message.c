@@ -379,6 +379,7 @@ static bool deliver_datagram(struct skiff_transport *transport, struct skiff_run
 	/* Any host can send a datagram that is too long, so this does not end the QP. */
 	if (wc.byte_len > transport->responder.recv->length) {
 		skiff_drop(transport, SKIFF_RESP_LENGTH_ERR, 1);
+		skiff_record_long_datagram(transport, wc.byte_len);
 		skiff_abort_recv(transport, IB_WC_LOC_LEN_ERR);
 		return true;
 	}

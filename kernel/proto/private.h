@@ -124,6 +124,7 @@ enum skiff_page_in skiff_page_in(struct skiff_transport *transport, enum skiff_r
 /* error.c */
 void skiff_record_request_error(struct skiff_transport *transport,
 				const struct skiff_request *request, enum ib_wc_status status);
+void skiff_record_long_datagram(struct skiff_transport *transport, u32 length);
 enum skiff_cause skiff_note_error(struct skiff_transport *transport, struct skiff_failure failure);
 enum skiff_cause skiff_note_rkey_error(struct skiff_transport *transport, u32 key, u64 addr,
 				       u32 length, u32 access);

@@ -43,11 +43,20 @@ struct skiff_failure {
 	u8 cause;
 	u8 status; /* of the completion that reported it, if one did */
 	u8 opcode; /* of the send ring entry */
+	u64 wr_id; /* of that completion */
+};
+
+/* The part of a QP that has failed. */
+enum skiff_failed_part {
+	SKIFF_FAILED_REQUESTER,
+	SKIFF_FAILED_RESPONDER,
+	SKIFF_FAILED_QUEUE,
+	SKIFF_FAILED_VERB, /* the protocol has none of these */
 };
 
 /*
  * What has gone wrong since the last reset. Each half's lock guards its failure, and the
- * requester's lock guards the totals.
+ * requester's lock guards the totals. The other half reads a failure's cause and status without it.
  */
 struct skiff_history {
 	struct skiff_failure requester;

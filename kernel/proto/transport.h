@@ -30,6 +30,9 @@
 void skiff_cb_event(struct skiff_transport *transport, enum ib_event_type event);
 /* Has both halves run soon. The locks that are held may be those of another QP. */
 void skiff_cb_wake(struct skiff_transport *transport);
+/* Passes on a failure, for those who will ask about it when the QP is gone. */
+void skiff_cb_failure(struct skiff_transport *transport, enum skiff_failed_part part,
+		      const struct skiff_failure *failure);
 /* The time in nanoseconds, by the clock of the deadlines. */
 u64 skiff_cb_now(struct skiff_transport *transport);
 /*
@@ -69,6 +72,8 @@ void skiff_transport_extend(struct skiff_transport *transport, u16 result_bytes,
 /* error.c. Under either lock. */
 bool skiff_transport_fail(struct skiff_transport *transport);
 void skiff_transport_abort(struct skiff_transport *transport, enum skiff_cause cause);
+enum skiff_cause skiff_completion_cause(const struct skiff_transport *transport,
+					enum skiff_role role, enum ib_wc_status status);
 
 /* ooo.c. Under both locks. */
 void skiff_transport_expire_ooo(struct skiff_transport *transport, u64 now);

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
-/* Sets up and empties a QP's queues, and delivers its asynchronous events. */
+/* Sets up and empties a QP's queues, and delivers its asynchronous events and its failures. */
 
+#include "device/failure.h"
 #include "queue/qp.h"
 
 #define RING_ALIGN 64
@@ -127,4 +128,12 @@ void skiff_srq_event(struct skiff_srq *srq, struct skiff_qp *qp, enum ib_event_t
 		deliver_srq_event(&srq->ib, type);
 	else
 		skiff_cb_event(&qp->link.transport, type);
+}
+
+void skiff_cb_failure(struct skiff_transport *transport, enum skiff_failed_part part,
+		      const struct skiff_failure *failure)
+{
+	struct skiff_qp *qp = skiff_qp_of(transport);
+
+	skiff_failures_add(qp->account, &qp->ib, &qp->link, part, failure);
 }

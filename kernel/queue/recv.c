@@ -63,6 +63,12 @@ static noinline void describe_origin(const struct skiff_qp *qp, const struct ski
 	completion->vlan_id = has_vlan ? origin->vlan_id : 0;
 }
 
+static u32 cause_of(const struct skiff_qp *qp, const struct skiff_recv_wc *wc)
+{
+	return qp ? skiff_completion_cause(&qp->link.transport, SKIFF_RESPONDER, wc->status) :
+		    SKIFF_CAUSE_STATUS;
+}
+
 /* Returns false if the CQ has overrun. @qp is NULL for what has happened to an SRQ itself. */
 static __always_inline bool report(struct ib_cq *cq, struct skiff_qp *qp, u32 queue_id, u64 wr_id,
 				   const struct skiff_recv_wc *wc, const struct skiff_tag_info *tag)
@@ -87,6 +93,8 @@ static __always_inline bool report(struct ib_cq *cq, struct skiff_qp *qp, u32 qu
 		.flags = wc->flags,
 		.queue_id = queue_id,
 	};
+	if (unlikely(wc->status))
+		entry->completion.src_qpn = wc->src_qpn | cause_of(qp, wc) << SKIFF_CAUSE_SHIFT;
 	if (qp && wc->origin)
 		describe_origin(qp, wc, &entry->completion);
 	if (tag) {

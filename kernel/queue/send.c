@@ -304,6 +304,10 @@ static void report(struct skiff_qp *qp, const struct skiff_request *request)
 		.opcode = opcode,
 		.queue_id = qp->sq.queue_id | (request->internal ? SKIFF_QUEUE_NOT_POSTED : 0),
 	};
+	if (unlikely(request->status))
+		entry->completion.src_qpn = skiff_completion_cause(&qp->link.transport,
+								   SKIFF_REQUESTER, request->status)
+					    << SKIFF_CAUSE_SHIFT;
 	skiff_cq_end(cq, entry, request->status);
 }
 

@@ -53,6 +53,9 @@ static void take_completion(struct qp *qp, struct cq *cq, const struct skiff_cqe
 {
 	const struct skiff_completion *completion = &entry->completion;
 
+	/* Every error has a cause, but for a flush that the program has asked for. */
+	if (completion->status != IB_WC_WR_FLUSH_ERR)
+		check_equal(!!(completion->src_qpn >> SKIFF_CAUSE_SHIFT), !!completion->status);
 	if (cq == &qp->send_cq) {
 		check_equal(completion->qpn, qpn_of(qp));
 		qp->sends_polled++;

@@ -3,6 +3,7 @@
 
 #include <stdlib.h>
 
+#include "device/failure.h"
 #include "sim.h"
 
 static void *counted(void *memory)
@@ -125,6 +126,13 @@ int skiff_charge(struct skiff_account *account, enum skiff_kind kind)
 
 void skiff_uncharge(struct skiff_account *account, enum skiff_kind kind)
 {
+}
+
+void skiff_failures_add(struct skiff_account *account, const struct ib_qp *qp,
+			const struct skiff_link *link, enum skiff_failed_part part,
+			const struct skiff_failure *failure)
+{
+	check(failure->cause);
 }
 
 /* Every completion is polled as soon as it is written, so none is left to purge. */

@@ -206,7 +206,7 @@ void model_received(struct flow *flow, const struct skiff_completion *completion
 		flow->recv_excuses = 0;
 		return;
 	}
-	check_equal(completion->src_qpn, qpn_of(flow->qp));
+	check_equal(completion->src_qpn & SKIFF_SRC_QPN_MASK, qpn_of(flow->qp));
 
 	for (;; index++) {
 		check(index < flow->posted);

@@ -83,8 +83,8 @@ _skiffctl_fault() {
 # _skiffctl_after [COMMAND [WORD...]]: offers what may follow these words.
 _skiffctl_after() {
 	case $#:${1:-} in
-	0:) _skiffctl_offer show stats set qp doctor job fault help ;;
-	1:show | 1:stats | 1:doctor) _skiffctl_devices ;;
+	0:) _skiffctl_offer show stats set qp failures doctor job fault help ;;
+	1:show | 1:stats | 1:failures | 1:doctor) _skiffctl_devices ;;
 	[123]:qp)
 		(($# > 1)) || _skiffctl_devices
 		[[ ${!#} == failed ]] || _skiffctl_offer failed

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 /*
- * The longer texts of the log: why a verb failed, and what a change to a QP asked for. A reason is
- * worked out afterwards from the arguments, so that a verb that succeeds pays nothing for it.
+ * The longer texts of the log: why a verb failed. A reason is worked out afterwards from the
+ * arguments, so that a verb that succeeds pays nothing for it.
  */
 
 #include <arpa/inet.h>
@@ -27,11 +27,6 @@ const char *skiff_why_not_registered(int err, int access)
 	    limit.rlim_cur != RLIM_INFINITY)
 		return "; locked memory is limited, see ulimit -l";
 	return "";
-}
-
-const char *skiff_why_no_path(const struct ibv_ah_attr *attr)
-{
-	return attr->is_global ? "" : "; RoCE needs is_global";
 }
 
 struct skiff_phrase skiff_describe_gid(const union ibv_gid *gid)
@@ -65,73 +60,6 @@ struct skiff_phrase skiff_describe_qp(enum ibv_qp_type type, const struct ibv_qp
 		 type_name(type), cap->max_send_wr, cap->max_send_sge, cap->max_inline_data,
 		 cap->max_recv_wr, cap->max_recv_sge);
 	return phrase;
-}
-
-static const char *state_name(enum ibv_qp_state state)
-{
-	static const char *const names[] = { "RESET", "INIT", "RTR", "RTS", "SQD", "SQE", "ERR" };
-
-	return (unsigned int)state <= IBV_QPS_ERR ? names[state] : "an unknown state";
-}
-
-static void log_attributes(const struct ibv_qp *qp, const struct ibv_qp_attr *attr, int mask,
-			   enum skiff_log_level level)
-{
-	const struct {
-		int flag;
-		const char *name;
-		uint32_t value;
-	} numbers[] = {
-		{ IBV_QP_ACCESS_FLAGS, "qp_access_flags", attr->qp_access_flags },
-		{ IBV_QP_PKEY_INDEX, "pkey_index", attr->pkey_index },
-		{ IBV_QP_PORT, "port_num", attr->port_num },
-		{ IBV_QP_QKEY, "qkey", attr->qkey },
-		{ IBV_QP_PATH_MTU, "path_mtu", attr->path_mtu },
-		{ IBV_QP_DEST_QPN, "dest_qp_num", attr->dest_qp_num },
-		{ IBV_QP_RQ_PSN, "rq_psn", attr->rq_psn },
-		{ IBV_QP_SQ_PSN, "sq_psn", attr->sq_psn },
-		{ IBV_QP_TIMEOUT, "timeout", attr->timeout },
-		{ IBV_QP_RETRY_CNT, "retry_cnt", attr->retry_cnt },
-		{ IBV_QP_RNR_RETRY, "rnr_retry", attr->rnr_retry },
-		{ IBV_QP_MIN_RNR_TIMER, "min_rnr_timer", attr->min_rnr_timer },
-		{ IBV_QP_MAX_QP_RD_ATOMIC, "max_rd_atomic", attr->max_rd_atomic },
-		{ IBV_QP_MAX_DEST_RD_ATOMIC, "max_dest_rd_atomic", attr->max_dest_rd_atomic },
-	};
-
-	for (size_t i = 0; i < sizeof(numbers) / sizeof(*numbers); i++)
-		if (mask & numbers[i].flag)
-			log_at(level, QP, qp->context, 0, "  QP %u: %s %u", qp->qp_num,
-			       numbers[i].name, numbers[i].value);
-	if (mask & IBV_QP_AV)
-		log_at(level, QP, qp->context, 0, "  QP %u: GID %u to %s%s", qp->qp_num,
-		       attr->ah_attr.grh.sgid_index,
-		       skiff_describe_gid(&attr->ah_attr.grh.dgid).text,
-		       skiff_why_no_path(&attr->ah_attr));
-}
-
-/* Such a QP is accepted, because the direct carrier and short messages work with any path MTU. */
-static void warn_of_path_mtu(struct ibv_qp *qp, enum ibv_mtu mtu)
-{
-	struct ibv_port_attr port;
-
-	if (log_wants(SKIFF_LOG_WARNING, QP) &&
-	    !ibv_cmd_query_port(qp->context, 1, &port, COMMAND, SIZE_OF(query_port)) &&
-	    mtu > port.active_mtu)
-		log_at(SKIFF_LOG_WARNING, QP, qp->context, 0,
-		       "modify_qp(QP %u): the path MTU %d is above the port's active_mtu %d;"
-		       " full packets cannot go by wire",
-		       qp->qp_num, 128 << mtu, 128 << port.active_mtu);
-}
-
-/* The old state is libibverbs' copy: the one that the program last set or queried. */
-void skiff_log_modify_qp(struct ibv_qp *qp, const struct ibv_qp_attr *attr, int mask, int err)
-{
-	log_result(QP, qp->context, err, "modify_qp(QP %u, %s to %s, mask %#x)", qp->qp_num,
-		   state_name(qp->state),
-		   state_name(mask & IBV_QP_STATE ? attr->qp_state : qp->state), mask);
-	log_attributes(qp, attr, mask, err ? SKIFF_LOG_ERROR : SKIFF_LOG_DEBUG);
-	if (!err && (mask & IBV_QP_PATH_MTU))
-		warn_of_path_mtu(qp, attr->path_mtu);
 }
 
 static bool exceeds_inline(const struct skiff_qp *qp, const struct ibv_send_wr *wr)

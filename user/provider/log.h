@@ -72,8 +72,6 @@ struct skiff_phrase {
 struct skiff_phrase skiff_describe_gid(const union ibv_gid *gid);
 struct skiff_phrase skiff_describe_qp(enum ibv_qp_type type, const struct ibv_qp_cap *cap);
 const char *skiff_why_not_registered(int err, int access);
-const char *skiff_why_no_path(const struct ibv_ah_attr *attr);
-void skiff_log_modify_qp(struct ibv_qp *qp, const struct ibv_qp_attr *attr, int mask, int err);
 
 /* Each ends a refused post: logs the reason, puts any @wr in @bad, and returns @err. */
 [[gnu::cold]] int skiff_refuse_send(struct ibv_qp *qp, struct ibv_send_wr *wr,
@@ -83,5 +81,11 @@ void skiff_log_modify_qp(struct ibv_qp *qp, const struct ibv_qp_attr *attr, int 
 				    struct ibv_recv_wr **bad, int err);
 [[gnu::cold]] int skiff_refuse_srq_recv(struct ibv_srq *srq, struct ibv_recv_wr *wr,
 					struct ibv_recv_wr **bad, int err);
+
+/* explain_qp.c. If there is an @err, the last two also add the reason to the device's failures. */
+
+const char *skiff_why_no_path(const struct ibv_ah_attr *attr);
+void skiff_log_modify_qp(struct ibv_qp *qp, const struct ibv_qp_attr *attr, int mask, int err);
+void skiff_report_refused_ah(struct ibv_pd *pd, const struct ibv_ah_attr *attr, int err);
 
 #endif

@@ -28,10 +28,11 @@ int skiff_poll_cq(struct ibv_cq *ibv, int wanted, struct ibv_wc *wc)
 			.wr_id = completion->wr_id,
 			.status = completion->status,
 			.opcode = completion->opcode,
+			.vendor_err = completion->src_qpn >> SKIFF_CAUSE_SHIFT,
 			.byte_len = completion->byte_len,
 			.imm_data = completion->imm_data,
 			.qp_num = completion->qpn,
-			.src_qp = completion->src_qpn,
+			.src_qp = completion->src_qpn & SKIFF_SRC_QPN_MASK,
 			.wc_flags = wc_flags(completion),
 			.sl = completion->sl,
 		};
@@ -124,7 +125,12 @@ static uint32_t read_qp_num(struct ibv_cq_ex *ex)
 
 static uint32_t read_src_qp(struct ibv_cq_ex *ex)
 {
-	return to_cq(ex)->current.src_qpn;
+	return to_cq(ex)->current.src_qpn & SKIFF_SRC_QPN_MASK;
+}
+
+static uint32_t read_vendor_err(struct ibv_cq_ex *ex)
+{
+	return to_cq(ex)->current.src_qpn >> SKIFF_CAUSE_SHIFT;
 }
 
 static unsigned int read_wc_flags(struct ibv_cq_ex *ex)
@@ -155,8 +161,8 @@ static uint64_t read_completion_wallclock_ns(struct ibv_cq_ex *ex)
 	return to_cq(ex)->current_wall_clock;
 }
 
-/* RoCE has no LIDs, and skiff has no vendor errors. */
-static uint32_t read_zero(struct ibv_cq_ex *ex)
+/* RoCE has no LIDs. */
+static uint32_t read_slid(struct ibv_cq_ex *ex)
 {
 	return 0;
 }
@@ -172,13 +178,13 @@ void skiff_set_poll_ops(struct ibv_cq_ex *cq, bool timestamps)
 	cq->next_poll = timestamps ? next_timed_poll : next_poll;
 	cq->end_poll = end_poll;
 	cq->read_opcode = read_opcode;
-	cq->read_vendor_err = read_zero;
+	cq->read_vendor_err = read_vendor_err;
 	cq->read_byte_len = read_byte_len;
 	cq->read_imm_data = read_imm_data;
 	cq->read_qp_num = read_qp_num;
 	cq->read_src_qp = read_src_qp;
 	cq->read_wc_flags = read_wc_flags;
-	cq->read_slid = read_zero;
+	cq->read_slid = read_slid;
 	cq->read_sl = read_sl;
 	cq->read_completion_ts = read_completion_ts;
 	cq->read_completion_wallclock_ns = read_completion_wallclock_ns;

@@ -56,6 +56,7 @@ static const struct command {
 	{ "show", show, 1, false, "[--json] [show [DEVICE]]" },
 	{ "stats", stats, 1, true, "[--json] stats [DEVICE] [--watch]" },
 	{ "qp", list_qps, INT_MAX, false, "[--json] qp [DEVICE [QPN]] [failed]" },
+	{ "failures", list_failures, 1, false, "[--json] failures [DEVICE]" },
 	{ "doctor", doctor, 1, false, "[--json] doctor [DEVICE]" },
 	{ "set", set, INT_MAX, false, "set DEVICE KEY VALUE [KEY VALUE]..." },
 	{ "job", job, INT_MAX, false,

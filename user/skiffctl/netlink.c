@@ -192,6 +192,21 @@ struct replies query(enum skiff_command command, const char *device)
 	return replies;
 }
 
+/* A dump of what one device has, or with no @device of what all have. */
+struct nl_msg *new_dump(enum skiff_command command, const char *device)
+{
+	struct nl_msg *request = new_message(command, NLM_F_DUMP);
+
+	if (device) {
+		struct replies named = query(SKIFF_CMD_DEVICE_GET, device);
+
+		put_attribute(request, SKIFF_ATTR_DEVICE_INDEX, &named.devices->index,
+			      sizeof(named.devices->index));
+		free_replies(&named);
+	}
+	return request;
+}
+
 void free_replies(struct replies *replies)
 {
 	for (size_t i = 0; i < replies->count; i++)

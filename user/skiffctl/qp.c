@@ -4,7 +4,6 @@
 
 #include "qp.h"
 
-#define LARGEST_QPN 0xffffff
 #define STATE_ERR 6
 
 struct qp {
@@ -37,6 +36,11 @@ static const struct {
 #define field(qp, name) ((qp)->attrs[SKIFF_QP_ATTR_##name])
 #define number(qp, name) number_in(field(qp, name))
 
+const char *qp_type_name(uint32_t type)
+{
+	return name_in(type_names, type);
+}
+
 /* NULL unless the process can be seen. One process often has thousands of QPs. */
 static const char *command_of(const struct qp *qp)
 {
@@ -61,7 +65,7 @@ static const char *command_of(const struct qp *qp)
 }
 
 /* The result is good until the next call, or NULL. */
-static const char *address_in(const struct nlattr *attr)
+const char *address_in(const struct nlattr *attr)
 {
 	static char text[INET6_ADDRSTRLEN];
 	struct in6_addr gid;
@@ -74,21 +78,29 @@ static const char *address_in(const struct nlattr *attr)
 	return inet_ntop(AF_INET6, &gid, text, sizeof(text));
 }
 
-static void owner_text(const struct qp *qp)
+void print_owner_text(struct nlattr *const *attrs, const char *command)
 {
 	fputs("  owner    ", stdout);
-	if (field(qp, KERNEL))
+	if (attrs[SKIFF_QP_ATTR_KERNEL])
 		fputs("the kernel", stdout);
 	else
-		printf("user %u", number(qp, UID));
-	if (field(qp, PID))
-		printf(", process %u", number(qp, PID));
-	if (command_of(qp)) {
+		printf("user %u", number_in(attrs[SKIFF_QP_ATTR_UID]));
+	if (attrs[SKIFF_QP_ATTR_PID])
+		printf(", process %u", number_in(attrs[SKIFF_QP_ATTR_PID]));
+	if (command) {
 		fputs(" (", stdout);
-		print_text(stdout, command_of(qp));
+		print_text(stdout, command);
 		putchar(')');
 	}
 	putchar('\n');
+}
+
+void print_owner_json(struct nlattr *const *attrs, const char *command)
+{
+	printf(",\"kernel\":%s", attrs[SKIFF_QP_ATTR_KERNEL] ? "true" : "false");
+	print_json_number("uid", attrs[SKIFF_QP_ATTR_UID]);
+	print_json_number("pid", attrs[SKIFF_QP_ATTR_PID]);
+	print_json_member("command", command);
 }
 
 static bool is_native(const struct qp *qp)
@@ -131,9 +143,9 @@ static void qp_text(const struct qp *qp)
 	bool explained = false;
 
 	print_text(stdout, qp->reply->name);
-	printf(" QP %u: %s, %s\n", qp->qpn, name_in(type_names, number(qp, TYPE)),
+	printf(" QP %u: %s, %s\n", qp->qpn, qp_type_name(number(qp, TYPE)),
 	       name_in(state_names, number(qp, STATE)));
-	owner_text(qp);
+	print_owner_text(qp->attrs, command_of(qp));
 	if (field(qp, CARRIER))
 		connection_text(qp);
 	printf("  requests %u outstanding; %u resends, %u timeouts, %u RNR waits\n",
@@ -175,12 +187,9 @@ static void qp_json(const struct qp *qp)
 	fputs("{\"device\":", stdout);
 	print_json_string(qp->reply->name);
 	printf(",\"qpn\":%u", qp->qpn);
-	print_json_member("type", name_in(type_names, number(qp, TYPE)));
+	print_json_member("type", qp_type_name(number(qp, TYPE)));
 	print_json_member("state", name_in(state_names, number(qp, STATE)));
-	printf(",\"kernel\":%s", field(qp, KERNEL) ? "true" : "false");
-	print_json_number("uid", field(qp, UID));
-	print_json_number("pid", field(qp, PID));
-	print_json_member("command", command_of(qp));
+	print_owner_json(qp->attrs, command_of(qp));
 	connection_json(qp);
 	print_json_number("outstanding", field(qp, OUTSTANDING));
 	print_json_number("resends", field(qp, RESENDS));
@@ -245,17 +254,10 @@ static struct selection read_selection(const struct arguments *arguments)
 
 static struct replies query_qps(const struct selection *selection)
 {
-	struct nl_msg *request = new_message(SKIFF_CMD_QP_GET, NLM_F_DUMP);
+	struct nl_msg *request = new_dump(SKIFF_CMD_QP_GET, selection->device);
 	struct replies replies = {};
 	const char *error;
 
-	if (selection->device) {
-		struct replies named = query(SKIFF_CMD_DEVICE_GET, selection->device);
-
-		put_attribute(request, SKIFF_ATTR_DEVICE_INDEX, &named.devices->index,
-			      sizeof(named.devices->index));
-		free_replies(&named);
-	}
 	if (selection->one_qp)
 		put_attribute(request, SKIFF_ATTR_QPN, &selection->qpn, sizeof(selection->qpn));
 	error = send_request(request, &replies);
@@ -287,7 +289,7 @@ void list_qps(const struct arguments *arguments)
 	if (arguments->json)
 		puts("]");
 	else if (!printed)
-		fprintf(stderr, "No %sQPs. A QP is listed only until its program destroys it.\n",
+		fprintf(stderr, "No %sQPs. For those that are gone, see skiffctl failures.\n",
 			selection.failed ? "failed " : "");
 	free_replies(&replies);
 }

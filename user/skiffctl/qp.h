@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
-/* What the files of skiffctl qp share. */
+/* What the files of skiffctl qp and skiffctl failures share. */
 #ifndef SKIFFCTL_QP_H
 #define SKIFFCTL_QP_H
 
@@ -22,8 +22,16 @@ static inline void print_json_number(const char *key, const struct nlattr *attr)
 #define name_in(names, number) \
 	((number) < ARRAY_SIZE(names) && (names)[number] ? (names)[number] : "unknown")
 
-/* qp_failure.c. @where is "requester", "responder" or "queue". */
+/* qp.c. @attrs are of enum skiff_qp_attribute, and @command may be NULL. */
 
+const char *qp_type_name(uint32_t type);
+const char *address_in(const struct nlattr *attr);
+void print_owner_text(struct nlattr *const *attrs, const char *command);
+void print_owner_json(struct nlattr *const *attrs, const char *command);
+
+/* qp_failure.c. @where is "requester", "responder", "queue" or "verb". */
+
+void print_request_text(const char *where, struct nlattr *nest);
 void print_failure_text(const char *where, struct nlattr *nest);
 void print_failure_json(const char *where, struct nlattr *nest);
 

@@ -92,6 +92,7 @@ static const char *const cause_names[] = {
 	[SKIFF_CAUSE_CQ_OVERRUN] = "cq-overrun",
 	[SKIFF_CAUSE_NO_SRQ] = "no-srq",
 	[SKIFF_CAUSE_ROUTE_MTU] = "route-mtu",
+	[SKIFF_CAUSE_VERB_REFUSED] = "verb-refused",
 };
 
 /*
@@ -151,9 +152,12 @@ static const char *const status_words[] = {
 
 static struct failure read_failure(struct nlattr *nest)
 {
+	static const struct nla_policy policy[SKIFF_FAILURE_ATTR_MAX + 1] = {
+		[SKIFF_FAILURE_ATTR_TEXT] = { .type = NLA_STRING },
+	};
 	struct failure failure = {};
 
-	if (nla_parse_nested(failure.attrs, SKIFF_FAILURE_ATTR_MAX, nest, NULL))
+	if (nla_parse_nested(failure.attrs, SKIFF_FAILURE_ATTR_MAX, nest, policy))
 		fail(EXIT_FAILURE, "the kernel's description of a failure is malformed");
 	failure.cause = number(&failure, CAUSE);
 	return failure;
@@ -218,10 +222,35 @@ static void print_reason(const struct failure *failure)
 	}
 }
 
+/* Prints a line about the request that has failed, if more than the reason is known of it. */
+void print_request_text(const char *where, struct nlattr *nest)
+{
+	struct failure failure = read_failure(nest);
+
+	if (field(&failure, WR_ID)) {
+		printf("  request  %s, wr_id 0x%" PRIx64 "\n",
+		       strcmp(where, "responder") ?
+			       name_in(opcode_names, number(&failure, OPCODE)) :
+			       "a receive",
+		       nla_get_u64(field(&failure, WR_ID)));
+	} else if (!strcmp(where, "responder") && number(&failure, ACCESS) & ~LOCAL_WRITE) {
+		printf("  request  the peer's, for %s", right_of(&failure));
+		if (field(&failure, LENGTH)) {
+			fputs(" of ", stdout);
+			print_operand(&failure, 'm');
+		}
+		putchar('\n');
+	}
+}
+
 void print_failure_text(const char *where, struct nlattr *nest)
 {
 	struct failure failure = read_failure(nest);
 
+	if (field(&failure, TEXT)) {
+		print_text(stdout, nla_get_string(field(&failure, TEXT)));
+		return;
+	}
 	if (field(&failure, OPCODE))
 		printf("sending %s", name_in(opcode_names, number(&failure, OPCODE)));
 	else
@@ -237,10 +266,19 @@ static void json_name(const char *key, const struct nlattr *attr, const char *na
 	print_json_member(key, attr ? name : NULL);
 }
 
+/* As a string, because many readers of JSON round numbers to 53 bits. */
+static void json_hexadecimal(const char *key, const struct nlattr *attr)
+{
+	char text[sizeof("0x") + 16] = "";
+
+	if (attr)
+		snprintf(text, sizeof(text), "0x%" PRIx64, nla_get_u64(attr));
+	json_name(key, attr, text);
+}
+
 void print_failure_json(const char *where, struct nlattr *nest)
 {
 	struct failure failure = read_failure(nest);
-	char address[sizeof("0x") + 16] = "";
 
 	printf("{\"where\":\"%s\",\"cause\":\"%s\"", where, name_in(cause_names, failure.cause));
 	json_name("status", field(&failure, STATUS),
@@ -248,13 +286,15 @@ void print_failure_json(const char *where, struct nlattr *nest)
 	json_name("opcode", field(&failure, OPCODE),
 		  name_in(opcode_names, number(&failure, OPCODE)));
 	print_json_number("key", field(&failure, KEY));
-	/* As a string, because many readers of JSON round numbers to 53 bits. */
-	if (field(&failure, ADDRESS))
-		snprintf(address, sizeof(address), "0x%" PRIx64,
-			 nla_get_u64(field(&failure, ADDRESS)));
-	json_name("address", field(&failure, ADDRESS), address);
+	json_hexadecimal("address", field(&failure, ADDRESS));
 	print_json_number("length", field(&failure, LENGTH));
-	fputs(",\"reason\":\"", stdout);
-	print_reason(&failure);
-	fputs("\"}", stdout);
+	json_hexadecimal("wr_id", field(&failure, WR_ID));
+	if (field(&failure, TEXT)) {
+		print_json_member("reason", nla_get_string(field(&failure, TEXT)));
+	} else {
+		fputs(",\"reason\":\"", stdout);
+		print_reason(&failure);
+		putchar('"');
+	}
+	putchar('}');
 }

@@ -15,6 +15,7 @@
 
 #define ARRAY_SIZE(array) (sizeof(array) / sizeof((array)[0]))
 #define EXIT_USAGE 2
+#define LARGEST_QPN 0xffffff
 
 /* The command line, without the program's and the command's names. */
 struct arguments {
@@ -28,6 +29,7 @@ void show(const struct arguments *arguments);
 void set(const struct arguments *arguments);
 void stats(const struct arguments *arguments);
 void list_qps(const struct arguments *arguments);
+void list_failures(const struct arguments *arguments);
 void doctor(const struct arguments *arguments);
 void job(const struct arguments *arguments);
 void fault(const struct arguments *arguments);
@@ -74,6 +76,7 @@ void put_device(struct nl_msg *request, const char *device);
 struct nl_msg *new_request(enum skiff_command command, const char *device);
 void put_attribute(struct nl_msg *request, int type, const void *data, size_t length);
 const char *send_request(struct nl_msg *request, struct replies *replies);
+struct nl_msg *new_dump(enum skiff_command command, const char *device);
 struct replies query(enum skiff_command command, const char *device);
 void free_replies(struct replies *replies);
 

@@ -193,6 +193,10 @@ enum skiff_wc_tag_values {
 /* Added to a queue's ID in the completion of what was not posted there: a trigger, or a tag. */
 #define SKIFF_QUEUE_NOT_POSTED 0x80000000U
 
+/* A completion with an error has an enum skiff_cause above the 24 bits of its @src_qpn. */
+#define SKIFF_CAUSE_SHIFT 24
+#define SKIFF_SRC_QPN_MASK 0xffffff
+
 /* The status and the opcode have the values of the verbs. */
 struct skiff_completion {
 	__aligned_u64 wr_id;

@@ -1,5 +1,8 @@
 /* SPDX-License-Identifier: (GPL-2.0 WITH Linux-syscall-note) OR BSD-2-Clause */
-/* Why a QP has failed. New causes go at the end; a number never changes its meaning. */
+/*
+ * Why a request or a QP has failed, which is also a completion's vendor_err. New causes go at the
+ * end; a number never changes its meaning.
+ */
 #ifndef _UAPI_RDMA_SKIFF_CAUSE_H
 #define _UAPI_RDMA_SKIFF_CAUSE_H
 
@@ -34,6 +37,8 @@ enum skiff_cause {
 	SKIFF_CAUSE_NO_SRQ, /* an XRC request names none of its domain */
 	/* The network. */
 	SKIFF_CAUSE_ROUTE_MTU, /* a request's packets, or its responses, are too long for it */
+	/* A verb has returned an error, and the provider has said why in words. */
+	SKIFF_CAUSE_VERB_REFUSED,
 };
 
 #endif

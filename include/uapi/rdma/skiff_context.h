@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: ((GPL-2.0 WITH Linux-syscall-note) OR BSD-2-Clause) */
-/* The uverbs methods behind importing, mapping, multicast and the device's clock. */
+/* The uverbs methods behind importing, mapping, multicast, the device's clock and its failures. */
 #ifndef _UAPI_RDMA_SKIFF_CONTEXT_H
 #define _UAPI_RDMA_SKIFF_CONTEXT_H
 
@@ -30,6 +30,17 @@ enum skiff_context_methods {
 	SKIFF_METHOD_CONTEXT_READ_CLOCK,
 	/* REQUEST: struct skiff_insert. */
 	SKIFF_METHOD_CONTEXT_INSERT,
+	/* REQUEST: struct skiff_refusal. */
+	SKIFF_METHOD_CONTEXT_REFUSAL,
+};
+
+/*
+ * Adds a verb that has failed to the device's recent failures. Only the provider can tell of it,
+ * because the RDMA core refuses the commonest mistakes before the driver sees them.
+ */
+struct skiff_refusal {
+	__u32 qpn; /* 0 if the verb is not about a QP */
+	char text[252]; /* ends with a zero */
 };
 
 /*

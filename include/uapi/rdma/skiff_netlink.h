@@ -53,6 +53,11 @@ enum skiff_command {
 	 * network namespace or send from it.
 	 */
 	SKIFF_CMD_QP_GET,
+	/*
+	 * Dump, which DEVICE_INDEX may narrow. Replies with QPN and FAILURE for each of a device's
+	 * recent failures, oldest first, if the caller may see the private attributes of its QP.
+	 */
+	SKIFF_CMD_FAILURE_GET,
 
 	__SKIFF_CMD_COUNT,
 	SKIFF_CMD_MAX = __SKIFF_CMD_COUNT - 1
@@ -101,6 +106,7 @@ enum skiff_attribute {
 	SKIFF_ATTR_JOB_ISOLATE, /* u8: 0 if the job's QPs have the default partition key; else 1 */
 	SKIFF_ATTR_NATIVE, /* u8: 0 or 1 */
 	SKIFF_ATTR_INTEGRITY, /* u32: enum skiff_integrity */
+	SKIFF_ATTR_FAILURE, /* nest of enum skiff_qp_attribute, with one failure */
 
 	__SKIFF_ATTR_COUNT,
 	SKIFF_ATTR_MAX = __SKIFF_ATTR_COUNT - 1
@@ -138,6 +144,11 @@ enum skiff_qp_attribute {
 	/* These two only while the QP would send native frames by wire. */
 	SKIFF_QP_ATTR_FRAME_BYTES, /* the UDP payload of the largest */
 	SKIFF_QP_ATTR_INTEGRITY, /* enum skiff_integrity */
+	/* These only in SKIFF_ATTR_FAILURE. */
+	SKIFF_QP_ATTR_PAD,
+	SKIFF_QP_ATTR_TIME, /* u64: of the failure, in nanoseconds since 1970 */
+	SKIFF_QP_ATTR_COMMAND, /* string: the name of the process, or of the kernel client */
+	SKIFF_QP_ATTR_VERB_FAILURE, /* nest of enum skiff_failure_attribute */
 
 	__SKIFF_QP_ATTR_COUNT,
 	SKIFF_QP_ATTR_MAX = __SKIFF_QP_ATTR_COUNT - 1
@@ -161,6 +172,8 @@ enum skiff_failure_attribute {
 	SKIFF_FAILURE_ATTR_ADDRESS, /* u64; private, and never of a kernel client */
 	SKIFF_FAILURE_ATTR_LENGTH,
 	SKIFF_FAILURE_ATTR_ROOM, /* the length of a receive, or the MTU, that was too small */
+	SKIFF_FAILURE_ATTR_WR_ID, /* u64; private, and never of a kernel client */
+	SKIFF_FAILURE_ATTR_TEXT, /* string: the process's own words, for SKIFF_CAUSE_VERB_REFUSED */
 
 	__SKIFF_FAILURE_ATTR_COUNT,
 	SKIFF_FAILURE_ATTR_MAX = __SKIFF_FAILURE_ATTR_COUNT - 1

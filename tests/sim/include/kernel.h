@@ -46,6 +46,8 @@ extern int run_budget;
 #define U64_MAX UINT64_MAX
 #define BITS_PER_LONG 64
 #define S16_MAX INT16_MAX
+#define TASK_COMM_LEN 16
+#define uid_eq(a, b) (!memcmp(&(a), &(b), sizeof(kuid_t)))
 #define SZ_32K 32768
 #define NSEC_PER_USEC 1000L
 #define NSEC_PER_MSEC 1000000L

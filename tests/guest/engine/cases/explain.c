@@ -124,8 +124,8 @@ static void rkey_range(void)
 	expect_words(access_refused(end, bad), "rkey %#x does not cover 64 bytes at %#" PRIx64 "\n",
 		     rkey, address);
 	json = account_of(end->peer, "--json | jq -c '.[0].failures[] | del(.reason) | [.[]]'");
-	expect_words(json, "[\"responder\",\"key-range\",null,null,%u,\"%#" PRIx64 "\",64]\n", rkey,
-		     address);
+	expect_words(json, "[\"responder\",\"key-range\",null,null,%u,\"%#" PRIx64 "\",64,null]\n",
+		     rkey, address);
 }
 
 static void destroy_mw(void *mw)

@@ -229,6 +229,17 @@ static void call_context(void)
 			   response.context.doorbell_mmap_size);
 }
 
+static void tell_refusal(void)
+{
+	struct skiff_refusal refusal = { .qpn = dice(100) };
+
+	memset(refusal.text, 'x', any_size(sizeof(refusal.text)));
+	if (one_in(4))
+		mutate(&refusal, sizeof(refusal));
+	CALL(SKIFF_OBJECT_CONTEXT, SKIFF_METHOD_CONTEXT_REFUSAL,
+	     { SKIFF_ATTR_CONTEXT_REQUEST, (uintptr_t)&refusal, sizeof(refusal) });
+}
+
 static void make_srq(void)
 {
 	bool accepted = remember(SRQ, ASK(CREATE_SRQ, create_srq, .pd_handle = any(PD),
@@ -614,7 +625,7 @@ static void play_session(void)
 		update_cntr,	   update_cntr,	      post_trigger,	 post_trigger,
 		cancel_triggers,   change_watch,      change_tags,	 change_tags,
 		make_timed_cq,	   moderate_cq,	      make_dm,		 register_dm,
-		call_context,
+		call_context,	   tell_refusal,
 	};
 
 	open_session();
