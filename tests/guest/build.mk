@@ -6,7 +6,7 @@
 guest_objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(sort $(wildcard $(1:%=tests/guest/%.c))))
 
 # For cases that read the provider's objects, and so must see its headers as it does.
-AS_PROVIDER = -Wno-unused-parameter -DRDMA_CORE=$(RDMA_CORE) -DRDMA_CORE_PABI=$(RDMA_CORE_PABI)
+AS_PROVIDER = -Wno-unused-parameter
 
 HARNESS_OBJECTS := $(call guest_objects,harness/*)
 

@@ -18,6 +18,8 @@ BUILD=${BUILD:-build}
 DRIVER=${DRIVER:-skiff}
 PATIENCE=${PATIENCE:-60} # seconds; emulated guests on a busy host are very slow
 SCRATCH=$(mktemp -d)
+# The suites find the provider as on a host, by /etc/libibverbs.d, and some take it away from there.
+unset RDMAV_DRIVERS
 
 failures=0
 undo_list=()

@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 
 # The program "library" has the cases for verbs that rdma-core 44 lacks.
+RDMA_CORE := $(word 3,$(subst ., ,$(shell pkg-config --modversion libibverbs 2>/dev/null)))
 since_rdma_core = $(shell test "0$(RDMA_CORE)" -ge $(1) && echo tests/matrix/library/$(2))
 LIBRARY_OBJECTS := $(patsubst %.c,$(BUILD)/obj/%.o,$(call since_rdma_core,45,flush.c) \
 	$(call since_rdma_core,65,counters.c))

@@ -7,8 +7,8 @@ BUILD=${BUILD:-build}
 
 # The Debian that has each rdma-core.
 declare -A DEBIAN_OF=([44]=bookworm [56]=trixie [65]=forky)
-# The provider that each must refuse. 44 and 56 give theirs the same file name and symbols.
-declare -A MISFIT_OF=([44]=56 [56]=44 [65]=56)
+# Each uses the provider that was built with another, so both older and newer builds are tried.
+declare -A PROVIDER_OF=([44]=65 [56]=44 [65]=44)
 
 # in_guest_root ROOT_FOLDER COMMAND...: in a guest, with what it takes to load modules.
 in_guest_root() {

@@ -74,8 +74,8 @@ def test_an_upgrade_replaces_the_module_and_secure_boot_is_explained(_):
     equal(output_of("systemctl", "is-enabled", "skiff@kept0"), "enabled\n")
 
 
-def test_the_provider_is_bounded_to_its_rdma_core(_):
-    for version, fits in ("43.9-1", False), ("44.0-1", True), ("44.9-3", True), ("45~rc1-1", False):
+def test_the_provider_stays_when_rdma_core_is_upgraded(_):
+    for version, fits in ("38.9-1", False), ("44.9-3", True), ("65.0-1", True), ("99.0-1", True):
         write("library/DEBIAN/control", f"Package: libibverbs1\nVersion: {version}\n"
               "Architecture: amd64\nMaintainer: None <none@skiff.invalid>\nDescription: A mock\n")
         run(["dpkg-deb", "--build", "library", "library.deb"])

@@ -16,7 +16,8 @@ MODULES = Path("/lib/modules")
 VERSION = re.findall('PACKAGE_VERSION="(.*)"', (ROOT / "dkms.conf").read_text())[0]
 OLD_VERSION = "0.0.1"
 JOBS = f"-j{len(os.sched_getaffinity(0))}"
-NOT_COMPARED = {"/dev", "/proc", "/sys", "/tmp", "/run", "/var/log", str(ROOT), str(WORK)}
+NOT_COMPARED = {"/dev", "/proc", "/sys", "/tmp", "/run", "/var/log", str(ROOT),
+                str(WORK.parent), os.environ["CONDA"]}
 # DKMS's signing key, and the backups and locks of the package tools.
 OTHERS = re.compile(r"/var/lib/dkms/mok\.(key|pub)|/var/(lib/dpkg|cache/debconf)/[^/]*(-old|lock.*)"
                     r"|/var/cache/(apt/.*\.bin|ldconfig/aux-cache)")
@@ -124,6 +125,7 @@ def try_traffic(release, label):
     run(["cc", "-Wall", "-Werror", HERE / "linked.c", "-o", "/tmp/linked", *flags])
     # Counted, the clock is as steady as perftest demands, however busy the host is.
     boot(release, ["--count-instructions"], "traffic", label, "/tmp/linked")
+    boot(release, ["--timeout", "20m"], "libraries", label, os.environ["CONDA"], os.environ["IMAGE"])
 
 
 def try_skiff_run():

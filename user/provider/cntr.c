@@ -173,83 +173,79 @@ int skiffdv_cancel_triggers(struct skiffdv_cntr *cntr)
 	return SKIFF_CALL(cntr->context, SKIFF_OBJECT_CNTR, SKIFF_METHOD_CNTR_CANCEL, attrs);
 }
 
-#if HAVE_COMP_CNTR
 #define STANDARD_OPS (SKIFFDV_COUNT_ATOMIC - 1)
+#define to_dv(cntr) ((struct skiffdv_cntr *)(cntr))
 
-static int query_caps(struct ibv_context *context, struct ibv_comp_cntr_caps *caps, size_t size)
+static int query_caps(struct ibv_context *context, struct verbs_cntr_caps *caps, size_t size)
 {
-	if (size < offsetof(typeof(*caps), supported_qp_attach_ops) + sizeof(uint32_t))
+	if (size < offsetof(typeof(*caps), attach_ops) + sizeof(uint32_t))
 		return EINVAL;
 	caps->max_value = UINT64_MAX;
 	caps->max_counters = SKIFF_MAX_CNTRS;
-	caps->supported_qp_attach_ops = STANDARD_OPS;
+	caps->attach_ops = STANDARD_OPS;
 	return skiff_check_toolkit(context);
 }
 
-static struct ibv_comp_cntr *create(struct ibv_context *context,
-				    struct ibv_comp_cntr_init_attr *attr)
+static struct ibv_comp_cntr *create(struct ibv_context *context, struct verbs_cntr_init_attr *attr)
 {
-	if (attr->comp_mask || attr->flags || (unsigned int)attr->type > IBV_COMP_CNTR_TYPE_BYTES)
+	if (attr->comp_mask || attr->flags || attr->type > VERBS_CNTR_BYTES)
 		return skiff_fail(NULL, EINVAL);
-	return (struct ibv_comp_cntr *)skiffdv_create_cntr(context,
-							   attr->type == IBV_COMP_CNTR_TYPE_BYTES ?
-								   SKIFFDV_CNTR_BYTES :
-								   0);
+	return (struct ibv_comp_cntr *)skiffdv_create_cntr(context, attr->type == VERBS_CNTR_BYTES ?
+									    SKIFFDV_CNTR_BYTES :
+									    0);
 }
 
 static int destroy(struct ibv_comp_cntr *cntr)
 {
-	return skiffdv_destroy_cntr(skiffdv_cntr_of(cntr));
+	return skiffdv_destroy_cntr(to_dv(cntr));
 }
 
 static int attach(struct ibv_qp *qp, struct ibv_comp_cntr *cntr,
-		  struct ibv_qp_attach_comp_cntr_attr *attr)
+		  struct verbs_cntr_attach_attr *attr)
 {
 	if (attr->comp_mask)
 		return EINVAL;
-	if (attr->op_mask & ~STANDARD_OPS)
+	if (attr->ops & ~STANDARD_OPS)
 		return EOPNOTSUPP;
-	return skiffdv_attach_cntr(qp, skiffdv_cntr_of(cntr), attr->op_mask);
+	return skiffdv_attach_cntr(qp, to_dv(cntr), attr->ops);
 }
 
 /* These verbs have no call that waits, so a program spins on this one as it would on a CQ. */
 static int read_success(struct ibv_comp_cntr *cntr, uint64_t *value)
 {
-	skiff_doorbell_progress(to_client(cntr->context));
-	*value = skiffdv_read_cntr(skiffdv_cntr_of(cntr));
+	skiff_doorbell_progress(to_client(to_dv(cntr)->context));
+	*value = skiffdv_read_cntr(to_dv(cntr));
 	return 0;
 }
 
 static int read_error(struct ibv_comp_cntr *cntr, uint64_t *value)
 {
-	*value = skiffdv_read_cntr_error(skiffdv_cntr_of(cntr));
+	*value = skiffdv_read_cntr_error(to_dv(cntr));
 	return 0;
 }
 
 static int add_success(struct ibv_comp_cntr *cntr, uint64_t value)
 {
-	return skiffdv_update_cntr(skiffdv_cntr_of(cntr), SKIFFDV_CNTR_ADD, value);
+	return skiffdv_update_cntr(to_dv(cntr), SKIFFDV_CNTR_ADD, value);
 }
 
 static int add_error(struct ibv_comp_cntr *cntr, uint64_t value)
 {
-	return skiffdv_update_cntr(skiffdv_cntr_of(cntr), SKIFFDV_CNTR_ADD_ERROR, value);
+	return skiffdv_update_cntr(to_dv(cntr), SKIFFDV_CNTR_ADD_ERROR, value);
 }
 
 static int set_success(struct ibv_comp_cntr *cntr, uint64_t value)
 {
-	return skiffdv_update_cntr(skiffdv_cntr_of(cntr), SKIFFDV_CNTR_SET, value);
+	return skiffdv_update_cntr(to_dv(cntr), SKIFFDV_CNTR_SET, value);
 }
 
 static int set_error(struct ibv_comp_cntr *cntr, uint64_t value)
 {
-	return skiffdv_update_cntr(skiffdv_cntr_of(cntr), SKIFFDV_CNTR_SET_ERROR, value);
+	return skiffdv_update_cntr(to_dv(cntr), SKIFFDV_CNTR_SET_ERROR, value);
 }
-#endif
 
 void skiff_set_cntr_ops(struct verbs_context_ops *ops)
 {
-#if HAVE_COMP_CNTR
 	ops->create_comp_cntr = create;
 	ops->destroy_comp_cntr = destroy;
 	ops->inc_comp_cntr = add_success;
@@ -260,5 +256,4 @@ void skiff_set_cntr_ops(struct verbs_context_ops *ops)
 	ops->read_err_comp_cntr = read_error;
 	ops->set_comp_cntr = set_success;
 	ops->set_err_comp_cntr = set_error;
-#endif
 }

@@ -11,19 +11,27 @@ static int query_device_ex(struct ibv_context *context,
 			   const struct ibv_query_device_ex_input *input,
 			   struct ibv_device_attr_ex *attr, size_t attr_size)
 {
-	int err = ibv_cmd_query_device_any(context, input, attr, attr_size, NULL, NULL);
+	struct ib_uverbs_ex_query_device_resp response = {};
+	size_t size = sizeof(response);
+	uint64_t version;
+	int err;
 
-	if (err)
+	err = verbs_cmd(context)->query_device_any(context, input, attr, attr_size, &response,
+						   &size);
+	if (err) {
 		log_verb(DEVICE, context, err, "()");
-	else
-		snprintf(attr->orig_attr.fw_ver, sizeof(attr->orig_attr.fw_ver), "%s",
-			 SKIFF_VERSION);
-	return err;
+		return err;
+	}
+	/* The module is this device's firmware. */
+	version = response.base.fw_ver;
+	snprintf(attr->orig_attr.fw_ver, sizeof(attr->orig_attr.fw_ver), "%u.%u.%u",
+		 (uint16_t)(version >> 32), (uint16_t)(version >> 16), (uint16_t)version);
+	return 0;
 }
 
 static int query_port(struct ibv_context *context, uint8_t port, struct ibv_port_attr *attr)
 {
-	int err = ibv_cmd_query_port(context, port, attr, COMMAND, SIZE_OF(query_port));
+	int err = verbs_cmd(context)->query_port(context, port, attr, COMMAND, SIZE_OF(query_port));
 
 	if (err)
 		log_verb(DEVICE, context, err, "(%u)", port);
@@ -92,7 +100,7 @@ static void free_context(struct ibv_context *ibv)
 
 	log_result(DEVICE, ibv, 0, "close_device()");
 	skiff_client_close(&context->client);
-	verbs_uninit_context(&context->verbs);
+	verbs_release_context(ibv);
 	free(context);
 }
 
@@ -114,7 +122,7 @@ static int open_context(struct skiff_context *context)
 		struct skiff_alloc_context_resp skiff;
 	} response = {};
 
-	return verbs_get_context(&context->verbs, &response, sizeof(response)) ?:
+	return verbs_get_context(&context->verbs.context, &response, sizeof(response)) ?:
 		       attach(context, &response.skiff);
 }
 
@@ -125,7 +133,7 @@ static int import_context(struct skiff_context *context)
 	struct ib_uverbs_attr attr =
 		skiff_attr_out(SKIFF_ATTR_CONTEXT_RESPONSE, &offer, sizeof(offer));
 	struct ibv_context *ibv = &context->verbs.context;
-	int err = ibv_cmd_query_context(ibv, NULL);
+	int err = verbs_cmd(ibv)->query_context(ibv, NULL);
 
 	if (!err)
 		err = skiff_call(ibv->cmd_fd, SKIFF_OBJECT_CONTEXT, SKIFF_METHOD_CONTEXT_IMPORT,
@@ -144,16 +152,15 @@ static struct verbs_context *new_context(struct ibv_device *device, int fd, bool
 	struct skiff_context *context;
 	int err;
 
-	context = _verbs_init_and_alloc_context(device, fd, sizeof(*context),
-						(void *)offsetof(struct skiff_context, verbs),
-						SKIFF_DRIVER_ID);
+	context = verbs_alloc_context(device, fd, sizeof(*context),
+				      offsetof(struct skiff_context, verbs), SKIFF_DRIVER_ID);
 	if (!context)
 		return NULL;
 	err = imported ? import_context(context) : open_context(context);
 	log_result(DEVICE, &context->verbs.context, err, "%s_device(provider %s)",
 		   imported ? "import" : "open", SKIFF_VERSION);
 	if (err) {
-		verbs_uninit_context(&context->verbs);
+		verbs_release_context(&context->verbs.context);
 		return skiff_fail(context, err);
 	}
 
@@ -167,8 +174,8 @@ static struct verbs_context *new_context(struct ibv_device *device, int fd, bool
 	skiff_set_post_ops(&ops);
 	skiff_set_multicast_ops(&ops);
 	skiff_set_xrc_ops(&ops);
-	verbs_set_ops(&context->verbs, &ops);
-	return &context->verbs;
+	verbs_set_context_ops(&context->verbs.context, &ops);
+	return verbs_context_of(&context->verbs.context);
 }
 
 struct verbs_context *skiff_alloc_context(struct ibv_device *device, int fd, void *data)

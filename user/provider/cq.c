@@ -20,7 +20,7 @@ static int init_cq(struct ibv_context *context, struct skiff_verbs_cq *cq,
 		return err;
 	err = skiff_cq_init(&cq->queue, to_client(context), &response.skiff.ring, needs_lock);
 	if (err)
-		ibv_cmd_destroy_cq(&cq->cq);
+		verbs_cmd(context)->destroy_cq(&cq->cq);
 	return err;
 }
 
@@ -75,7 +75,7 @@ static struct ibv_cq_ex *create_cq_ex(struct ibv_context *context, struct ibv_cq
 static int destroy_cq(struct ibv_cq *ibv)
 {
 	struct skiff_verbs_cq *cq = to_cq(ibv);
-	int err = load_acquire(&cq->sets) ? EBUSY : ibv_cmd_destroy_cq(ibv);
+	int err = load_acquire(&cq->sets) ? EBUSY : verbs_cmd(ibv->context)->destroy_cq(ibv);
 
 	log_verb(CQ, ibv->context, err, "(CQ %u)", ibv->handle);
 	if (!err)
@@ -88,8 +88,8 @@ static int resize_in_device(struct skiff_cq *queue, uint32_t entries)
 	struct ibv_cq *cq = (void *)((char *)queue - offsetof(struct skiff_verbs_cq, queue));
 	struct ib_uverbs_resize_cq_resp response;
 
-	return ibv_cmd_resize_cq(cq, entries, COMMAND, SIZE_OF(resize_cq), &response,
-				 sizeof(response));
+	return verbs_cmd(cq->context)
+		->resize_cq(cq, entries, COMMAND, SIZE_OF(resize_cq), &response, sizeof(response));
 }
 
 static int resize_cq(struct ibv_cq *cq, int entries)
@@ -102,7 +102,7 @@ static int resize_cq(struct ibv_cq *cq, int entries)
 
 static int modify_cq(struct ibv_cq *cq, struct ibv_modify_cq_attr *attr)
 {
-	int err = ibv_cmd_modify_cq(cq, attr, COMMAND, SIZE_OF_EXTENDED(modify_cq));
+	int err = verbs_cmd(cq->context)->modify_cq(cq, attr, COMMAND, SIZE_OF_EXTENDED(modify_cq));
 
 	log_verb(CQ, cq->context, err, "(CQ %u, count %u, period %u us)", cq->handle,
 		 attr->moderate.cq_count, attr->moderate.cq_period);

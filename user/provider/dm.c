@@ -87,13 +87,14 @@ static void unimport_dm(struct ibv_dm *dm)
 static int init_dm(struct skiff_dm *dm, struct ibv_context *context,
 		   const struct ibv_alloc_dm_attr *attr)
 {
-	int err = attr->comp_mask ? EINVAL : ibv_cmd_alloc_dm(context, attr, &dm->verbs, NULL);
+	int err = attr->comp_mask ? EINVAL :
+				    verbs_cmd(context)->alloc_dm(context, attr, &dm->verbs, NULL);
 
 	if (err)
 		return err;
 	err = map_dm(dm, context, dm->verbs.handle);
 	if (err)
-		ibv_cmd_free_dm(&dm->verbs);
+		verbs_cmd(context)->free_dm(&dm->verbs);
 	return err;
 }
 
@@ -108,7 +109,7 @@ static struct ibv_dm *alloc_dm(struct ibv_context *context, struct ibv_alloc_dm_
 
 static int free_dm(struct ibv_dm *dm)
 {
-	int err = ibv_cmd_free_dm(&to_dm(dm)->verbs);
+	int err = verbs_cmd(dm->context)->free_dm(&to_dm(dm)->verbs);
 
 	log_verb(MR, dm->context, err, "(DM %u)", dm->handle);
 	if (!err)
@@ -120,7 +121,9 @@ static struct ibv_mr *reg_dm_mr(struct ibv_pd *pd, struct ibv_dm *dm, uint64_t o
 				size_t length, unsigned int access)
 {
 	struct verbs_mr *mr = calloc(1, sizeof(*mr));
-	int err = mr ? ibv_cmd_reg_dm_mr(pd, &to_dm(dm)->verbs, offset, length, access, mr, NULL) :
+	int err = mr ? verbs_cmd(pd->context)
+				  ->reg_dm_mr(pd, &to_dm(dm)->verbs, offset, length, access, mr,
+					      NULL) :
 		       ENOMEM;
 
 	log_create(MR, pd->context, err, "key %#x", mr->mr.lkey,

@@ -49,8 +49,8 @@ static struct ibv_pd *alloc_pd(struct ibv_context *context)
 	int err = ENOMEM;
 
 	if (pd)
-		err = ibv_cmd_alloc_pd(context, &pd->pd, COMMAND, SIZE_OF(alloc_pd), &response,
-				       sizeof(response));
+		err = verbs_cmd(context)->alloc_pd(context, &pd->pd, COMMAND, SIZE_OF(alloc_pd),
+						   &response, sizeof(response));
 	log_create(PD, context, err, "PD %u", pd->pd.handle, "()");
 	return err ? skiff_fail(pd, err) : &pd->pd;
 }
@@ -96,7 +96,7 @@ static int dealloc_pd(struct ibv_pd *ibv)
 	if (pd->wrapped)
 		err = load_acquire(&pd->objects) ? EBUSY : 0;
 	else
-		err = load_acquire(&pd->parents) ? EBUSY : ibv_cmd_dealloc_pd(ibv);
+		err = load_acquire(&pd->parents) ? EBUSY : verbs_cmd(ibv->context)->dealloc_pd(ibv);
 	log_verb(PD, ibv->context, err, "(PD %u)", ibv->handle);
 	if (err)
 		return err;
@@ -164,7 +164,9 @@ static struct ibv_ah *create_ah(struct ibv_pd *pd, struct ibv_ah_attr *attr)
 		struct ib_uverbs_create_ah_resp core;
 		struct skiff_create_ah_resp skiff;
 	} response = {};
-	int err = ah ? ibv_cmd_create_ah(pd, &ah->ah, attr, &response, sizeof(response)) : ENOMEM;
+	int err = ah ? verbs_cmd(pd->context)
+				  ->create_ah(pd, &ah->ah, attr, &response, sizeof(response)) :
+		       ENOMEM;
 
 	log_create(AH, pd->context, err, "AH %u", ah->ah.handle, "(PD %u, GID %u to %s%s)",
 		   pd->handle, attr->grh.sgid_index, skiff_describe_gid(&attr->grh.dgid).text,
@@ -178,7 +180,7 @@ static struct ibv_ah *create_ah(struct ibv_pd *pd, struct ibv_ah_attr *attr)
 
 static int destroy_ah(struct ibv_ah *ah)
 {
-	int err = ibv_cmd_destroy_ah(ah);
+	int err = verbs_cmd(ah->context)->destroy_ah(ah);
 
 	log_verb(AH, ah->context, err, "(AH %u)", ah->handle);
 	return skiff_leave_domain(err, ah->pd, ah);

@@ -1,13 +1,18 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 /*
- * Registers the provider with libibverbs, if the loaded release has the private ABI that the
- * provider was built for.
+ * Registers the provider with each copy of libibverbs in the process. Nothing tells a provider
+ * which of them is loading it, and their file names may be anything.
  */
 
 #include <dlfcn.h>
+#include <glob.h>
+#include <link.h>
 #include <stdio.h>
 
 #include "provider.h"
+
+#define PRIVATE_VERSION "IBVERBS_PRIVATE_"
+#define PUBLIC_VERSION "IBVERBS_1."
 
 static struct verbs_device *alloc_device(struct verbs_sysfs_dev *sysfs)
 {
@@ -37,7 +42,7 @@ static const struct verbs_device_ops device_ops = {
 
 bool skiffdv_is_supported(struct ibv_device *device)
 {
-	return ((struct verbs_device *)device)->ops == &device_ops;
+	return ((struct verbs_device *)device)->ops->match_table == match_table;
 }
 
 /* Returns EOPNOTSUPP unless @context is skiff's, and its module has counters and typed atomics. */
@@ -48,33 +53,139 @@ int skiff_check_toolkit(struct ibv_context *context)
 	return to_context(context)->features & SKIFF_FEATURE_TOOLKIT ? 0 : EOPNOTSUPP;
 }
 
-/* Returns the release, or 0. Only the file's name has it: libibverbs.so.1.LEVEL.MAJOR.MINOR. */
-static int loaded_rdma_core(void)
+/* The dynamic linker turns some of an object's offsets into addresses, and leaves the others. */
+static const char *dynamic_table(const struct link_map *object, int tag)
 {
-	int major = 0;
-	Dl_info info;
-	char *path;
+	for (const ElfW(Dyn) *entry = object->l_ld; entry && entry->d_tag != DT_NULL; entry++) {
+		uintptr_t place = entry->d_un.d_ptr;
 
-	if (!dladdr(verbs_set_ops, &info))
-		return 0;
-	path = realpath(info.dli_fname, NULL);
-	if (!path || sscanf(basename(path), "libibverbs.so.1.%*u.%d", &major) != 1)
-		major = 0;
-	free(path);
-	return major;
+		if (entry->d_tag == tag)
+			return (const char *)(place < object->l_addr ? object->l_addr + place :
+								       place);
+	}
+	return NULL;
 }
 
-static __attribute__((constructor)) void register_provider(void)
+static void note_version(unsigned int *highest, const char *name, const char *prefix)
 {
-	int loaded = loaded_rdma_core();
+	unsigned int number;
 
-	if (loaded >= RDMA_CORE_OLDEST && loaded <= RDMA_CORE_NEWEST) {
-		verbs_register_driver(&device_ops);
+	if (strncmp(name, prefix, strlen(prefix)))
+		return;
+	number = strtoul(name + strlen(prefix), NULL, 10);
+	if (number > *highest)
+		*highest = number;
+}
+
+/* Both are zero unless the object is a libibverbs. */
+static struct verbs_versions versions_of(const struct link_map *object)
+{
+	const char *next = dynamic_table(object, DT_VERDEF);
+	const char *names = dynamic_table(object, DT_STRTAB);
+	struct verbs_versions versions = {};
+
+	while (next) {
+		const ElfW(Verdef) *version = (const void *)next;
+		const ElfW(Verdaux) *name = (const void *)(next + version->vd_aux);
+
+		note_version(&versions.private_abi, names + name->vda_name, PRIVATE_VERSION);
+		note_version(&versions.level, names + name->vda_name, PUBLIC_VERSION);
+		next = version->vd_next ? next + version->vd_next : NULL;
+	}
+	return versions;
+}
+
+/* Asks sysfs, because a library that has been refused cannot be trusted to match devices. */
+static bool has_skiff_device(void)
+{
+	bool found = false;
+	glob_t types;
+
+	if (glob("/sys/class/infiniband/*/hca_type", 0, NULL, &types))
+		return false;
+	for (size_t i = 0; i < types.gl_pathc && !found; i++) {
+		FILE *file = fopen(types.gl_pathv[i], "re");
+		char type[16];
+
+		if (!file)
+			continue;
+		found = fgets(type, sizeof(type), file) && !strcmp(type, "skiff\n");
+		fclose(file);
+	}
+	globfree(&types);
+	return found;
+}
+
+static void refuse(const char *path, struct verbs_versions versions, int err)
+{
+	/* Release 34 began the oldest private ABI that is known, and 36 its oldest level. */
+	bool too_old = versions.level < 14;
+
+	if (!has_skiff_device())
+		return;
+	if (err != EPROTONOSUPPORT)
+		fprintf(stderr, "skiff: cannot register with %s: %s\n", path, strerror(err));
+	else
+		fprintf(stderr,
+			"skiff: provider %s does not know the ABI of %s (" PRIVATE_VERSION
+			"%u, " PUBLIC_VERSION "%u); %suse the libibverbs of rdma-core %d to %d\n",
+			SKIFF_VERSION, path, versions.private_abi, versions.level,
+			too_old ? "" : "upgrade skiff, or ", RDMA_CORE_OLDEST, RDMA_CORE_NEWEST);
+}
+
+/* A library has no way to forget a provider, so its description and its handle are kept for good. */
+static void register_with(const char *path, struct verbs_versions versions)
+{
+	struct verbs_library *library = calloc(1, sizeof(*library));
+	void *handle = dlopen(path, RTLD_LAZY | RTLD_NOLOAD);
+	int err = library && handle ? verbs_bind(library, handle, versions) : ENOMEM;
+
+	if (err) {
+		refuse(path, versions, err);
+		free(library);
 		return;
 	}
-	fprintf(stderr, "skiff: this provider was built for rdma-core %d, ", RDMA_CORE);
-	if (loaded)
-		fprintf(stderr, "but libibverbs is from %d; rebuild it\n", loaded);
-	else
-		fprintf(stderr, "and the file name of libibverbs does not show its version\n");
+	library->device_ops = device_ops;
+	library->register_driver(&library->device_ops);
+}
+
+/* The head of the dynamic linker's list that has the provider, which dlmopen() may have begun. */
+static const struct link_map *first_object(void)
+{
+	struct link_map *object = NULL;
+	Dl_info self;
+
+	dladdr1(match_table, &self, (void **)&object, RTLD_DL_LINKMAP);
+	while (object && object->l_prev)
+		object = object->l_prev;
+	return object;
+}
+
+/* Returns how many copies there are. A constructor runs while no other thread loads objects. */
+static unsigned int register_with_all(void)
+{
+	unsigned int copies = 0;
+
+	for (const struct link_map *object = first_object(); object; object = object->l_next) {
+		struct verbs_versions versions = versions_of(object);
+
+		if (!versions.private_abi)
+			continue;
+		register_with(object->l_name, versions);
+		copies++;
+	}
+	return copies;
+}
+
+/*
+ * If the provider is preloaded, or linked with a program that loads libibverbs later, this will not
+ * run again when the library asks for it. So it loads the library that such a program would.
+ */
+static __attribute__((constructor)) void register_provider(void)
+{
+	int saved = errno;
+
+	if (!register_with_all() && dlopen("libibverbs.so.1", RTLD_LAZY))
+		register_with_all();
+	errno = saved;
 }

@@ -284,7 +284,8 @@ static void warn_of_path_mtu(struct ibv_qp *qp, enum ibv_mtu mtu)
 	struct ibv_port_attr port;
 
 	if (log_wants(SKIFF_LOG_WARNING, QP) &&
-	    !ibv_cmd_query_port(qp->context, PORT, &port, COMMAND, SIZE_OF(query_port)) &&
+	    !verbs_cmd(qp->context)
+		     ->query_port(qp->context, PORT, &port, COMMAND, SIZE_OF(query_port)) &&
 	    mtu > port.active_mtu)
 		log_at(SKIFF_LOG_WARNING, QP, qp->context, 0,
 		       "modify_qp(QP %u): the path MTU %d is above the port's active_mtu %d;"
@@ -298,7 +299,8 @@ static enum ibv_qp_state present_state(struct ibv_qp *qp)
 	struct ibv_qp_init_attr init;
 	struct ibv_qp_attr attr;
 
-	if (ibv_cmd_query_qp(qp, &attr, IBV_QP_STATE, &init, COMMAND, SIZE_OF(query_qp)))
+	if (verbs_cmd(qp->context)
+		    ->query_qp(qp, &attr, IBV_QP_STATE, &init, COMMAND, SIZE_OF(query_qp)))
 		return qp->state;
 	return attr.qp_state;
 }

@@ -26,7 +26,7 @@
 struct skiff_context {
 	struct skiff_client client;
 	uint64_t features; /* fixed: the module's enum skiff_features */
-	struct verbs_context verbs;
+	struct verbs_context_room verbs;
 };
 
 /* A thread domain: the program's promise that one thread at a time uses the objects in it. */
@@ -163,7 +163,7 @@ void skiff_set_qp_ops(struct verbs_context_ops *ops);
 void skiff_set_srq_ops(struct verbs_context_ops *ops);
 void skiff_set_xrc_ops(struct verbs_context_ops *ops);
 void skiff_set_poll_ops(struct ibv_cq_ex *cq, bool timestamps);
-void skiff_set_wr_ops(struct ibv_qp_ex *qp);
+void skiff_set_wr_ops(struct verbs_qp *qp);
 
 /* context.c */
 struct verbs_context *skiff_alloc_context(struct ibv_device *device, int fd, void *data);

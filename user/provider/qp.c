@@ -30,20 +30,20 @@ static uint32_t opcodes_of(enum ibv_qp_type type)
 	}
 }
 
-static uint64_t send_ops_of(enum ibv_qp_type type)
+static uint64_t send_ops_of(struct ibv_context *context, enum ibv_qp_type type)
 {
 	uint64_t ops = opcodes_of(type) & ~(OPCODE(FLUSH) | OPCODE(ATOMIC_WRITE));
 
 	if (type == IBV_QPT_RC || type == IBV_QPT_XRC_SEND)
-		ops |= (HAVE_WR_FLUSH ? EX_WITH_FLUSH : 0) |
-		       (HAVE_WR_ATOMIC_WRITE ? EX_WITH_ATOMIC_WRITE : 0);
+		ops |= (verbs_has_wr(context, wr_flush) ? EX_WITH_FLUSH : 0) |
+		       (verbs_has_wr(context, wr_atomic_write) ? EX_WITH_ATOMIC_WRITE : 0);
 	/* ibv_wr_post(3) lists it, so programs ask for it. But UC has no such packet to post. */
 	if (type == IBV_QPT_UC)
 		ops |= OPCODE(SEND_WITH_INV);
 	return ops;
 }
 
-static int check_init_attr(const struct ibv_qp_init_attr_ex *attr)
+static int check_init_attr(struct ibv_context *context, const struct ibv_qp_init_attr_ex *attr)
 {
 	uint32_t known = IBV_QP_INIT_ATTR_PD | IBV_QP_INIT_ATTR_CREATE_FLAGS |
 			 IBV_QP_INIT_ATTR_SEND_OPS_FLAGS;
@@ -54,7 +54,7 @@ static int check_init_attr(const struct ibv_qp_init_attr_ex *attr)
 	if (!opcodes_of(attr->qp_type) || (attr->comp_mask & ~known) ||
 	    ((attr->comp_mask & IBV_QP_INIT_ATTR_CREATE_FLAGS) && attr->create_flags) ||
 	    ((attr->comp_mask & IBV_QP_INIT_ATTR_SEND_OPS_FLAGS) &&
-	     (attr->send_ops_flags & ~send_ops_of(attr->qp_type))))
+	     (attr->send_ops_flags & ~send_ops_of(context, attr->qp_type))))
 		return EOPNOTSUPP;
 	if (!(attr->comp_mask & IBV_QP_INIT_ATTR_PD) || !attr->pd || !attr->send_cq ||
 	    (!attr->recv_cq && attr->qp_type != IBV_QPT_XRC_SEND))
@@ -72,14 +72,15 @@ static int create_in_device(struct ibv_context *context, struct skiff_qp *qp,
 	struct skiff_create_qp command = { qp->sq.ring.tail->id, qp->rq.ring.tail->id };
 	int err;
 
-	err = ibv_cmd_create_qp_ex(context, &qp->verbs, attr, COMMAND_WITH(create_qp, command),
-				   SIZE_OF(create_qp) + sizeof(command), &response,
-				   sizeof(response));
+	err = verbs_cmd(context)->create_qp_ex(context, &qp->verbs, attr,
+					       COMMAND_WITH(create_qp, command),
+					       SIZE_OF(create_qp) + sizeof(command), &response,
+					       sizeof(response));
 	if (err)
 		return err;
 	err = skiff_ring_map(qp->sq.client, &qp->sq.ring, &qp->mapping, &response.skiff.send);
 	if (err) {
-		ibv_cmd_destroy_qp(&qp->verbs.qp);
+		verbs_cmd(context)->destroy_qp(&qp->verbs.qp);
 		return err;
 	}
 
@@ -124,7 +125,7 @@ static int init_qp(struct ibv_context *context, struct skiff_qp *qp,
 
 	if (attr->qp_type == IBV_QPT_XRC_RECV)
 		return skiff_create_xrc_receiver(context, qp, attr);
-	err = check_init_attr(attr);
+	err = check_init_attr(context, attr);
 	if (err)
 		return err;
 
@@ -143,10 +144,8 @@ static int init_qp(struct ibv_context *context, struct skiff_qp *qp,
 
 	attr->cap = plain.cap;
 	skiff_domain_get(attr->pd);
-	if (attr->comp_mask & IBV_QP_INIT_ATTR_SEND_OPS_FLAGS) {
-		skiff_set_wr_ops(&qp->verbs.ex);
-		qp->verbs.mask |= VERBS_QP_EXTENDED;
-	}
+	if (attr->comp_mask & IBV_QP_INIT_ATTR_SEND_OPS_FLAGS)
+		skiff_set_wr_ops(&qp->verbs);
 	return 0;
 }
 
@@ -189,7 +188,7 @@ static void drop_completions(struct skiff_qp *qp)
 
 static int modify_qp(struct ibv_qp *qp, struct ibv_qp_attr *attr, int mask)
 {
-	int err = ibv_cmd_modify_qp(qp, attr, mask, COMMAND, SIZE_OF(modify_qp));
+	int err = verbs_cmd(qp->context)->modify_qp(qp, attr, mask, COMMAND, SIZE_OF(modify_qp));
 
 	if (!err && (mask & IBV_QP_STATE) && attr->qp_state == IBV_QPS_RESET)
 		drop_completions(to_qp(qp));
@@ -201,7 +200,8 @@ static int modify_qp(struct ibv_qp *qp, struct ibv_qp_attr *attr, int mask)
 static int query_qp(struct ibv_qp *qp, struct ibv_qp_attr *attr, int mask,
 		    struct ibv_qp_init_attr *init)
 {
-	int err = ibv_cmd_query_qp(qp, attr, mask, init, COMMAND, SIZE_OF(query_qp));
+	int err =
+		verbs_cmd(qp->context)->query_qp(qp, attr, mask, init, COMMAND, SIZE_OF(query_qp));
 
 	if (err)
 		log_verb(QP, qp->context, err, "(QP %u, mask %#x)", qp->qp_num, mask);
@@ -211,7 +211,7 @@ static int query_qp(struct ibv_qp *qp, struct ibv_qp_attr *attr, int mask,
 static int destroy_qp(struct ibv_qp *ibv)
 {
 	struct skiff_qp *qp = to_qp(ibv);
-	int err = ibv_cmd_destroy_qp(ibv);
+	int err = verbs_cmd(ibv->context)->destroy_qp(ibv);
 
 	log_verb(QP, ibv->context, err, "(QP %u)", ibv->qp_num);
 	if (err)

@@ -40,17 +40,17 @@ static int create_in_device(struct ibv_context *context, struct skiff_srq *srq,
 		struct skiff_create_srq_resp skiff;
 	} response = {};
 	struct skiff_create_srq command = { .queue_id = srq->queue.ring.tail->id };
-	int err = ibv_cmd_create_srq_ex(context, &srq->verbs, attr,
-					COMMAND_WITH(create_xsrq, command),
-					SIZE_OF(create_xsrq) + sizeof(command), &response,
-					sizeof(response));
+	int err = verbs_cmd(context)->create_srq_ex(context, &srq->verbs, attr,
+						    COMMAND_WITH(create_xsrq, command),
+						    SIZE_OF(create_xsrq) + sizeof(command),
+						    &response, sizeof(response));
 
 	if (err)
 		return err;
 	err = skiff_ring_map(srq->queue.client, &srq->queue.ring, &srq->mapping,
 			     &response.skiff.ring);
 	if (err)
-		ibv_cmd_destroy_srq(&srq->verbs.srq);
+		verbs_cmd(context)->destroy_srq(&srq->verbs.srq);
 	return err;
 }
 
@@ -128,7 +128,8 @@ static int resize(struct ibv_srq *ibv, struct ibv_srq_attr *attr, int mask)
 	err = skiff_ring_prepare_resize(srq->queue.client, &srq->queue.ring, &mapping,
 					attr->max_wr);
 	if (!err)
-		err = ibv_cmd_modify_srq(ibv, attr, mask, COMMAND, SIZE_OF(modify_srq));
+		err = verbs_cmd(ibv->context)
+			      ->modify_srq(ibv, attr, mask, COMMAND, SIZE_OF(modify_srq));
 	if (!err)
 		err = finish_resize(srq, &mapping, attr);
 	skiff_unlock(&srq->queue.lock);
@@ -140,7 +141,8 @@ static int modify_srq(struct ibv_srq *srq, struct ibv_srq_attr *attr, int mask)
 {
 	int err = mask & IBV_SRQ_MAX_WR ?
 			  resize(srq, attr, mask) :
-			  ibv_cmd_modify_srq(srq, attr, mask, COMMAND, SIZE_OF(modify_srq));
+			  verbs_cmd(srq->context)
+				  ->modify_srq(srq, attr, mask, COMMAND, SIZE_OF(modify_srq));
 
 	log_verb(SRQ, srq->context, err, "(SRQ %u, mask %#x, max_wr %u, limit %u)", srq->handle,
 		 mask, mask & IBV_SRQ_MAX_WR ? attr->max_wr : 0,
@@ -150,7 +152,7 @@ static int modify_srq(struct ibv_srq *srq, struct ibv_srq_attr *attr, int mask)
 
 static int query_srq(struct ibv_srq *srq, struct ibv_srq_attr *attr)
 {
-	int err = ibv_cmd_query_srq(srq, attr, COMMAND, SIZE_OF(query_srq));
+	int err = verbs_cmd(srq->context)->query_srq(srq, attr, COMMAND, SIZE_OF(query_srq));
 
 	if (err)
 		log_verb(SRQ, srq->context, err, "(SRQ %u)", srq->handle);
@@ -160,7 +162,7 @@ static int query_srq(struct ibv_srq *srq, struct ibv_srq_attr *attr)
 static int destroy_srq(struct ibv_srq *ibv)
 {
 	struct skiff_srq *srq = to_srq(ibv);
-	int err = ibv_cmd_destroy_srq(ibv);
+	int err = verbs_cmd(ibv->context)->destroy_srq(ibv);
 
 	log_verb(SRQ, ibv->context, err, "(SRQ %u)", ibv->handle);
 	if (err)

@@ -128,15 +128,12 @@ static void wr_bind_mw(struct ibv_qp_ex *ex, struct ibv_mw *mw, uint32_t rkey,
 	skiff_build_bind(batch_of(ex), &to_qp(ex)->bound, mw, IBV_MW_TYPE_2, rkey, info);
 }
 
-#if HAVE_WR_ATOMIC_WRITE
 static void wr_atomic_write(struct ibv_qp_ex *ex, uint32_t rkey, uint64_t addr, const void *value)
 {
 	build_remote(ex, SKIFF_WR_ATOMIC_WRITE, rkey, addr);
 	skiff_build_inline(sq_of(ex), batch_of(ex), value, sizeof(uint64_t));
 }
-#endif
 
-#if HAVE_WR_FLUSH
 static void wr_flush(struct ibv_qp_ex *ex, uint32_t rkey, uint64_t addr, size_t length,
 		     uint8_t placement, uint8_t selectivity)
 {
@@ -150,7 +147,6 @@ static void wr_flush(struct ibv_qp_ex *ex, uint32_t rkey, uint64_t addr, size_t 
 	wqe->remote.flush.placement = placement;
 	wqe->remote.flush.selectivity = selectivity;
 }
-#endif
 
 static void wr_set_ud_addr(struct ibv_qp_ex *ex, struct ibv_ah *ah, uint32_t qpn, uint32_t qkey)
 {
@@ -190,8 +186,10 @@ static void wr_set_inline_data_list(struct ibv_qp_ex *ex, size_t count,
 		skiff_build_inline(sq_of(ex), batch_of(ex), list[i].addr, list[i].length);
 }
 
-void skiff_set_wr_ops(struct ibv_qp_ex *qp)
+void skiff_set_wr_ops(struct verbs_qp *verbs)
 {
+	struct ibv_qp_ex *qp = &verbs->ex;
+
 	qp->wr_start = wr_start;
 	qp->wr_complete = wr_complete;
 	qp->wr_abort = wr_abort;
@@ -205,16 +203,15 @@ void skiff_set_wr_ops(struct ibv_qp_ex *qp)
 	qp->wr_atomic_cmp_swp = wr_atomic_cmp_swp;
 	qp->wr_atomic_fetch_add = wr_atomic_fetch_add;
 	qp->wr_bind_mw = wr_bind_mw;
-#if HAVE_WR_ATOMIC_WRITE
-	qp->wr_atomic_write = wr_atomic_write;
-#endif
-#if HAVE_WR_FLUSH
-	qp->wr_flush = wr_flush;
-#endif
 	qp->wr_set_ud_addr = wr_set_ud_addr;
 	qp->wr_set_xrc_srqn = wr_set_xrc_srqn;
 	qp->wr_set_sge = wr_set_sge;
 	qp->wr_set_sge_list = wr_set_sge_list;
 	qp->wr_set_inline_data = wr_set_inline_data;
 	qp->wr_set_inline_data_list = wr_set_inline_data_list;
+	if (verbs_has_wr(verbs->qp.context, wr_atomic_write))
+		verbs->wr_atomic_write = wr_atomic_write;
+	if (verbs_has_wr(verbs->qp.context, wr_flush))
+		verbs->wr_flush = wr_flush;
+	verbs_set_extended(verbs);
 }

@@ -10,8 +10,9 @@ static struct ibv_xrcd *open_xrcd(struct ibv_context *context, struct ibv_xrcd_i
 	int err = ENOMEM;
 
 	if (xrcd)
-		err = ibv_cmd_open_xrcd(context, xrcd, sizeof(*xrcd), attr, COMMAND,
-					SIZE_OF(open_xrcd), &response, sizeof(response));
+		err = verbs_cmd(context)->open_xrcd(context, xrcd, sizeof(*xrcd), attr, COMMAND,
+						    SIZE_OF(open_xrcd), &response,
+						    sizeof(response));
 	log_create(PD, context, err, "XRCD %u", xrcd->handle, "(fd %d)", attr->fd);
 	return err ? skiff_fail(xrcd, err) : &xrcd->xrcd;
 }
@@ -19,7 +20,7 @@ static struct ibv_xrcd *open_xrcd(struct ibv_context *context, struct ibv_xrcd_i
 static int close_xrcd(struct ibv_xrcd *ibv)
 {
 	struct verbs_xrcd *xrcd = (struct verbs_xrcd *)ibv;
-	int err = ibv_cmd_close_xrcd(xrcd);
+	int err = verbs_cmd(ibv->context)->close_xrcd(xrcd);
 
 	log_verb(PD, ibv->context, err, "(XRCD %u)", xrcd->handle);
 	return skiff_free_unless(err, xrcd);
@@ -57,8 +58,8 @@ int skiff_create_xrc_receiver(struct ibv_context *context, struct skiff_qp *qp,
 		return EOPNOTSUPP;
 	if (!(attr->comp_mask & IBV_QP_INIT_ATTR_XRCD) || !attr->xrcd)
 		return EINVAL;
-	err = ibv_cmd_create_qp_ex(context, &qp->verbs, &bare, COMMAND, SIZE_OF(create_qp),
-				   &response, sizeof(response));
+	err = verbs_cmd(context)->create_qp_ex(context, &qp->verbs, &bare, COMMAND,
+					       SIZE_OF(create_qp), &response, sizeof(response));
 	if (!err)
 		init_receiver(context, qp);
 	return err;
@@ -71,8 +72,9 @@ static struct ibv_qp *open_qp(struct ibv_context *context, struct ibv_qp_open_at
 	int err = ENOMEM;
 
 	if (qp)
-		err = ibv_cmd_open_qp(context, &qp->verbs, sizeof(qp->verbs), attr, COMMAND,
-				      SIZE_OF(open_qp), &response, sizeof(response));
+		err = verbs_cmd(context)->open_qp(context, &qp->verbs, sizeof(qp->verbs), attr,
+						  COMMAND, SIZE_OF(open_qp), &response,
+						  sizeof(response));
 	log_verb(QP, context, err, "(QP %u)", attr->qp_num);
 	if (err)
 		return skiff_fail(qp, err);

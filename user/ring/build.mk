@@ -6,7 +6,8 @@ RING_CPPFLAGS = $(filter-out -Iuser/include,$(CPPFLAGS))
 
 $(RING_OBJECTS): $(BUILD)/%.o: user/%.c user/ring/build.mk
 	@mkdir -p $(@D)
-	$(CC) $(RING_CPPFLAGS) $(CFLAGS) -fPIC -fno-semantic-interposition -c $< -o $@
+	$(CC) $(RING_CPPFLAGS) $(CFLAGS) -fPIC -fno-semantic-interposition \
+		-include user/ring/glibc.h -c $< -o $@
 
 # The proof that the folder stands alone: each header compiles by itself, and nothing that any file
 # includes, however indirectly, is rdma-core's or the verbs provider's.

@@ -14,7 +14,7 @@ $(ATOMIC_REFERENCE_OBJECTS): $(BUILD)/obj/%.o: %.c
 # provider would never pass.
 $(BUILD)/tests/toolkit: $(call guest_objects,extensions/toolkit/*) $(ATOMIC_REFERENCE_OBJECTS) \
 		$(HARNESS_OBJECTS) $(call guest_objects,$(addprefix engine/cases/,device ring witness)) \
-		$(BUILD)/ring.o $(BUILD)/provider/$(RDMA_CORE)/log.o | $(PROVIDER)
+		$(BUILD)/ring.o $(BUILD)/obj/provider/log.o | $(PROVIDER)
 	@mkdir -p $(@D)
 	$(CC) $(CFLAGS) $(LDFLAGS) -pthread -o $@ $^ $(LIBSKIFF_LIBS) -libverbs -lm
 
