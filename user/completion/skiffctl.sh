@@ -83,7 +83,7 @@ _skiffctl_fault() {
 # _skiffctl_after [COMMAND [WORD...]]: offers what may follow these words.
 _skiffctl_after() {
 	case $#:${1:-} in
-	0:) _skiffctl_offer show stats set qp failures doctor job fault help ;;
+	0:) _skiffctl_offer show stats set qp failures doctor cdi job fault help ;;
 	1:show | 1:stats | 1:failures | 1:doctor) _skiffctl_devices ;;
 	[123]:qp)
 		(($# > 1)) || _skiffctl_devices
@@ -101,9 +101,12 @@ _skiffctl() {
 	for word in "${words[@]:1:cword-1}"; do
 		[[ $word == -* ]] || given+=("${word,,}")
 	done
-	if [[ $cur == -* ]]; then
+	if [[ $prev == --program ]]; then
+		_filedir
+	elif [[ $cur == -* ]]; then
 		_skiffctl_offer --json --help --version
 		[[ ${given[0]:-stats} != stats ]] || _skiffctl_offer --watch
+		[[ ${given[0]:-} != doctor ]] || _skiffctl_offer --program
 	else
 		_skiffctl_after "${given[@]}"
 	fi

@@ -64,15 +64,17 @@ static void check_devices_exist(const struct device *devices, size_t count, cons
 			   quoted(wanted ?: "skiff0")));
 }
 
-static void check_device(const struct device *device, bool has_provider)
+/* @library is NULL if it cannot load the provider. */
+static void check_device(const struct device *device, const char *library)
 {
 	bool has_node = check_verbs_node(device);
 
 	begin_check("open", device);
-	if (has_node && has_provider)
-		check_opening(device);
+	if (has_node && library)
+		check_opening(library, device);
 	else
 		skipped(has_node ? "it needs the provider" : "it needs the device's node");
+	check_name(device);
 	check_faults(device);
 	check_link(device);
 	check_container_nat(device);
@@ -80,11 +82,23 @@ static void check_device(const struct device *device, bool has_provider)
 	check_frames(device);
 }
 
-static void examine(const char *wanted)
+/* Returns the libibverbs of @program, or else the host's, if it loads the provider. */
+static const char *check_libraries(const char *program)
 {
-	bool loaded = check_module(), has_provider, holds_port = false;
+	const char *library = program ? check_program(program) : LIBRARY;
+	bool fits = library && check_provider(library);
+
+	if (!program)
+		check_conda();
+	return fits ? library : NULL;
+}
+
+static void examine(const char *wanted, const char *program)
+{
+	bool loaded = check_module(), holds_port = false;
 	struct replies replies = {}, faults = {};
 	struct device *devices;
+	const char *library;
 
 	if (loaded) {
 		replies = query(SKIFF_CMD_DEVICE_GET, NULL);
@@ -99,7 +113,7 @@ static void examine(const char *wanted)
 
 	if (loaded)
 		check_devices_exist(devices, replies.count, wanted);
-	has_provider = check_provider();
+	library = check_libraries(program);
 	check_udp_port(holds_port);
 	check_nat();
 	check_memlock();
@@ -107,7 +121,7 @@ static void examine(const char *wanted)
 	for (size_t i = 0; i < replies.count; i++) {
 		if (!is_wanted(&devices[i], wanted))
 			continue;
-		check_device(&devices[i], has_provider);
+		check_device(&devices[i], library);
 		check_local_peers(&devices[i], devices, replies.count);
 	}
 	free(devices);
@@ -117,10 +131,11 @@ static void examine(const char *wanted)
 
 void doctor(const struct arguments *arguments)
 {
+	const char *program = arguments->program ? executable_of(arguments->program) : NULL;
 	enum verdict worst;
 
 	begin_report(arguments->json);
-	examine(arguments->count ? arguments->words[0] : NULL);
+	examine(arguments->count ? arguments->words[0] : NULL, program);
 	worst = end_report();
 	forget_texts();
 	flush_output();

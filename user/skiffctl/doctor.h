@@ -6,6 +6,9 @@
 #include "skiffctl.h"
 
 #define ROCE_PORT 4791
+#define LIBRARY "libibverbs.so.1"
+#define CONFIGURATION "/etc/libibverbs.d"
+#define DRIVER_FILE CONFIGURATION "/skiff.driver"
 
 struct device {
 	const char *name;
@@ -40,6 +43,7 @@ enum verdict end_report(void);
 const char *quoted(const char *word);
 /* Without its last newline, or NULL if it cannot be read. */
 char *read_file(const char *path);
+char *read_all(FILE *stream);
 char *read_stream(FILE *stream);
 bool exists(const char *path);
 void forget_texts(void);
@@ -48,15 +52,28 @@ void forget_texts(void);
 
 bool check_module(void);
 
-/* doctor_provider.c */
+/* doctor_library.c */
 
-bool check_provider(void);
-void check_opening(const struct device *device);
+/* Ends the doctor if @name is no program. */
+const char *executable_of(const char *name);
+const char *check_program(const char *program);
+const char *conda_library(void);
+const char *configuration_of(const char *library);
+char *drivers_in(const char *folder);
+const char *next_skiff_driver(char **names);
+
+/* doctor_provider.c. A @library is a name or a path for dlopen(). */
+
+bool check_provider(const char *library);
+void check_conda(void);
+void check_name(const struct device *device);
+void check_opening(const char *library, const struct device *device);
 
 /* doctor_access.c */
 
 void check_memlock(void);
 void check_cm_node(void);
+char *find_verbs_folder(const char *device);
 bool check_verbs_node(const struct device *device);
 
 /* doctor_link.c */

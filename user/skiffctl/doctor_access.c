@@ -64,7 +64,7 @@ static bool check_node(const char *name, const char *numbers, enum verdict verdi
 		    strcmp(numbers, text("%u:%u", major(node.st_rdev), minor(node.st_rdev)))) {
 		found(verdict, "node-missing",
 		      text("%s is missing, or is not device %s", path, numbers),
-		      "start a container with --device /dev/infiniband, after the device is made;"
+		      "start a container with --device skiff/rdma=all, after the device is made;"
 		      " on a host, as root: udevadm trigger");
 		return false;
 	}
@@ -96,7 +96,7 @@ void check_cm_node(void)
 }
 
 /* Returns the folder in sysfs that describes the device's node. */
-static char *find_verbs_folder(const struct device *device)
+char *find_verbs_folder(const char *device)
 {
 	char *folder = NULL;
 	glob_t names;
@@ -104,7 +104,7 @@ static char *find_verbs_folder(const struct device *device)
 	if (glob("/sys/class/infiniband_verbs/*/ibdev", 0, NULL, &names))
 		return NULL;
 	for (size_t i = 0; i < names.gl_pathc && !folder; i++)
-		if (!strcmp(read_file(names.gl_pathv[i]) ?: "", device->name))
+		if (!strcmp(read_file(names.gl_pathv[i]) ?: "", device))
 			folder = dirname(text("%s", names.gl_pathv[i]));
 	globfree(&names);
 	return folder;
@@ -113,7 +113,7 @@ static char *find_verbs_folder(const struct device *device)
 /* Returns false if the device is sure not to open. */
 bool check_verbs_node(const struct device *device)
 {
-	char *folder = find_verbs_folder(device);
+	char *folder = find_verbs_folder(device->name);
 	const char *numbers = folder ? read_file(text("%s/dev", folder)) : NULL;
 
 	begin_check("permissions", device);

@@ -6,28 +6,24 @@
 #include <dlfcn.h>
 #include <errno.h>
 #include <fcntl.h>
-#include <glob.h>
 #include <libgen.h>
+#include <link.h>
 #include <signal.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include "doctor.h"
 
-#define LIBRARY "libibverbs.so.1"
-#define CONFIGURATION "/etc/libibverbs.d"
 #define NEWEST_PRIVATE_ABI 999
 #define TRIAL_SECONDS 60
-#define REBUILD                                                   \
-	"install the provider that was built for this rdma-core;" \
-	" or run make install-provider in skiff's source"
+#define INSTALL "install libskiff1, or run make install-provider in skiff's source"
 
 /* A child's exit status. What it prints gives the details. */
 enum outcome {
 	WORKED,
 	CRASHED,
 	NO_LIBRARY,
-	NOT_CONFIGURED,
+	NOT_CONFIGURED, /* prints the folder that the library reads */
 	NOT_LOADABLE,
 	NOT_LISTED,
 	NOT_OPENED,
@@ -37,14 +33,23 @@ enum outcome {
 
 /* In the child */
 
-static void *load_library(void)
+/* In a list of its own, because the library may need another libnl than the one that is loaded. */
+static void *load_library(const char *path)
 {
-	void *library = dlopen(LIBRARY, RTLD_NOW | RTLD_GLOBAL);
+	void *library = dlmopen(LM_ID_NEWLM, path, RTLD_NOW);
 
 	if (library)
 		return library;
 	fputs(dlerror(), stderr);
 	_exit(NO_LIBRARY);
+}
+
+static const char *path_of(void *library)
+{
+	struct link_map *object;
+
+	dlinfo(library, RTLD_DI_LINKMAP, &object);
+	return object->l_name;
 }
 
 /* The end of a provider's file name. Its number shows only in the name of a symbol. */
@@ -56,72 +61,49 @@ static const char *provider_suffix(void *library)
 	return ".so";
 }
 
-static const char *provider_folder(void *library)
-{
-	Dl_info info;
-
-	if (!dladdr(dlsym(library, "ibv_open_device"), &info))
-		return "";
-	return text("%s/libibverbs", dirname(text("%s", info.dli_fname)));
-}
-
 static bool load_provider(void *library, const char *name)
 {
 	const char *suffix = provider_suffix(library), *path;
+	Lmid_t list;
 
 	if (name[0] == '/') {
 		path = text("%s%s", name, suffix);
 	} else {
-		path = text("%s/lib%s%s", provider_folder(library), name, suffix);
+		path = text("%s/libibverbs/lib%s%s", dirname(text("%s", path_of(library))), name,
+			    suffix);
 		if (!exists(path))
 			path = text("lib%s%s", name, suffix);
 	}
-	return dlopen(path, RTLD_NOW);
+	dlinfo(library, RTLD_DI_LMID, &list);
+	return dlmopen(list, path, RTLD_NOW);
 }
 
-/* The drivers that libibverbs would load, with colons between them. */
-static char *configured_drivers(void)
+/* A provider that does not know the library says so if there is a device, and is silent otherwise. */
+static enum outcome try_provider(const char *path, const char *unused)
 {
-	char *names = text("%s", getenv("RDMAV_DRIVERS") ?: getenv("IBV_DRIVERS") ?: "");
-	glob_t files;
-
-	if (glob(CONFIGURATION "/*", 0, NULL, &files))
-		return names;
-	for (size_t i = 0; i < files.gl_pathc; i++) {
-		char *lines = read_file(files.gl_pathv[i]), *line, name[4096];
-
-		while ((line = strsep(&lines, "\n")))
-			if (sscanf(line, " driver %4095s", name) == 1)
-				names = text("%s:%s", names, name);
-	}
-	globfree(&files);
-	return names;
-}
-
-/* A provider that loads but does not fit says so, and is silent otherwise. */
-static enum outcome try_provider(const char *unused)
-{
-	char *names = configured_drivers(), *name;
-	void *library = load_library();
-	const char *error = NULL;
+	void *library = load_library(path);
+	const char *folder = configuration_of(path_of(library)), *error = NULL, *name;
+	char *names = text("%s%s",
+			   getenv("RDMAV_DRIVERS")	 ?:
+				   getenv("IBV_DRIVERS") ?:
+							   "",
+			   drivers_in(folder));
 
 	(void)unused;
-	while ((name = strsep(&names, ":;"))) {
-		if (!strstr(strrchr(name, '/') ?: name, "skiff"))
-			continue;
+	while ((name = next_skiff_driver(&names))) {
 		if (load_provider(library, name))
 			return WORKED;
 		error = text("%s", dlerror());
 	}
-	if (!error)
-		return NOT_CONFIGURED;
-	fputs(error, stderr);
-	return NOT_LOADABLE;
+	fputs(error ?: folder, stderr);
+	return error ? NOT_LOADABLE : NOT_CONFIGURED;
 }
 
-static enum outcome try_device(const char *name)
+static enum outcome try_device(const char *path, const char *name)
 {
-	void *library = load_library();
+	void *library = load_library(path);
+	/* The library has its own copy of libc. */
+	int *(*errno_there)(void) = dlsym(library, "__errno_location");
 	void **(*get_list)(int *count) = dlsym(library, "ibv_get_device_list");
 	const char *(*get_name)(void *device) = dlsym(library, "ibv_get_device_name");
 	void *(*open_device)(void *device) = dlsym(library, "ibv_open_device");
@@ -133,7 +115,7 @@ static enum outcome try_device(const char *name)
 			continue;
 		if (open_device(*device))
 			return WORKED;
-		err = errno;
+		err = *errno_there();
 		fputs(strerror(err), stderr);
 		if (err == EPROTONOSUPPORT)
 			return OLD_MODULE;
@@ -144,18 +126,20 @@ static enum outcome try_device(const char *name)
 
 /* In the doctor */
 
-static _Noreturn void be_child(enum outcome (*trial)(const char *), const char *argument, int fd)
+typedef enum outcome (*trial_t)(const char *library, const char *device);
+
+static _Noreturn void be_child(trial_t trial, const char *library, const char *device, int fd)
 {
 	dup2(fd, STDERR_FILENO);
 	/* What the user has asked of programs must not pass for a complaint. */
 	unsetenv("VERBS_LOG_LEVEL");
 	unsetenv("IBV_SHOW_WARNINGS");
 	alarm(TRIAL_SECONDS);
-	_exit(trial(argument));
+	_exit(trial(library, device));
 }
 
 /* @said becomes the last line that the child printed. */
-static enum outcome in_child(enum outcome (*trial)(const char *), const char *argument,
+static enum outcome in_child(trial_t trial, const char *library, const char *device,
 			     const char **said)
 {
 	int ends[2], status;
@@ -168,7 +152,7 @@ static enum outcome in_child(enum outcome (*trial)(const char *), const char *ar
 	if (child < 0)
 		fail(EXIT_FAILURE, "cannot start a process: %s", strerror(errno));
 	if (!child)
-		be_child(trial, argument, ends[1]);
+		be_child(trial, library, device, ends[1]);
 	close(ends[1]);
 	output = read_stream(must_have(fdopen(ends[0], "r"))) ?: "";
 	*said = strrchr(output, '\n') ? strrchr(output, '\n') + 1 : output;
@@ -180,36 +164,76 @@ static enum outcome in_child(enum outcome (*trial)(const char *), const char *ar
 	return CRASHED;
 }
 
-bool check_provider(void)
+/* Returns how to configure a library that reads @folder. */
+static const char *fix_for_folder(const char *folder)
+{
+	if (!strcmp(folder, CONFIGURATION) || !exists(DRIVER_FILE))
+		return INSTALL;
+	return text("%sln -sf " DRIVER_FILE " %s/",
+		    exists(folder) ? "" : text("mkdir -p %s && ", quoted(folder)), quoted(folder));
+}
+
+/* The findings are named after the check. */
+static bool examine_library(const char *check, const char *library, enum verdict verdict)
 {
 	const char *said;
-	enum outcome outcome = in_child(try_provider, NULL, &said);
+	enum outcome outcome = in_child(try_provider, library, NULL, &said);
 	bool fits = outcome == WORKED && !*said;
 
-	begin_check("provider", NULL);
+	begin_check(check, NULL);
 	if (fits)
-		healthy("it loads, and fits this libibverbs");
+		healthy(text("%s loads the provider", library));
 	else if (outcome == NO_LIBRARY)
-		found(VERDICT_ERROR, "provider-no-libibverbs", said,
-		      "as root: apt install libibverbs1");
+		found(verdict, text("%s-no-libibverbs", check), said,
+		      strchr(library, '/') ? "install that library again" :
+					     "as root: apt install libibverbs1");
 	else if (outcome == NOT_CONFIGURED)
-		found(VERDICT_ERROR, "provider-missing",
-		      "neither " CONFIGURATION " nor RDMAV_DRIVERS names skiff's provider",
-		      REBUILD);
+		found(verdict, text("%s-missing", check),
+		      text("neither %s nor RDMAV_DRIVERS names skiff's provider, so programs that use"
+			   " %s find no device",
+			   said, library),
+		      fix_for_folder(said));
 	else if (outcome == NOT_LOADABLE)
-		found(VERDICT_ERROR, "provider-not-loadable", said, REBUILD);
+		found(verdict, text("%s-not-loadable", check), said, INSTALL);
 	else if (outcome == WORKED)
-		found(VERDICT_ERROR, "provider-misfit", said, REBUILD);
+		found(verdict, text("%s-misfit", check), said,
+		      "upgrade skiff, or use a libibverbs that it knows");
 	else
-		found(VERDICT_ERROR, "provider-crashes", text("loading it ends with: %s", said),
-		      REBUILD);
+		found(verdict, text("%s-crashes", check), text("loading it ends with: %s", said),
+		      INSTALL);
 	return fits;
 }
 
-void check_opening(const struct device *device)
+bool check_provider(const char *library)
+{
+	return examine_library("provider", library, VERDICT_ERROR);
+}
+
+/* An environment's programs have a libibverbs of their own, which does not read the host's folder. */
+void check_conda(void)
+{
+	const char *library = conda_library();
+
+	if (library)
+		examine_library("conda", library, VERDICT_WARNING);
+}
+
+void check_name(const struct device *device)
+{
+	if (strncmp(device->name, "rxe", strlen("rxe")))
+		return;
+	begin_check("name", device);
+	found(VERDICT_WARNING, "name-of-rxe",
+	      "wherever skiff's provider is missing, rxe's claims this name and then cannot open the"
+	      " device",
+	      text("as root: rdma dev set %s name %s", quoted(device->name),
+		   quoted(text("skiff%s", device->name + strlen("rxe")))));
+}
+
+void check_opening(const char *library, const struct device *device)
 {
 	const char *said;
-	enum outcome outcome = in_child(try_device, device->name, &said);
+	enum outcome outcome = in_child(try_device, library, device->name, &said);
 
 	if (outcome == WORKED)
 		healthy("libibverbs opens the device");

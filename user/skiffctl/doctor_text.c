@@ -46,22 +46,28 @@ const char *quoted(const char *word)
 	return text("'%s%s'", done, word);
 }
 
-/* Closes the stream. */
-char *read_stream(FILE *stream)
+char *read_all(FILE *stream)
 {
 	char *content = NULL;
 	size_t size = 0;
 	ssize_t length = getdelim(&content, &size, '\0', stream);
-	bool failed = ferror(stream);
 
-	fclose(stream);
 	if (length <= 0) {
 		free(content);
-		return failed ? NULL : keep(strdup(""));
+		return ferror(stream) ? NULL : keep(strdup(""));
 	}
 	if (content[length - 1] == '\n')
 		content[length - 1] = '\0';
 	return keep(content);
+}
+
+/* Closes the stream. */
+char *read_stream(FILE *stream)
+{
+	char *content = read_all(stream);
+
+	fclose(stream);
+	return content;
 }
 
 char *read_file(const char *path)

@@ -39,10 +39,11 @@ static const char details[] =
 	"  port down               take the port down\n"
 	"\n"
 	"Options:\n"
-	"  -j, --json   print JSON\n"
-	"  -w, --watch  print the counters and their rates every second\n"
-	"  -h, --help   print this text\n"
-	"  --version    print skiffctl's version\n";
+	"  -j, --json      print JSON\n"
+	"  -w, --watch     print the counters and their rates every second\n"
+	"  --program PATH  check the libibverbs that this program would load\n"
+	"  -h, --help      print this text\n"
+	"  --version       print skiffctl's version\n";
 
 #define OR "\n       skiffctl "
 
@@ -57,7 +58,8 @@ static const struct command {
 	{ "stats", stats, 1, true, "[--json] stats [DEVICE] [--watch]" },
 	{ "qp", list_qps, INT_MAX, false, "[--json] qp [DEVICE [QPN]] [failed]" },
 	{ "failures", list_failures, 1, false, "[--json] failures [DEVICE]" },
-	{ "doctor", doctor, 1, false, "[--json] doctor [DEVICE]" },
+	{ "doctor", doctor, 1, false, "[--json] doctor [DEVICE] [--program PATH]" },
+	{ "cdi", print_cdi, 0, false, "cdi" },
 	{ "set", set, INT_MAX, false, "set DEVICE KEY VALUE [KEY VALUE]..." },
 	{ "job", job, INT_MAX, false,
 	  "[--json] job [show [KEY]]" OR "job add KEY cgroup PATH [LIMIT VALUE]..." OR
@@ -110,6 +112,10 @@ static struct arguments read_arguments(int argc, char **argv)
 			arguments.words[arguments.count++] = word;
 		else if (!strcmp(word, "--"))
 			options = false;
+		else if (!strncmp(word, "--program=", strlen("--program=")))
+			arguments.program = strchr(word, '=') + 1;
+		else if (!strcmp(word, "--program"))
+			arguments.program = ++i < argc ? argv[i] : "";
 		else
 			take_option(&arguments, word);
 	}
@@ -162,6 +168,10 @@ int main(int argc, char **argv)
 		     arguments.words[command->most_words], command->usage);
 	if (arguments.watch && !command->can_watch)
 		fail(EXIT_USAGE, "--watch works only with stats");
+	if (arguments.program && command->run != doctor)
+		fail(EXIT_USAGE, "--program works only with doctor");
+	if (arguments.program && !*arguments.program)
+		fail(EXIT_USAGE, "--program needs the name of a program");
 	command->run(&arguments);
 	flush_output();
 	return EXIT_SUCCESS;

@@ -23,6 +23,7 @@ struct arguments {
 	int count;
 	bool json;
 	bool watch;
+	const char *program; /* or NULL */
 };
 
 void show(const struct arguments *arguments);
@@ -31,6 +32,7 @@ void stats(const struct arguments *arguments);
 void list_qps(const struct arguments *arguments);
 void list_failures(const struct arguments *arguments);
 void doctor(const struct arguments *arguments);
+void print_cdi(const struct arguments *arguments);
 void job(const struct arguments *arguments);
 void fault(const struct arguments *arguments);
 
