@@ -125,7 +125,8 @@ def try_traffic(release, label):
     run(["cc", "-Wall", "-Werror", HERE / "linked.c", "-o", "/tmp/linked", *flags])
     # Counted, the clock is as steady as perftest demands, however busy the host is.
     boot(release, ["--count-instructions"], "traffic", label, "/tmp/linked")
-    boot(release, ["--timeout", "20m"], "libraries", label, os.environ["CONDA"], os.environ["IMAGE"])
+    boot(release, ["--timeout", "20m"], "libraries", label, os.environ["CONDA"],
+         os.environ["IMAGE"])
 
 
 def try_skiff_run():

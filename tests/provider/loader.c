@@ -25,7 +25,7 @@ static void show(const struct verbs_device_ops *ops)
 
 void *dlsym(void *handle, const char *name)
 {
-	void *(*real)(void *handle, const char *name) = dlvsym(RTLD_NEXT, "dlsym", FIRST_GLIBC);
+	typeof(dlsym) *real = dlvsym(RTLD_NEXT, "dlsym", FIRST_GLIBC);
 	void *symbol = real(handle, name);
 
 	return symbol && !strncmp(name, REGISTER, strlen(REGISTER)) ? show : symbol;

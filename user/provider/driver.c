@@ -56,10 +56,10 @@ int skiff_check_toolkit(struct ibv_context *context)
 /* The dynamic linker turns some of an object's offsets into addresses, and leaves the others. */
 static const char *dynamic_table(const struct link_map *object, int tag)
 {
-	for (const ElfW(Dyn) *entry = object->l_ld; entry && entry->d_tag != DT_NULL; entry++) {
-		uintptr_t place = entry->d_un.d_ptr;
+	for (size_t i = 0; object->l_ld && object->l_ld[i].d_tag != DT_NULL; i++) {
+		uintptr_t place = object->l_ld[i].d_un.d_ptr;
 
-		if (entry->d_tag == tag)
+		if (object->l_ld[i].d_tag == tag)
 			return (const char *)(place < object->l_addr ? object->l_addr + place :
 								       place);
 	}
@@ -85,8 +85,9 @@ static struct verbs_versions versions_of(const struct link_map *object)
 	struct verbs_versions versions = {};
 
 	while (next) {
-		const ElfW(Verdef) *version = (const void *)next;
-		const ElfW(Verdaux) *name = (const void *)(next + version->vd_aux);
+		/* These two are the same in both classes of ELF. */
+		const Elf64_Verdef *version = (const void *)next;
+		const Elf64_Verdaux *name = (const void *)(next + version->vd_aux);
 
 		note_version(&versions.private_abi, names + name->vda_name, PRIVATE_VERSION);
 		note_version(&versions.level, names + name->vda_name, PUBLIC_VERSION);
@@ -133,7 +134,7 @@ static void refuse(const char *path, struct verbs_versions versions, int err)
 			too_old ? "" : "upgrade skiff, or ", RDMA_CORE_OLDEST, RDMA_CORE_NEWEST);
 }
 
-/* A library has no way to forget a provider, so its description and its handle are kept for good. */
+/* A library cannot forget a provider, so its description and its handle are kept for good. */
 static void register_with(const char *path, struct verbs_versions versions)
 {
 	struct verbs_library *library = calloc(1, sizeof(*library));

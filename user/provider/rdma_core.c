@@ -155,33 +155,24 @@ void verbs_release_context(struct ibv_context *context)
 int verbs_get_context(struct ibv_context *context, void *response, size_t size)
 {
 	const struct verbs_library *library = verbs_library_of(context->device);
-	int (*with_fds)(struct verbs_context * context, void *command, size_t command_size,
-			void *fds, void *response, size_t size) = library->get_context;
-	int (*without)(struct verbs_context * context, void *command, size_t command_size,
-		       void *response, size_t size) = library->get_context;
 	struct verbs_context *whole = verbs_context_of(context);
 
 	if (library->release->first >= 57)
-		return with_fds(whole, COMMAND, SIZE_OF(get_context), NULL, response, size);
-	return without(whole, COMMAND, SIZE_OF(get_context), response, size);
+		return library->get_context_57(whole, COMMAND, SIZE_OF(get_context), NULL, response,
+					       size);
+	return library->get_context(whole, COMMAND, SIZE_OF(get_context), response, size);
 }
 
 int verbs_create_cq(struct ibv_context *context, const struct ibv_cq_init_attr_ex *attr,
 		    struct ibv_cq_ex *cq, void *response, size_t size)
 {
 	const struct verbs_library *library = verbs_library_of(context->device);
-	int (*with_memory)(struct ibv_context * context, const struct ibv_cq_init_attr_ex *attr,
-			   void *memory, struct ibv_cq_ex *cq, void *command, size_t command_size,
-			   void *response, size_t size, uint32_t flags) = library->create_cq_ex;
-	int (*without)(struct ibv_context * context, const struct ibv_cq_init_attr_ex *attr,
-		       struct ibv_cq_ex *cq, void *command, size_t command_size, void *response,
-		       size_t size, uint32_t flags) = library->create_cq_ex;
 	size_t command_size = SIZE_OF_EXTENDED(create_cq);
 
 	if (library->release->first >= 59)
-		return with_memory(context, attr, NULL, cq, COMMAND, command_size, response, size,
-				   0);
-	return without(context, attr, cq, COMMAND, command_size, response, size, 0);
+		return library->create_cq_ex_59(context, attr, NULL, cq, COMMAND, command_size,
+						response, size, 0);
+	return library->create_cq_ex(context, attr, cq, COMMAND, command_size, response, size, 0);
 }
 
 static void set_mask(void *qp, size_t qp_ex_size)

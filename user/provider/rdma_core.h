@@ -349,9 +349,23 @@ struct verbs_library {
 	void (*uninit_context)(struct verbs_context *context);
 	struct ibv_qp_ex *(*qp_to_qp_ex)(struct ibv_qp *qp);
 	void (*unimport_pd)(struct ibv_pd *pd);
-	/* The arguments of these two depend on the release. */
-	void *get_context;
-	void *create_cq_ex;
+	/* Each of these two gained an argument in the release that the longer name gives. */
+	union {
+		int (*get_context)(struct verbs_context *context, void *command,
+				   size_t command_size, void *response, size_t size);
+		int (*get_context_57)(struct verbs_context *context, void *command,
+				      size_t command_size, void *fds, void *response, size_t size);
+	};
+	union {
+		int (*create_cq_ex)(struct ibv_context *context,
+				    const struct ibv_cq_init_attr_ex *attr, struct ibv_cq_ex *cq,
+				    void *command, size_t command_size, void *response, size_t size,
+				    uint32_t flags);
+		int (*create_cq_ex_59)(struct ibv_context *context,
+				       const struct ibv_cq_init_attr_ex *attr, void *memory,
+				       struct ibv_cq_ex *cq, void *command, size_t command_size,
+				       void *response, size_t size, uint32_t flags);
+	};
 };
 
 static inline const struct verbs_library *verbs_library_of(const struct ibv_device *device)
@@ -368,7 +382,7 @@ static inline const struct verbs_commands *verbs_cmd(const struct ibv_context *c
 #define verbs_has_wr(context, call) \
 	(offsetof(struct verbs_qp, call) < verbs_library_of((context)->device)->qp_ex_size)
 
-/* What the versions of a library's symbols show: IBVERBS_PRIVATE_ABI, and at most IBVERBS_1.LEVEL. */
+/* The numbers in a library's symbol versions IBVERBS_PRIVATE_N and, the highest, IBVERBS_1.N. */
 struct verbs_versions {
 	unsigned int private_abi;
 	unsigned int level;

@@ -49,10 +49,8 @@ static void print_devices(const struct replies *replies, const char *const *node
 			puts(",");
 			continue;
 		}
-		print_text(stderr,
-			   text("skiffctl: CDI does not allow the name %s, so that device is"
-				" only in " KIND "=" EVERY_DEVICE,
-				quoted(name)));
+		fputs("skiffctl: CDI forbids this name, so its device is only in all: ", stderr);
+		print_text(stderr, name);
 		fputc('\n', stderr);
 	}
 	print_device(EVERY_DEVICE, nodes, replies->count);

@@ -18,7 +18,7 @@
 /* As many as Linux follows. */
 #define MOST_INTERPRETERS 4
 
-/* Finds these bytes in a file. Returns the string there that they are in, up to their end, or NULL. */
+/* Finds these bytes in a file. Returns the string that they are in, up to their end, or NULL. */
 static const char *string_in_file(const char *path, const char *part, size_t length)
 {
 	int fd = open(path, O_RDONLY | O_CLOEXEC);

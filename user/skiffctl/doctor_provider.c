@@ -78,7 +78,7 @@ static bool load_provider(void *library, const char *name)
 	return dlmopen(list, path, RTLD_NOW);
 }
 
-/* A provider that does not know the library says so if there is a device, and is silent otherwise. */
+/* A provider is silent unless it does not know the library, and there is a device. */
 static enum outcome try_provider(const char *path, const char *unused)
 {
 	void *library = load_library(path);
@@ -103,7 +103,7 @@ static enum outcome try_device(const char *path, const char *name)
 {
 	void *library = load_library(path);
 	/* The library has its own copy of libc. */
-	int *(*errno_there)(void) = dlsym(library, "__errno_location");
+	typeof(__errno_location) *errno_there = dlsym(library, "__errno_location");
 	void **(*get_list)(int *count) = dlsym(library, "ibv_get_device_list");
 	const char *(*get_name)(void *device) = dlsym(library, "ibv_get_device_name");
 	void *(*open_device)(void *device) = dlsym(library, "ibv_open_device");
@@ -189,9 +189,7 @@ static bool examine_library(const char *check, const char *library, enum verdict
 					     "as root: apt install libibverbs1");
 	else if (outcome == NOT_CONFIGURED)
 		found(verdict, text("%s-missing", check),
-		      text("neither %s nor RDMAV_DRIVERS names skiff's provider, so programs that use"
-			   " %s find no device",
-			   said, library),
+		      text("%s finds no provider of skiff's in %s or RDMAV_DRIVERS", library, said),
 		      fix_for_folder(said));
 	else if (outcome == NOT_LOADABLE)
 		found(verdict, text("%s-not-loadable", check), said, INSTALL);
@@ -209,7 +207,7 @@ bool check_provider(const char *library)
 	return examine_library("provider", library, VERDICT_ERROR);
 }
 
-/* An environment's programs have a libibverbs of their own, which does not read the host's folder. */
+/* An environment has a libibverbs of its own, which does not read the host's folder. */
 void check_conda(void)
 {
 	const char *library = conda_library();
@@ -224,8 +222,7 @@ void check_name(const struct device *device)
 		return;
 	begin_check("name", device);
 	found(VERDICT_WARNING, "name-of-rxe",
-	      "wherever skiff's provider is missing, rxe's claims this name and then cannot open the"
-	      " device",
+	      "wherever skiff's provider is missing, rxe's claims this name and fails",
 	      text("as root: rdma dev set %s name %s", quoted(device->name),
 		   quoted(text("skiff%s", device->name + strlen("rxe")))));
 }
