@@ -171,8 +171,10 @@ static struct ibv_ah *create_ah(struct ibv_pd *pd, struct ibv_ah_attr *attr)
 	log_create(AH, pd->context, err, "AH %u", ah->ah.handle, "(PD %u, GID %u to %s%s)",
 		   pd->handle, attr->grh.sgid_index, skiff_describe_gid(&attr->grh.dgid).text,
 		   skiff_why_no_path(attr));
-	if (err)
+	if (err) {
+		skiff_report_refused_ah(pd, attr, err);
 		return skiff_fail(ah, err);
+	}
 	ah->number = response.skiff.number;
 	skiff_domain_get(pd);
 	return &ah->ah;

@@ -23,6 +23,20 @@ static struct ibv_mr *reg_mr(struct ibv_pd *pd, void *addr, size_t length, uint6
 	return &mr->mr;
 }
 
+static const char *why_not_mapped(int err)
+{
+	switch (err) {
+	case EOPNOTSUPP:
+		return "; the CPU must be able to map it as ordinary memory";
+	case EACCES:
+		return "; it was exported read-only";
+	case EINVAL:
+		return "; a dma-buf must cover the range, with iova and offset alike in a page";
+	default:
+		return "";
+	}
+}
+
 static struct ibv_mr *reg_dmabuf_mr(struct ibv_pd *pd, uint64_t offset, size_t length,
 				    uint64_t iova, int fd, int access)
 {
@@ -34,7 +48,7 @@ static struct ibv_mr *reg_dmabuf_mr(struct ibv_pd *pd, uint64_t offset, size_t l
 			      ->reg_dmabuf_mr(pd, offset, length, iova, fd, access, mr, NULL);
 	log_create(MR, pd->context, err, "key %#x", mr->mr.lkey,
 		   "(PD %u, %zu bytes at offset %llu of fd %d, access %#x)%s", pd->handle, length,
-		   (unsigned long long)offset, fd, access, skiff_why_not_registered(err, access));
+		   (unsigned long long)offset, fd, access, why_not_mapped(err));
 	if (err)
 		return skiff_fail(mr, err);
 	skiff_domain_get(pd);

@@ -192,7 +192,7 @@ static int modify_qp(struct ibv_qp *qp, struct ibv_qp_attr *attr, int mask)
 
 	if (!err && (mask & IBV_QP_STATE) && attr->qp_state == IBV_QPS_RESET)
 		drop_completions(to_qp(qp));
-	if (log_wants(SKIFF_LOG_ERROR, QP))
+	if (err || log_wants(SKIFF_LOG_ERROR, QP))
 		skiff_log_modify_qp(qp, attr, mask, err);
 	return err;
 }
