@@ -16,3 +16,7 @@ $(BUILD)/tests/mpi-mpich: tests/guest/clients/mpi.c
 nodes-clients: $(BUILD)/tests/mpi $(BUILD)/tests/mpi-mpich $(PROVIDER)
 	scripts/unpack-tools nvme fio nvme-cli
 	tests/guest/nodes/build-released 6.12
+
+.PHONY: recipe-programs
+recipe-programs: $(BUILD)/tests/mpi $(BUILD)/tests/mpi-mpich
+	scripts/unpack-tools recipes netcat-traditional open-iscsi qperf
