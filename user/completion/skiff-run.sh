@@ -16,7 +16,8 @@ _skiff_run() {
 	local cur prev words cword split index
 	local valued=(--cpus --driver --env --kernel --kernel-argument --memory --module --mtu --nic
 		--nodes --plugin --timeout --writable)
-	local plain=(--count-instructions --help --kvm --no-build --no-device --verbose --version)
+	local plain=(--build-in-cache --count-instructions --help --kvm --mpi --no-build --no-device
+		--prepare --verbose --version)
 
 	_init_completion -s || return
 	# What follows the options is a command, with its own completion. Here "=" is a word.

@@ -25,10 +25,10 @@ A_NS='' A_NETDEV=net0 A_DEV=dev0 A_IP4=192.0.2.1 A_IP6=2001:db8::1
 B_NS='' B_NETDEV=net0 B_DEV=dev0 B_IP4=192.0.2.2 B_IP6=2001:db8::2
 carrier=wire
 
-# on_far COMMAND...
+# on_far COMMAND...: the provider is the one that the suite has put in /etc/libibverbs.d.
 on_far() {
 	# shellcheck disable=SC2029 # The words are quoted for the other node's shell.
-	ssh node2 "${@@Q}"
+	ssh node2 "unset RDMAV_DRIVERS; ${*@Q}"
 }
 
 # A module and a provider must be of one release.

@@ -2,18 +2,23 @@
 """Packs the guest's first file system: busybox, the scripts in guest/, modules and the job."""
 
 import os
+import re
 import stat
 from collections.abc import Iterable
 from pathlib import Path, PurePosixPath
 
 from . import modules
-from .build import Kernel, find_busybox
+from .build import Build, Kernel, find_busybox
 from .failure import Failure
 from .options import NICS, Node, Options
 
 GUEST_SCRIPTS = Path(__file__).resolve().parents[1] / "guest"
 SYSTEM_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 INHERITED = ("HOME", "LANG", "LC_ALL", "TERM", "TZ")
+GUEST_BUILD = "/run/skiff/build"
+# The command is root, and has fewer CPUs than most jobs have ranks.
+MPI_IN_A_GUEST = ("OMPI_ALLOW_RUN_AS_ROOT=1", "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1",
+                  "OMPI_MCA_rmaps_base_oversubscribe=1")
 
 
 def cpio(files: dict[str, bytes]) -> bytes:
@@ -36,27 +41,55 @@ def word_list(words: Iterable[str]) -> bytes:
     return b"".join(os.fsencode(word) + b"\0" for word in words)
 
 
-def environment(options: Options) -> list[str]:
-    path = ["/run/skiff/build/bin", *os.get_exec_path(), *SYSTEM_PATH.split(":")]
+def mpi_variables(build: Build) -> list[str]:
+    text = (build.user / "share/skiff/mpi.env").read_text()
+    return [*re.findall(r"^export (\w+=.*)$", text, re.M), *MPI_IN_A_GUEST]
+
+
+def has_provider(build: Build) -> bool:
+    return any(build.user.glob("lib/libskiff-rdmav*.so"))
+
+
+def environment(options: Options, build: Build) -> list[str]:
+    """Of two values for one name, the later counts."""
+    path = [f"{GUEST_BUILD}/bin", *os.get_exec_path(), *SYSTEM_PATH.split(":")]
     if options.networked:
         path.insert(0, "/run/skiff/bin")
     inherited = [f"{name}={os.environ[name]}" for name in INHERITED if name in os.environ]
-    return ["PATH=" + ":".join(dict.fromkeys(path)), *inherited, *options.environment]
+    given = dict(variable.split("=", 1) for variable in options.environment)
+    packages = filter(None, [given.get("PKG_CONFIG_PATH"), f"{GUEST_BUILD}/lib/pkgconfig"])
+    # The libibverbs of a conda environment or a wheel does not read /etc/libibverbs.d.
+    drivers = [f"RDMAV_DRIVERS={GUEST_BUILD}/lib/libskiff"] * has_provider(build)
+    return ["PATH=" + ":".join(dict.fromkeys(path)), *inherited, *drivers,
+            *(mpi_variables(build) if options.mpi else []), *options.environment,
+            "PKG_CONFIG_PATH=" + ":".join(packages)]
 
 
-def module_files(kernel: Kernel, build: Path, others: list[modules.Module],
-                 needs_skiff: bool) -> dict[str, bytes]:
-    skiff = build / "module" / kernel.release / "rdma_skiff.ko"
-    ours = [modules.read_module(skiff, [kernel.release])] if skiff.exists() else []
+def wanted_modules(options: Options, node: Node) -> list[str]:
+    """Those that the guest loads before the command."""
+    netdev = [NICS[node.nic].module] if options.networked else ["dummy"] * options.device
+    return netdev + ["rdma_ucm", "ib_uverbs", f"rdma_{node.driver}"] * options.device
+
+
+def module_files(options: Options, node: Node, kernel: Kernel, build: Build,
+                 others: list[modules.Module]) -> dict[str, bytes]:
+    ours = [modules.read_module(build.module, [kernel.release], strip=True)
+            ] if build.module.exists() else []
     # A later module replaces an earlier one of the same name.
     known = {m.name: m for m in ours + others if m.release == kernel.release}
-    if needs_skiff and "rdma_skiff" not in known:
-        raise Failure(f"{skiff} has not been built")
+    wanted = wanted_modules(options, node)
+    if "rdma_skiff" in wanted and "rdma_skiff" not in known:
+        raise Failure(f"{build.module} has not been built")
     files = {f"skiff/modules/{name}.ko": module.image for name, module in known.items()}
     files["skiff/modprobe.conf"] = "".join(m.modprobe_rules() for m in known.values()).encode()
-    for index, image in enumerate(modules.boot_images(kernel)):
+    loader = modules.Loader(kernel, known)
+    for index, (_, image) in enumerate(loader.take(modules.BOOT_MODULES)):
         files[f"boot/{index:02}.ko"] = image
-    return files
+    loads = []
+    for name, image in loader.take(wanted):
+        files[f"skiff/modules/{name}.ko"] = image
+        loads += [name, modules.parameters(name, ["dummy.numdummies=0", *options.kernel_arguments])]
+    return {**files, "skiff/loads": word_list(loads)}
 
 
 def ssh_files(build: Path) -> dict[str, bytes]:
@@ -67,18 +100,17 @@ def ssh_files(build: Path) -> dict[str, bytes]:
         raise Failure(f"{error.filename} has not been built") from None
 
 
-def pack(options: Options, node: Node, kernel: Kernel, build: Path, others: list[modules.Module],
+def pack(options: Options, node: Node, kernel: Kernel, build: Build, others: list[modules.Module],
          token: str) -> bytes:
     """others are the modules of --module, of which the node gets those for its kernel."""
-    provider = any(build.glob("lib/libskiff-rdmav*.so"))
     job = {
-        "settings": [token, os.getcwd(), str(build), str(kernel.modules),
-                     "yes" if provider else "", node.driver if options.device else "",
+        "settings": [token, os.getcwd(), str(build.user), str(kernel.modules),
+                     "yes" if has_provider(build) else "", node.driver if options.device else "",
                      "yes" if options.count_instructions else "", str(options.mtu),
                      str(node.number), str(len(options.nodes)),
-                     NICS[node.nic].module if options.networked else ""],
+                     "yes" if options.networked else ""],
         "command": options.command,
-        "environment": environment(options),
+        "environment": environment(options, build),
         "writable": [str(folder) for folder in sorted(options.writable)],
     }
     return cpio({
@@ -86,6 +118,6 @@ def pack(options: Options, node: Node, kernel: Kernel, build: Path, others: list
         "skiff/busybox": find_busybox().read_bytes(),
         "skiff/run": (GUEST_SCRIPTS / "run").read_bytes(),
         **{f"skiff/{name}": word_list(words) for name, words in job.items()},
-        **module_files(kernel, build, others, options.device and node.driver == "skiff"),
-        **(ssh_files(build) if options.networked else {}),
+        **module_files(options, node, kernel, build, others),
+        **(ssh_files(build.user) if options.networked else {}),
     })

@@ -5,9 +5,10 @@ import os
 import secrets
 import signal
 import sys
+import time
 from types import FrameType
 
-from . import build, initramfs, modules, options
+from . import build, image, initramfs, modules, options, progress
 from .cluster import Cluster
 from .failure import Failure, Status
 from .guest import Boot
@@ -37,17 +38,25 @@ def check_drivers(given: options.Options, node: options.Node, kernel: build.Kern
 
 
 def prepare(given: options.Options, token: str) -> list[Boot]:
+    start = time.monotonic()
     names = dict.fromkeys(node.kernel for node in given.nodes)
     kernels = {name: build.find_kernel(name) for name in names}
     for node in given.nodes:
         check_drivers(given, node, kernels[node.kernel])
     releases = {kernel.release for kernel in kernels.values()}
-    folders = {name: build.build_skiff(kernel, given.build) for name, kernel in kernels.items()}
+    builds = {name: build.build_skiff(kernel, given.build, given.build_in_cache)
+              for name, kernel in kernels.items()}
+    images = {name: image.fastest(kernel) for name, kernel in kernels.items()}
     others = [modules.read_module(path, releases) for path in given.modules]
-    return [Boot(node, kernels[node.kernel].image,
-                 initramfs.pack(given, node, kernels[node.kernel], folders[node.kernel], others,
-                                token))
-            for node in given.nodes]
+    boots = [Boot(node, images[node.kernel],
+                  initramfs.pack(given, node, kernels[node.kernel], builds[node.kernel], others,
+                                 token))
+             for node in given.nodes]
+    if given.prepare:
+        print(builds[given.nodes[0].kernel].user)
+    elif time.monotonic() - start > progress.NOTICED_SECONDS or sys.stderr.isatty():
+        progress.say(f"booting Linux {' and '.join(sorted(releases))}")
+    return boots
 
 
 def run(arguments: list[str]) -> int:
@@ -57,6 +66,8 @@ def run(arguments: list[str]) -> int:
     # The token tells the guest's messages to us from whatever else is on its console.
     token = f"skiff-run-{secrets.token_hex(4)}"
     boots = prepare(given, token)
+    if given.prepare:
+        return 0
     cluster = Cluster(given, boots, token)
     try:
         return cluster.run()
@@ -64,8 +75,7 @@ def run(arguments: list[str]) -> int:
         # On a busy host a timer interrupt can arrive while Linux is still setting up its IO-APIC.
         if not cluster.may_boot_again():
             raise
-    print("skiff-run: the kernel crashed before it had loaded any module; booting again",
-          file=sys.stderr)
+    progress.say("the kernel crashed before it had loaded any module; booting again")
     return Cluster(given, boots, token).run()
 
 

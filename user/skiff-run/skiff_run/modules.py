@@ -3,15 +3,17 @@
 
 import gzip
 import lzma
+import os
 import re
+import shutil
 import struct
 import subprocess
-from collections.abc import Collection
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from .build import Kernel
+from .build import Kernel, run
 from .failure import Failure
 
 BOOT_MODULES = ("virtio_pci", "virtio_console", "9pnet_virtio", "9p", "overlay")
@@ -34,13 +36,19 @@ class Module:
         return "\n".join([*rules, f"install {self.name} {load}", ""])
 
 
-def read_image(path: Path) -> bytes:
-    if path.suffix == ".zst":
-        return subprocess.run(["zstd", "-dc", path], stdout=subprocess.PIPE, check=True).stdout
-    data = path.read_bytes()
-    if path.suffix == ".xz":
+def decompress(data: bytes, suffix: str) -> bytes:
+    if suffix == ".zst":
+        if not shutil.which("zstd"):
+            raise Failure("zstd is needed to unpack this kernel; install it")
+        return subprocess.run(["zstd", "-dc"], input=data, stdout=subprocess.PIPE,
+                              check=True).stdout
+    if suffix == ".xz":
         return lzma.decompress(data)
-    return gzip.decompress(data) if path.suffix == ".gz" else data
+    return gzip.decompress(data) if suffix == ".gz" else data
+
+
+def read_image(path: Path) -> bytes:
+    return decompress(path.read_bytes(), path.suffix)
 
 
 def read_modinfo(image: bytes) -> list[bytes]:
@@ -57,9 +65,9 @@ def read_modinfo(image: bytes) -> list[bytes]:
     return []
 
 
-def read_module(path: Path, releases: Collection[str]) -> Module:
+def read_module(path: Path, releases: Collection[str], strip: bool = False) -> Module:
     """releases are those of the kernels in the run."""
-    image = read_image(path)
+    image = without_debug_sections(path) if strip else read_image(path)
     modinfo = [entry.partition(b"=") for entry in read_modinfo(image)]
 
     def field(name: bytes) -> list[str]:
@@ -87,11 +95,41 @@ def has_module(kernel: Kernel, name: str) -> bool:
                for line in (kernel.modules / index).read_text().splitlines())
 
 
-def boot_images(kernel: Kernel) -> list[bytes]:
-    """The modules that the guest needs to reach the host's files, in the order of loading."""
-    order: list[str] = []
-    for line in (kernel.modules / "modules.dep").read_text().splitlines():
-        path, _, depends = line.partition(":")
-        if name_of(path) in BOOT_MODULES:
-            order += [*reversed(depends.split()), path]
-    return [read_image(kernel.modules / path) for path in dict.fromkeys(order)]
+def without_debug_sections(path: Path) -> bytes:
+    """They are most of the file, which the guest would have to copy three times."""
+    with open(os.memfd_create("module"), "rb") as copy:
+        run(["objcopy", "--strip-debug", str(path), f"/proc/{os.getpid()}/fd/{copy.fileno()}"],
+            "stripping the module", f"{path} is damaged")
+        return copy.read()
+
+
+class Loader:
+    """Finds modules on the host, where unpacking them takes a tenth of the guest's time."""
+
+    def __init__(self, kernel: Kernel, others: dict[str, Module]) -> None:
+        self.kernel = kernel
+        self.others = others
+        lines = (kernel.modules / "modules.dep").read_text().splitlines()
+        self.index = {name_of(line.partition(":")[0]): line for line in lines}
+        self.taken: set[str] = set()
+
+    def take(self, names: Iterable[str]) -> Iterator[tuple[str, bytes]]:
+        """Each module comes once, after those that it needs. What is built in is left out."""
+        for name in map(name_of, names):
+            if name in self.taken:
+                continue
+            self.taken.add(name)
+            if name in self.others:
+                yield from self.take(self.others[name].depends)
+                yield name, self.others[name].image
+            elif name in self.index:
+                path, _, depends = self.index[name].partition(":")
+                yield from self.take(reversed(depends.split()))
+                yield name, read_image(self.kernel.modules / path)
+
+
+def parameters(name: str, kernel_arguments: list[str]) -> str:
+    """The words MODULE.PARAMETER=VALUE for this module, which modprobe would have passed on."""
+    words = re.findall(r'(?:[^\s"]|"[^"]*")+', " ".join(kernel_arguments))
+    parts = (word.partition(".") for word in words)
+    return " ".join(rest for module, _, rest in parts if name_of(module) == name and rest)

@@ -68,6 +68,9 @@ class Options:
     timeout: float  # seconds, or 0 for no limit
     device: bool
     build: bool
+    build_in_cache: bool
+    prepare: bool
+    mpi: bool
     count_instructions: bool
     plugins: list[str]
     kvm: bool
@@ -190,6 +193,11 @@ def make_parser() -> Parser:
         help="load and create nothing; 'modprobe rdma_skiff' works")
     add("--no-build", dest="build", action="store_false",
         help="use the module and provider as they were last built")
+    add("--build-in-cache", action="store_true",
+        help="build in the cache and not in the checkout, so that a new checkout builds nothing")
+    add("--prepare", action="store_true",
+        help="only download and build, and print the folder that has the libraries and tools")
+    add("--mpi", action="store_true", help="put MPI's traffic on the device, with mpi.env")
     add("--writable", type=writable_folder, action="append", default=[], metavar="DIR",
         help="let writes to this folder reach the host")
     add("--env", dest="environment", type=variable, action="append", default=[],
@@ -241,7 +249,9 @@ def parse(arguments: list[str]) -> Options:
     split = arguments.index("--") if "--" in arguments else len(arguments)
     given = parser.parse_args(arguments[:split])
     given.command += arguments[split:] if given.command else arguments[split + 1:]
-    if not given.command:
+    if given.prepare and given.command:
+        parser.error("--prepare boots no guest, so it takes no command")
+    if not given.prepare and not given.command:
         parser.error("no command given")
     if given.count_instructions and given.kvm:
         parser.error("--count-instructions needs software emulation, so it excludes --kvm")

@@ -14,8 +14,9 @@ SYSRQ = b"\x01b"  # sent to the console, this makes QEMU send a break, and the n
 def machine(options: Options) -> list[str]:
     if options.kvm:
         return ["-accel", "kvm", "-cpu", "host"]
-    # Emulated, "rep movsb" is ten times slower than the copy that these flags would replace.
-    arguments = ["-accel", "tcg", "-cpu", "max,-erms,-fsrm"]
+    # Emulated, "rep movsb" is ten times slower than the copy that these flags would replace. A
+    # fifth level of page tables slows every miss in the emulated TLB.
+    arguments = ["-accel", "tcg", "-cpu", "max,-erms,-fsrm,-la57"]
     if options.count_instructions:
         arguments += ["-icount", "shift=0,sleep=off"]
     for plugin in options.plugins:
@@ -32,6 +33,11 @@ def kernel_arguments(options: Options) -> str:
         # While it boots the kernel patches code that idle CPUs run. QEMU 7.2 can leave another CPU
         # with a half-patched translation, which oopses on an int3. So those start afterwards.
         words += ["maxcpus=1"]
+        # Emulated, testing the ciphers takes half a second.
+        words += ["cryptomgr.notests"]
+        # So do patching the kernel for one CPU and back, and timing the others' delay loops.
+        if options.cpus > 1:
+            words += ["noreplace-smp", "lpj=10000000"]
     return " ".join(words + options.kernel_arguments)
 
 
@@ -51,7 +57,7 @@ def nic(node: Node, cable: int) -> list[str]:
 def command(options: Options, image: Path, initramfs: int, sockets: dict[str, int]) -> list[str]:
     """initramfs and sockets are descriptors that QEMU inherits; sockets has PORTS and console."""
     # On the default machine type, ACPI is too slow under KASAN for the debug kernel to boot.
-    arguments = [PROGRAM, "-machine", "q35", *machine(options),
+    arguments = [PROGRAM, "-machine", "q35,sata=off,smbus=off,smm=off", *machine(options),
                  "-smp", str(options.cpus), "-m", f"{options.memory}M",
                  "-nodefaults", "-no-user-config", "-no-reboot", "-nic", "none", "-display", "none",
                  "-kernel", str(image), "-initrd", f"/proc/self/fd/{initramfs}",
