@@ -4,6 +4,7 @@
 #include <linux/cpu.h>
 
 #include "admin/method.h"
+#include "device/failure.h"
 #include "ext/counter/counter.h"
 #include "ext/job/job.h"
 #include "verbs/verbs.h"
@@ -223,10 +224,25 @@ static int UVERBS_HANDLER(SKIFF_METHOD_CONTEXT_INSERT)(struct uverbs_attr_bundle
 DECLARE_UVERBS_NAMED_METHOD(SKIFF_METHOD_CONTEXT_INSERT,
 			    SKIFF_READS(SKIFF_ATTR_CONTEXT_REQUEST, struct skiff_insert));
 
+static int UVERBS_HANDLER(SKIFF_METHOD_CONTEXT_REFUSAL)(struct uverbs_attr_bundle *attrs)
+{
+	struct ib_ucontext *context = ib_uverbs_get_ucontext(attrs);
+	struct skiff_refusal refusal;
+
+	if (IS_ERR(context))
+		return PTR_ERR(context);
+	return uverbs_copy_from(&refusal, attrs, SKIFF_ATTR_CONTEXT_REQUEST) ?:
+		       skiff_failures_add_refusal(to_skiff_context(context)->account, &refusal);
+}
+
+DECLARE_UVERBS_NAMED_METHOD(SKIFF_METHOD_CONTEXT_REFUSAL,
+			    SKIFF_READS(SKIFF_ATTR_CONTEXT_REQUEST, struct skiff_refusal));
+
 DECLARE_UVERBS_GLOBAL_METHODS(SKIFF_OBJECT_CONTEXT, &UVERBS_METHOD(SKIFF_METHOD_CONTEXT_IMPORT),
 			      &UVERBS_METHOD(SKIFF_METHOD_CONTEXT_IMPORT_PD),
 			      &UVERBS_METHOD(SKIFF_METHOD_CONTEXT_MAP_DM),
 			      &UVERBS_METHOD(SKIFF_METHOD_CONTEXT_READ_CLOCK),
-			      &UVERBS_METHOD(SKIFF_METHOD_CONTEXT_INSERT));
+			      &UVERBS_METHOD(SKIFF_METHOD_CONTEXT_INSERT),
+			      &UVERBS_METHOD(SKIFF_METHOD_CONTEXT_REFUSAL));
 
 SKIFF_DEFINE_METHODS(skiff_context_methods, SKIFF_OBJECT_CONTEXT);

@@ -4,6 +4,7 @@
 #include <linux/etherdevice.h>
 #include <net/addrconf.h>
 
+#include "device/failure.h"
 #include "ext/atomic/atomic.h"
 #include "ext/counter/counter.h"
 #include "ext/fault/fault.h"
@@ -141,6 +142,7 @@ static void dealloc_driver(struct ib_device *ib)
 	skiff_threads_close(device);
 	if (skiff_has(FAULT))
 		skiff_faults_clear(device, 0);
+	skiff_failures_free(device);
 	xa_destroy(&device->nic.ahs);
 	free_cpumask_var(device->cpus);
 	free_percpu(device->nic.stats);
