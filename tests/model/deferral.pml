@@ -4,11 +4,11 @@
  * No post may be left waiting while it spins, or while the CQ is armed.
  */
 
-#define RING 1 /* user/ring/doorbell.c ring_bell __ATOMIC_SEQ_CST */
+#define RING 1 /* user/ring/doorbell.c ring_bell set_bits_and_fence( */
 #define ANSWER 2 /* kernel/queue/doorbell.h skiff_doorbell_answer atomic_fetch_andnot( */
-#define ANNOUNCE 3 /* user/ring/doorbell.c announce_deferral exchange( */
-#define ARMED 4 /* user/ring/doorbell.c skiff_doorbell_cq_armed __ATOMIC_SEQ_CST */
-#define TAKE 5 /* user/ring/doorbell.c skiff_doorbell_serve_waiting exchange( */
+#define ANNOUNCE 3 /* user/ring/doorbell.c announce_deferral exchange_and_fence( */
+#define ARMED 4 /* user/ring/doorbell.c skiff_doorbell_cq_armed exchange_and_fence( */
+#define TAKE 5 /* user/ring/doorbell.c skiff_doorbell_serve_waiting exchange_and_fence( */
 /* These need only be atomic. */
 #define CLAIM 254
 #define DISARMED 255

@@ -6,7 +6,7 @@
  * A sweep's read-side section has a barrier too. It is left out, because falling asleep does not count on it.
  */
 
-#define RING 1 /* user/ring/doorbell.c ring_bell __ATOMIC_SEQ_CST */
+#define RING 1 /* user/ring/doorbell.c ring_bell set_bits_and_fence( */
 #define ANSWER 2 /* kernel/queue/doorbell.h skiff_doorbell_answer atomic_fetch_andnot( */
 #define SLEEP 3 /* kernel/sched/thread.c set_awake smp_mb() */
 #define DEFER 4 /* kernel/queue/doorbell.h skiff_doorbell_ring atomic_fetch_or( */

@@ -39,7 +39,7 @@ void skiff_sq_set_doorbell(struct skiff_sq *sq, uint32_t doorbell)
 /* Sets the QP's bit in the doorbell page. This is also the poster's full fence. */
 static void ring_bell(struct skiff_sq *sq)
 {
-	__atomic_fetch_or(sq->bell_word, sq->bell_bit, __ATOMIC_SEQ_CST);
+	set_bits_and_fence(sq->bell_word, sq->bell_bit);
 }
 
 static bool kick_if_rung(struct skiff_client *client, uint32_t doorbell)
@@ -54,7 +54,7 @@ static bool kick_if_rung(struct skiff_client *client, uint32_t doorbell)
  */
 bool skiff_doorbell_serve_waiting(struct skiff_cq *cq, uint32_t asked)
 {
-	uint32_t deferred = load_relaxed(&cq->deferred) ? exchange(&cq->deferred, 0) : 0;
+	uint32_t deferred = load_relaxed(&cq->deferred) ? exchange_and_fence(&cq->deferred, 0) : 0;
 	struct skiff_client *client = cq->client;
 
 	if (deferred && kick_if_rung(client, deferred - 1))
@@ -66,7 +66,7 @@ bool skiff_doorbell_serve_waiting(struct skiff_cq *cq, uint32_t asked)
 
 static void serve_deferred(struct skiff_client *client)
 {
-	if (load_ordered(&client->deferring) && exchange(&client->deferring, 0))
+	if (load_ordered(&client->deferring) && exchange_and_fence(&client->deferring, 0))
 		skiff_kick(client, SKIFF_KICK_ALL, 0);
 }
 
@@ -86,7 +86,7 @@ void skiff_doorbell_progress(struct skiff_client *client)
  */
 void skiff_doorbell_cq_armed(struct skiff_cq *cq)
 {
-	__atomic_store_n(&cq->armed, 1, __ATOMIC_SEQ_CST);
+	exchange_and_fence(&cq->armed, 1);
 	serve_deferred(cq->client);
 }
 
@@ -94,9 +94,9 @@ void skiff_doorbell_cq_armed(struct skiff_cq *cq)
  * Has the next empty poll of @cq kick this QP. A CQ remembers only one QP, so the one that it
  * remembered until now is kicked at once.
  */
-static void leave_to_poll(struct skiff_sq *sq, struct skiff_cq *cq)
+static inline void leave_to_poll(struct skiff_sq *sq, struct skiff_cq *cq)
 {
-	uint32_t other = exchange(&cq->deferred, sq->doorbell + 1);
+	uint32_t other = exchange_and_fence(&cq->deferred, sq->doorbell + 1);
 
 	if (other && other != sq->doorbell + 1)
 		kick_if_rung(sq->client, other - 1);
@@ -105,7 +105,7 @@ static void leave_to_poll(struct skiff_sq *sq, struct skiff_cq *cq)
 /* Tells those who poll or arm a CQ that this QP has deferred posts. */
 static void announce_deferral(struct skiff_sq *sq)
 {
-	exchange(&sq->client->deferring, 1);
+	exchange_and_fence(&sq->client->deferring, 1);
 	leave_to_poll(sq, sq->send_cq);
 	leave_to_poll(sq, sq->recv_cq);
 }

@@ -14,7 +14,32 @@
 #define load_ordered(word) __atomic_load_n(word, __ATOMIC_SEQ_CST)
 #define store_relaxed(word, value) __atomic_store_n(word, value, __ATOMIC_RELAXED)
 #define store_release(word, value) __atomic_store_n(word, value, __ATOMIC_RELEASE)
-#define exchange(word, value) __atomic_exchange_n(word, value, __ATOMIC_SEQ_CST)
+
+/*
+ * In C no read-modify-write keeps a later load behind its store, unless that load is sequentially
+ * consistent too. On x86 each is a full fence anyway. On arm64 without LSE it is an exclusive load
+ * and a releasing store, which a plain load may overtake.
+ */
+#if defined(__x86_64__) || defined(__i386__)
+#define fence_after_atomic() __atomic_signal_fence(__ATOMIC_SEQ_CST)
+#else
+#define fence_after_atomic() __atomic_thread_fence(__ATOMIC_SEQ_CST)
+#endif
+
+/* These two are full fences, as the kernel's xchg() and atomic_fetch_or() are. */
+static inline uint32_t exchange_and_fence(uint32_t *word, uint32_t value)
+{
+	uint32_t old = __atomic_exchange_n(word, value, __ATOMIC_SEQ_CST);
+
+	fence_after_atomic();
+	return old;
+}
+
+static inline void set_bits_and_fence(uint32_t *word, uint32_t bits)
+{
+	__atomic_fetch_or(word, bits, __ATOMIC_SEQ_CST);
+	fence_after_atomic();
+}
 
 /* A spinlock that is taken inline, because a call to pthread_spin_lock() is a fifth of a post. */
 struct skiff_lock {
