@@ -2,6 +2,7 @@
 /* A device's life, its identity and limits, and its protection domains. */
 
 #include <linux/etherdevice.h>
+#include <linux/module.h>
 #include <net/addrconf.h>
 
 #include "device/failure.h"
@@ -25,6 +26,21 @@ struct skiff_pd {
 	struct skiff_account *account;
 };
 
+/* The module's version stands for the firmware's, with 16 bits for each of its three numbers. */
+static u64 firmware_version(void)
+{
+	u16 major, minor, patch;
+
+	if (sscanf(THIS_MODULE->version, "%hu.%hu.%hu", &major, &minor, &patch) != 3)
+		return 0;
+	return (u64)major << 32 | (u64)minor << 16 | patch;
+}
+
+static void get_dev_fw_str(struct ib_device *device, char *text)
+{
+	strscpy(text, THIS_MODULE->version, IB_FW_VERSION_NAME_MAX);
+}
+
 static int query_device(struct ib_device *device, struct ib_device_attr *attr,
 			struct ib_udata *udata)
 {
@@ -33,6 +49,7 @@ static int query_device(struct ib_device *device, struct ib_device_attr *attr,
 	if (err)
 		return err;
 	*attr = (struct ib_device_attr){
+		.fw_ver = firmware_version(),
 		.sys_image_guid = device->node_guid,
 		.vendor_id = VENDOR_ID,
 		.vendor_part_id = PART_ID,
@@ -115,9 +132,24 @@ static ssize_t parent_show(struct device *dev, struct device_attribute *attr, ch
 	return sysfs_emit(buffer, "%s\n", device->nic.netdev->name);
 }
 
-static DEVICE_ATTR_RO(parent);
+/* By this the provider knows a device for its own. */
+static ssize_t hca_type_show(struct device *dev, struct device_attribute *attr, char *buffer)
+{
+	return sysfs_emit(buffer, "skiff\n");
+}
 
-static struct attribute *attributes[] = { &dev_attr_parent.attr, NULL };
+/* node_exporter 1.5 collects no device at all if one lacks this file, or hca_type. */
+static ssize_t board_id_show(struct device *dev, struct device_attribute *attr, char *buffer)
+{
+	return hca_type_show(dev, attr, buffer);
+}
+
+static DEVICE_ATTR_RO(parent);
+static DEVICE_ATTR_RO(hca_type);
+static DEVICE_ATTR_RO(board_id);
+
+static struct attribute *attributes[] = { &dev_attr_board_id.attr, &dev_attr_hca_type.attr,
+					  &dev_attr_parent.attr, NULL };
 
 static const struct attribute_group attribute_group = { .attrs = attributes };
 
@@ -159,6 +191,7 @@ static const struct ib_device_ops device_ops = {
 	.dealloc_driver = dealloc_driver,
 	.dealloc_pd = dealloc_pd,
 	.enable_driver = enable_driver,
+	.get_dev_fw_str = get_dev_fw_str,
 	.modify_device = modify_device,
 	.query_device = query_device,
 
@@ -166,8 +199,9 @@ static const struct ib_device_ops device_ops = {
 };
 
 static const struct ib_device_ops *const all_ops[] = {
-	&device_ops,   &skiff_ah_ops, &skiff_context_ops,   &skiff_cq_ops,   &skiff_dm_ops,
-	&skiff_mr_ops, &skiff_qp_ops, &skiff_multicast_ops, &skiff_port_ops, &skiff_srq_ops,
+	&device_ops,	&skiff_ah_ops,	 &skiff_context_ops, &skiff_cq_ops,
+	&skiff_dm_ops,	&skiff_mr_ops,	 &skiff_qp_ops,	     &skiff_multicast_ops,
+	&skiff_pma_ops, &skiff_port_ops, &skiff_srq_ops,
 };
 
 static const struct uapi_definition methods[] = {

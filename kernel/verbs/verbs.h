@@ -15,7 +15,8 @@
 #define skiff_has(extension) IS_ENABLED(CONFIG_SKIFF_##extension)
 
 extern const struct ib_device_ops skiff_ah_ops, skiff_context_ops, skiff_cq_ops, skiff_dm_ops,
-	skiff_mr_ops, skiff_multicast_ops, skiff_port_ops, skiff_qp_ops, skiff_srq_ops;
+	skiff_mr_ops, skiff_multicast_ops, skiff_pma_ops, skiff_port_ops, skiff_qp_ops,
+	skiff_srq_ops;
 extern const struct uapi_definition skiff_attachment_methods[], skiff_context_methods[],
 	skiff_kick_methods[];
 
