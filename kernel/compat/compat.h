@@ -103,6 +103,26 @@ static inline struct ib_device *skiff_place_device(struct ib_device *device, str
 #define SKIFF_DMAH_AND(parameter) parameter
 #endif
 
+/* The probe does not fit a kernel with DMA handles, which came later. */
+#if defined(HAVE_REG_DMABUF_BUNDLE) || defined(HAVE_DMAH)
+#define skiff_reg_dmabuf_data uverbs_attr_bundle
+#else
+#define skiff_reg_dmabuf_data ib_udata
+#endif
+
+/* These used to take a lock of their own, and not the caller's reservation. */
+#ifndef HAVE_DMA_BUF_UNLOCKED
+#define dma_buf_vmap_unlocked dma_buf_vmap
+#define dma_buf_vunmap_unlocked dma_buf_vunmap
+#endif
+
+/* For an importer that pins. Where it needs no such member, this sets one that stays unset. */
+#ifdef HAVE_MOVE_NOTIFY
+#define SKIFF_INIT_MOVE_NOTIFY(function) .move_notify = function
+#else
+#define SKIFF_INIT_MOVE_NOTIFY(...) .allow_peer2peer = false
+#endif
+
 #ifndef HAVE_UMEM_GET_VA
 #define ib_umem_get_va ib_umem_get
 #endif

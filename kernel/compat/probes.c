@@ -5,6 +5,7 @@
  */
 
 #include <linux/crc32.h>
+#include <linux/dma-buf.h>
 #include <linux/eventfd.h>
 #include <linux/hrtimer.h>
 #include <linux/mm.h>
@@ -45,6 +46,16 @@ void probe(struct ib_device *device)
 #endif
 #ifdef HAVE_DMAH
 	BUILD_BUG_ON(!sizeof(struct ib_dmah));
+#endif
+#ifdef HAVE_REG_DMABUF_BUNDLE
+	BUILD_BUG_ON(!sizeof(device->ops.reg_user_mr_dmabuf(NULL, 0, 0, 0, 0, 0,
+							    (struct uverbs_attr_bundle *)NULL)));
+#endif
+#ifdef HAVE_DMA_BUF_UNLOCKED
+	dma_buf_vmap_unlocked(NULL, NULL);
+#endif
+#ifdef HAVE_MOVE_NOTIFY
+	BUILD_BUG_ON(!sizeof_field(struct dma_buf_attach_ops, move_notify));
 #endif
 #ifdef HAVE_UMEM_GET_VA
 	ib_umem_get_va(NULL, 0, 0, 0);

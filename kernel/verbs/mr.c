@@ -1,10 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 /*
- * Memory regions and windows: a process's pinned or on-demand pages, a kernel client's DMA key, and
- * fast registration. Fast MRs and windows get only their keys here; requests on a QP register, bind
- * and invalidate them.
+ * Memory regions and windows: a process's pinned or on-demand pages or its dma-buf, a kernel
+ * client's DMA key, and fast registration. Fast MRs and windows get only their keys here; requests
+ * on a QP register, bind and invalidate them.
  */
 
+#include <linux/dma-buf.h>
 #include <linux/ioport.h>
 #include <rdma/ib_umem.h>
 #include <rdma/iter.h>
@@ -16,6 +17,9 @@
 	(IB_ACCESS_LOCAL_WRITE | IB_ACCESS_REMOTE_WRITE | IB_ACCESS_REMOTE_READ |          \
 	 IB_ACCESS_REMOTE_ATOMIC | IB_ACCESS_MW_BIND | IB_ZERO_BASED | IB_ACCESS_HUGETLB | \
 	 IB_ACCESS_FLUSH_GLOBAL | IB_ACCESS_FLUSH_PERSISTENT | IB_ACCESS_OPTIONAL)
+#define DMABUF_ACCESS (USER_ACCESS & ~(IB_ZERO_BASED | IB_ACCESS_FLUSH_PERSISTENT))
+
+#define LARGEST_BLOCK_SHIFT 31
 
 struct skiff_mw {
 	struct ib_mw ib;
@@ -55,6 +59,8 @@ static void free_pages_of(struct skiff_mr *mr)
 {
 	if (mr->umem)
 		skiff_pages_unpin(mr->context->account, mr->umem);
+	if (mr->dmabuf)
+		skiff_dmabuf_unmap(mr->dmabuf);
 	kvfree(mr->blocks);
 	if (skiff_has(ODP) && mr->region.pager)
 		skiff_odp_umem_put(skiff_odp_umem_of(&mr->region));
@@ -99,7 +105,29 @@ static struct ib_mr *get_dma_mr(struct ib_pd *pd, int access)
 	return finish_mr(pd, mr, 0);
 }
 
-/* A process's zero-based MR, on up to 2 GiB of kernel memory that will outlive it. */
+/* Fills in the MR's blocks and all its attributes but the key, for contiguous kernel addresses. */
+static int cover_range(struct skiff_mr *mr, u8 *start, u64 length, u64 iova, int access)
+{
+	size_t count = (length >> LARGEST_BLOCK_SHIFT) + 1;
+
+	mr->blocks = kmalloc_array(count, sizeof(*mr->blocks), GFP_KERNEL_ACCOUNT);
+	if (!mr->blocks)
+		return -ENOMEM;
+	for (size_t i = 0; i < count; i++)
+		mr->blocks[i] = start + (i << LARGEST_BLOCK_SHIFT);
+	mr->ib.iova = iova;
+	mr->ib.length = length;
+	mr->region.attr = (struct skiff_mr_attr){
+		.access = access,
+		.iova = iova,
+		.length = length,
+		.block_shift = LARGEST_BLOCK_SHIFT,
+		.valid = true,
+	};
+	return 0;
+}
+
+/* A process's zero-based MR, on kernel memory that will outlive it. */
 struct ib_mr *skiff_mr_on_block(struct ib_pd *pd, struct skiff_context *context, u8 *block,
 				u32 length, int access)
 {
@@ -108,12 +136,7 @@ struct ib_mr *skiff_mr_on_block(struct ib_pd *pd, struct skiff_context *context,
 	if (!mr)
 		return ERR_PTR(-ENOMEM);
 	mr->context = context;
-	mr->ib.length = length;
-	mr->blocks = kmemdup(&block, sizeof(block), GFP_KERNEL_ACCOUNT);
-	mr->region.attr = (struct skiff_mr_attr){
-		.access = access, .length = length, .block_shift = 31, .valid = true
-	};
-	return finish_mr(pd, mr, mr->blocks ? 0 : -ENOMEM);
+	return finish_mr(pd, mr, cover_range(mr, block, length, 0, access));
 }
 
 static bool extent_lies_in(struct scatterlist *sg, unsigned long resource)
@@ -220,13 +243,47 @@ static struct ib_mr *reg_user_mr(struct ib_pd *pd, u64 start, u64 length, u64 io
 	return finish_mr(pd, mr, err);
 }
 
+static int cover_dmabuf(struct skiff_mr *mr, int fd, u64 offset, u64 length, u64 iova, int access)
+{
+	struct ib_device *device = mr->context->ib.device;
+	struct dma_buf *buffer;
+	u8 *start;
+
+	if (access & ~DMABUF_ACCESS)
+		return skiff_refuse(device, -EOPNOTSUPP, "an MR cannot have access %#x", access);
+	if (length && iova + length - 1 < iova)
+		return skiff_refuse(device, -EINVAL, "an MR's iova wraps round");
+	/* An atomic that is aligned in the MR must be so in memory. */
+	if (offset_in_page(iova ^ offset))
+		return skiff_refuse(device, -EINVAL, "an MR's iova and offset differ in a page");
+	buffer = dma_buf_get(fd);
+	if (IS_ERR(buffer))
+		return skiff_refuse(device, PTR_ERR(buffer), "descriptor %d is no dma-buf", fd);
+	start = skiff_dmabuf_map(mr->context->account, buffer, offset, length,
+				 ib_access_writable(access), &mr->dmabuf);
+	dma_buf_put(buffer);
+	return PTR_ERR_OR_ZERO(start) ?: cover_range(mr, start, length, iova, access);
+}
+
+static struct ib_mr *reg_user_mr_dmabuf(struct ib_pd *pd, u64 offset, u64 length, u64 iova, int fd,
+					int access,
+					SKIFF_DMAH_AND(struct skiff_reg_dmabuf_data *data))
+{
+	struct skiff_mr *mr = new_mr(pd, SKIFF_REGION_USER);
+
+	if (!mr)
+		return ERR_PTR(-ENOMEM);
+	mr->context = to_skiff_context(pd->uobject->context);
+	return finish_mr(pd, mr, cover_dmabuf(mr, fd, offset, length, iova, access));
+}
+
 /* Makes @next what the MR is to become. It pins pages only if the old ones will not do. */
 static int prepare_change(struct skiff_mr *mr, struct skiff_mr *next, int flags, u64 start,
 			  u64 length, u64 iova, int access)
 {
 	struct ib_umem *umem = mr->umem;
 
-	if (mr->region.pager || mr->ib.type == IB_MR_TYPE_DM)
+	if (mr->region.pager || mr->dmabuf || mr->ib.type == IB_MR_TYPE_DM)
 		return -EOPNOTSUPP;
 	if (!(flags & IB_MR_REREG_ACCESS))
 		access = mr->region.attr.access;
@@ -362,6 +419,7 @@ const struct ib_device_ops skiff_mr_ops = {
 	.get_dma_mr = get_dma_mr,
 	.map_mr_sg = map_mr_sg,
 	.reg_user_mr = reg_user_mr,
+	.reg_user_mr_dmabuf = reg_user_mr_dmabuf,
 	.rereg_user_mr = rereg_user_mr,
 
 	INIT_RDMA_OBJ_SIZE(ib_mw, skiff_mw, ib),

@@ -43,6 +43,12 @@ void skiff_path_to_attr(const struct skiff_path *path, u8 sgid_index, struct rdm
 struct ib_mr *skiff_mr_on_block(struct ib_pd *pd, struct skiff_context *context, u8 *block,
 				u32 length, int access);
 
+/* dmabuf.c */
+struct dma_buf;
+u8 *skiff_dmabuf_map(struct skiff_account *account, struct dma_buf *buffer, u64 offset, u64 length,
+		     bool writable, struct skiff_dmabuf **hold);
+void skiff_dmabuf_unmap(struct skiff_dmabuf *dmabuf);
+
 /* dm.c */
 int skiff_dm_offer(struct ib_dm *dm, struct skiff_map_dm_resp *response);
 
