@@ -434,6 +434,7 @@ int skiff_netlink_init(void)
 	skiff_genl_add(SKIFF_CMD_STATS_GET, NULL, 0, get_one, dump_all);
 	skiff_genl_add_qp_command();
 	skiff_genl_add_failure_command();
+	skiff_genl_add_capture_command();
 	return genl_register_family(&family);
 }
 

@@ -50,6 +50,7 @@ void skiff_genl_add(enum skiff_command command, const struct nla_policy *policy,
 		    int (*dumpit)(struct sk_buff *skb, struct netlink_callback *cb));
 void skiff_genl_add_qp_command(void);
 void skiff_genl_add_failure_command(void);
+void skiff_genl_add_capture_command(void);
 int skiff_netlink_init(void);
 void skiff_netlink_exit(void);
 

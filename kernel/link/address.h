@@ -41,6 +41,10 @@ struct skiff_nic {
 	bool hooked; /* the packet hook must see each packet, so all go by wire and singly */
 	bool held_down; /* an injected fault keeps the port down, whatever the netdev's state */
 
+	/* Changed under the lock in capture.c. The list is read in read-side sections. */
+	bool may_capture;
+	struct hlist_head captures;
+
 	/* Changed under the address lock, and read in read-side sections. */
 	struct hlist_head addresses;
 

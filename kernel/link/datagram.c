@@ -8,6 +8,7 @@
 #include <net/dsfield.h>
 #include <net/ip.h>
 
+#include "link/capture.h"
 #include "link/link.h"
 #include "link/mcast.h"
 #include "proto/packet.h"
@@ -106,6 +107,7 @@ static void send_direct(struct skiff_cpu *cpu, struct skiff_link *link,
 	const struct skiff_address *address = link->request_route.peer;
 	struct skiff_link *peer = skiff_table_find(&address->nic->links, span->dest_qpn);
 
+	skiff_capture_direct(link, span);
 	skiff_count_direct(link->request_route.local, address, 1, span->length);
 	if (peer)
 		deliver(cpu, peer, address, &link->path, span);
@@ -198,6 +200,7 @@ static bool send_datagram(struct skiff_cpu *cpu, struct skiff_link *link, struct
 
 	if (cpu->train.route) {
 		cpu->datagram_room -= SKIFF_SPAN_COST + span->length;
+		skiff_capture_wire(link, route, span);
 		skiff_train_add(&cpu->train, route, &link->path, span);
 		return true;
 	}

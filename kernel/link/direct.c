@@ -4,6 +4,7 @@
  * peer's responder by a function call, and pulls the ACKs and responses back in the same way.
  */
 
+#include "link/capture.h"
 #include "link/link.h"
 
 /*
@@ -32,6 +33,9 @@ static noinline void pull_responses(struct skiff_cpu *cpu, struct skiff_link *li
 	run->response_burst = SKIFF_SPAN_BYTES;
 	while (skiff_responder_next(&peer->transport, run, response)) {
 		skiff_count_direct(route->peer, route->local, response->packets, response->length);
+		if (skiff_capture_on())
+			__skiff_capture_sent(peer, route->peer, route->local,
+					     peer->wire->response_route.source_port, response);
 		skiff_requester_receive(&link->transport, run, response);
 		/* An ACK is the last that is owed, and has no memory open. */
 		if (response->op == SKIFF_OP_ACK)
@@ -49,6 +53,7 @@ static noinline void send_to_nobody(struct skiff_cpu *cpu, struct skiff_link *li
 
 	skiff_run_unlimited(&cpu->run, &link->transport);
 	while (skiff_requester_next(&link->transport, &cpu->run, &cpu->request)) {
+		skiff_capture_direct(link, &cpu->request);
 		skiff_count_direct(route->local, route->peer, cpu->request.packets,
 				   cpu->request.length);
 		skiff_stat_drop(route->peer->nic->stats, skiff_dest_qpn(&link->transport), drop,
@@ -63,8 +68,12 @@ static void send_to_peer(struct skiff_cpu *cpu, struct skiff_link *link, struct 
 	const struct skiff_route *route = &link->request_route;
 	struct skiff_transport *transport = &link->transport;
 	struct skiff_span *span = &cpu->request;
-	struct skiff_traffic sent = skiff_loopback(transport, &peer->transport, &cpu->run, span);
+	struct skiff_traffic sent = {};
 
+	/* The fast path makes neither a span nor an ACK, so a capture would show nothing. */
+	if (!skiff_capture_on() ||
+	    (hlist_empty(&link->nic->captures) && hlist_empty(&peer->nic->captures)))
+		sent = skiff_loopback(transport, &peer->transport, &cpu->run, span);
 	for (;;) {
 		if (skiff_responder_owes(&peer->transport))
 			pull_responses(cpu, link, peer);
@@ -75,6 +84,7 @@ static void send_to_peer(struct skiff_cpu *cpu, struct skiff_link *link, struct 
 			break;
 		sent.packets += span->packets;
 		sent.bytes += span->length;
+		skiff_capture_direct(link, span);
 		skiff_responder_receive(&peer->transport, &cpu->run, span);
 		skiff_requester_confirm(transport, skiff_requester_next_psn(transport));
 	}

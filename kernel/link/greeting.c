@@ -13,6 +13,7 @@
 #include <linux/random.h>
 #include <rdma/ib_mad.h>
 
+#include "link/capture.h"
 #include "link/link.h"
 
 #define GREETING_CLASS 0x0d /* one of the vendor classes that need no OUI */
@@ -105,6 +106,7 @@ static void send(struct skiff_cpu *cpu, struct skiff_link *link, enum kind kind,
 		.src_qpn = SKIFF_GSI_QPN,
 	};
 	skiff_cursor_init(&span->payload, &greeting, sizeof(greeting));
+	skiff_capture_wire(link, route, span);
 	if (kind == HELLO) {
 		skiff_train_add(&cpu->train, route, &link->path, span);
 	} else {

@@ -4,6 +4,7 @@
 #include <net/dst.h>
 #include <net/inet_ecn.h>
 
+#include "link/capture.h"
 #include "link/link.h"
 
 /* The least time between two CNPs of one QP, which is what hardware NICs use. */
@@ -99,6 +100,7 @@ static void send_cnp(struct skiff_cpu *cpu, struct skiff_link *link)
 	    !skiff_responder_congested(&link->transport, &cpu->response))
 		return;
 	link->wire->next_cnp = now + CNP_INTERVAL_NS;
+	skiff_capture_wire(link, route, &cpu->response);
 	skiff_train_add(&cpu->train, route, &link->path, &cpu->response);
 	skiff_train_end(&cpu->train);
 }

@@ -11,6 +11,7 @@
 #include <net/route.h>
 
 #include "crc/crc.h"
+#include "link/capture.h"
 #include "link/icrc.h"
 #include "link/receive.h"
 #include "proto/frame.h"
@@ -262,6 +263,8 @@ void skiff_batch_deliver(struct skiff_batch *batch)
 {
 	skiff_crc_close(&container_of(batch, struct receiver, batch)->crc);
 	if (batch->arrival.count) {
+		if (skiff_capture_on())
+			skiff_capture_arrival(&batch->arrival);
 		arrival_handler(&batch->arrival);
 		batch->arrival.continued = true;
 	}
@@ -298,6 +301,11 @@ static bool join_like_previous(struct receiver *receiver, u32 size, u32 index)
 	return true;
 }
 
+static bool is_captured(const struct skiff_arrival *arrival)
+{
+	return arrival->local && !hlist_empty(&arrival->local->nic->captures);
+}
+
 /*
  * Returns whether the packet was good, and came from the middle of a message with only a BTH, so
  * that join_like_previous() may try the next.
@@ -328,6 +336,11 @@ static bool receive_packet(struct receiver *receiver, u32 size, u32 index)
 	}
 
 	receiver->batch.range_count = parts->payload_end - receiver->batch.ranges;
+	/* A joined span no longer says which of its packets asked for an ACK. */
+	if (skiff_capture_on() && is_captured(&receiver->batch.arrival)) {
+		skiff_batch_add(&receiver->batch, span, parts->payload);
+		return false;
+	}
 	if ((span->flags & SKIFF_FIRST) || !receiver->batch.arrival.count ||
 	    !skiff_span_join(span - 1, span))
 		skiff_batch_add(&receiver->batch, span, parts->payload);

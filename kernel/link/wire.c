@@ -5,6 +5,7 @@
  * in the host's own transmit queue.
  */
 
+#include "link/capture.h"
 #include "link/link.h"
 
 /* A quarter of the shortest time after which a peer that has lost nothing polls for an ACK. */
@@ -34,6 +35,7 @@ static __always_inline void add_span(struct skiff_train *train, struct skiff_lin
 		skiff_drop(&link->transport, SKIFF_DROP_NO_ROUTE, span->packets);
 		return;
 	}
+	skiff_capture_wire(link, route, span);
 	if (features && !train->route)
 		skiff_frames_begin(train, route, &link->path,
 				   READ_ONCE(link->wire->greeting.frame_bytes),
@@ -55,6 +57,11 @@ static __always_inline void send_short(struct skiff_train *train, struct skiff_l
 				       struct skiff_route *route, const struct skiff_span *ack,
 				       struct skiff_span *span, u8 features)
 {
+	if (skiff_capture_on()) {
+		if (ack)
+			__skiff_capture_sent(link, route->local, NULL, route->source_port, ack);
+		__skiff_capture_sent(link, route->local, NULL, route->source_port, span);
+	}
 	train->route = route;
 	train->path = &link->path;
 	train->first_psn = span->psn;

@@ -68,7 +68,8 @@ bool skiff_record_join(struct skiff_span *span, const struct skiff_span *record)
 	span->packets = packets + record->packets;
 	span->length += record->length;
 	span->flags = (span->flags & SKIFF_FIRST) | record->flags;
-	if (record->flags & (SKIFF_IMM | SKIFF_INV))
+	/* As in skiff_span_join(). */
+	if (record->flags & SKIFF_LAST)
 		span->imm_data = record->imm_data;
 	return true;
 }

@@ -201,7 +201,8 @@ bool skiff_span_join(struct skiff_span *span, const struct skiff_span *packet)
 	span->length += packet->length;
 	/* If any of its packets asks for an ACK, the span as a whole does. */
 	span->flags = (span->flags & (SKIFF_FIRST | SKIFF_ACK_REQUEST)) | packet->flags;
-	if (packet->flags & (SKIFF_IMM | SKIFF_INV))
+	/* A last packet may have immediate data, a key to invalidate or an MSN, in one place. */
+	if (packet->flags & SKIFF_LAST)
 		span->imm_data = packet->imm_data;
 	return true;
 }

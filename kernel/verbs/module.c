@@ -9,6 +9,7 @@
 #include "ext/fault/fault.h"
 #include "ext/job/job.h"
 #include "ext/odp/odp.h"
+#include "link/capture.h"
 #include "proto/packet.h"
 #include "verbs/verbs.h"
 
@@ -38,6 +39,7 @@ static const struct step {
 	{ make_tables },
 	{ skiff_crc_init },
 	{ skiff_links_init, skiff_links_exit },
+	{ NULL, skiff_captures_exit },
 	{ skiff_workers_init, skiff_workers_exit },
 	{ skiff_peers_init, skiff_peers_exit },
 	{ PTR_IF(skiff_has(ODP), skiff_odp_init), PTR_IF(skiff_has(ODP), skiff_odp_exit) },

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
-/* Flushes every process's QPs, and tells it, before its device is removed under it. */
+/* Flushes every process's QPs, and tells it, and ends captures, before a device is removed. */
 
+#include "link/capture.h"
 #include "verbs/verbs.h"
 
 /* Enough runs to flush the deepest queues. */
@@ -44,6 +45,7 @@ static int device_came(struct ib_device *ib)
 	mutex_lock(&device->lock);
 	device->removing = false;
 	mutex_unlock(&device->lock);
+	skiff_captures_allow(&device->nic, true);
 	return 0;
 }
 
@@ -57,6 +59,7 @@ static void device_leaves(struct ib_device *ib, void *data)
 	list_for_each_entry(context, &device->contexts, in_device)
 		flush_context(context);
 	mutex_unlock(&device->lock);
+	skiff_captures_allow(&device->nic, false);
 }
 
 /*

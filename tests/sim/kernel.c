@@ -128,6 +128,8 @@ void skiff_uncharge(struct skiff_account *account, enum skiff_kind kind)
 {
 }
 
+DEFINE_STATIC_KEY_DEFERRED_FALSE(skiff_capture_key, HZ);
+
 void skiff_failures_add(struct skiff_account *account, const struct ib_qp *qp,
 			const struct skiff_link *link, enum skiff_failed_part part,
 			const struct skiff_failure *failure)

@@ -12,8 +12,9 @@ SIM_PRODUCT := $(filter-out kernel/queue/client.c, \
 	kernel/ext/counter/counter.c kernel/ext/odp/wait.c
 # What those files call only on paths that no test takes.
 SIM_ABSENT := client_arm_cq client_must_kick client_poll_cq client_post_recv client_post_send \
-	account_put doorbells_serve mcast_bucket mcast_listener path_to_attr shared_swap
-SIM_LDFLAGS := $(SIM_ABSENT:%=-Wl,--defsym=skiff_%=not_simulated)
+	account_put doorbells_serve mcast_bucket mcast_listener path_to_attr shared_swap capture_arrival
+SIM_LDFLAGS := $(SIM_ABSENT:%=-Wl,--defsym=skiff_%=not_simulated) \
+	-Wl,--defsym=__skiff_capture_sent=not_simulated
 SIM_HEADERS := $(addprefix $(SIM_BUILD)/include/, \
 	$(filter-out linux/types.h rdma/ib_verbs.h rdma/skiff%, \
 		$(sort $(shell sed -En 's,^.include <((linux|asm|net|rdma|trace)/.*)>,\1,p' \

@@ -34,6 +34,17 @@ _skiffctl_set() {
 	fi
 }
 
+# _skiffctl_capture [DEVICE [KEY VALUE]... [KEY]]
+_skiffctl_capture() {
+	if (($# == 0)); then
+		_skiffctl_devices
+	elif (($# % 2)); then
+		_skiffctl_offer qp file buffer
+	elif [[ ${!#} == file ]]; then
+		_filedir
+	fi
+}
+
 _skiffctl_cgroups() {
 	local folder
 
@@ -83,13 +94,13 @@ _skiffctl_fault() {
 # _skiffctl_after [COMMAND [WORD...]]: offers what may follow these words.
 _skiffctl_after() {
 	case $#:${1:-} in
-	0:) _skiffctl_offer show stats set qp failures doctor cdi job fault help ;;
+	0:) _skiffctl_offer show stats set qp failures capture doctor cdi job fault help ;;
 	1:show | 1:stats | 1:failures | 1:doctor) _skiffctl_devices ;;
 	[123]:qp)
 		(($# > 1)) || _skiffctl_devices
 		[[ ${!#} == failed ]] || _skiffctl_offer failed
 		;;
-	*:set | *:job | *:fault) "_skiffctl_$1" "${@:2}" ;;
+	*:set | *:job | *:fault | *:capture) "_skiffctl_$1" "${@:2}" ;;
 	esac
 }
 

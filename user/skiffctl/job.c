@@ -11,8 +11,6 @@
 
 #include "skiffctl.h"
 
-#define SIZE_UNITS "KMGT"
-
 /* The ID is the directory's file handle. Its inode number is the same on a 64-bit kernel. */
 static bool read_cgroup_id(const char *path, uint64_t *id)
 {
@@ -70,29 +68,14 @@ static const char *parse_count(struct nl_msg *request, int attribute, const char
 	return NULL;
 }
 
-/* Bytes in the unit, or 0. M, MB and MiB all mean the same, as they do to cgroups and ulimit. */
-static uint64_t parse_size_unit(const char *text)
-{
-	const char *letter;
-
-	text = skip_spaces(text);
-	if (!*text || is_word(text, "b"))
-		return 1;
-	letter = strchr(SIZE_UNITS, toupper((unsigned char)*text++));
-	if (!letter || !(is_word(text, "") || is_word(text, "b") || is_word(text, "ib")))
-		return 0;
-	return 1024ULL << 10 * (letter - SIZE_UNITS);
-}
-
 static const char *parse_size(struct nl_msg *request, int attribute, const char *text)
 {
 	uint64_t bytes = UINT64_MAX;
 	double number;
 
 	if (!is_unlimited(text)) {
-		if (!take_fraction(&text, &number) || !parse_size_unit(text))
+		if (!read_size(text, &number))
 			return "use a size such as 4096, 512M or 1.5G, or none";
-		number *= parse_size_unit(text);
 		if (number >= 0x1p63)
 			return "it is too large";
 		bytes = number;

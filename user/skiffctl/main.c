@@ -38,6 +38,11 @@ static const char details[] =
 	"  rnr NUMBER|always       answer that many messages with an RNR NAK\n"
 	"  port down               take the port down\n"
 	"\n"
+	"A capture, which is in the pcapng format and runs until it is interrupted:\n"
+	"  qp NUMBER               only what this QP sends and receives\n"
+	"  file FILE               where to write it, in place of standard output\n"
+	"  buffer SIZE             how much may wait to be written; 32M by default\n"
+	"\n"
 	"Options:\n"
 	"  -j, --json      print JSON\n"
 	"  -w, --watch     print the counters and their rates every second\n"
@@ -58,6 +63,8 @@ static const struct command {
 	{ "stats", stats, 1, true, "[--json] stats [DEVICE] [--watch]" },
 	{ "qp", list_qps, INT_MAX, false, "[--json] qp [DEVICE [QPN]] [failed]" },
 	{ "failures", list_failures, 1, false, "[--json] failures [DEVICE]" },
+	{ "capture", run_capture, INT_MAX, false,
+	  "capture DEVICE [qp NUMBER] [file FILE] [buffer SIZE]" },
 	{ "doctor", doctor, 1, false, "[--json] doctor [DEVICE] [--program PATH]" },
 	{ "cdi", print_cdi, 0, false, "cdi" },
 	{ "set", set, INT_MAX, false, "set DEVICE KEY VALUE [KEY VALUE]..." },
@@ -108,7 +115,7 @@ static struct arguments read_arguments(int argc, char **argv)
 	for (int i = 1; i < argc; i++) {
 		char *word = argv[i];
 
-		if (!options || word[0] != '-' || isdigit((unsigned char)word[1]))
+		if (!options || word[0] != '-' || !word[1] || isdigit((unsigned char)word[1]))
 			arguments.words[arguments.count++] = word;
 		else if (!strcmp(word, "--"))
 			options = false;

@@ -27,6 +27,7 @@ static const struct nla_policy reply_policy[SKIFF_ATTR_MAX + 1] = {
 	[SKIFF_ATTR_ECN] = { .type = NLA_U8 },
 	[SKIFF_ATTR_NATIVE] = { .type = NLA_U8 },
 	[SKIFF_ATTR_INTEGRITY] = { .type = NLA_U32 },
+	[SKIFF_ATTR_CAPTURE_FD] = { .type = NLA_U32 },
 };
 
 static struct nl_sock *connection;

@@ -15,6 +15,7 @@
 
 #define ARRAY_SIZE(array) (sizeof(array) / sizeof((array)[0]))
 #define EXIT_USAGE 2
+#define SIZE_UNITS "KMGT"
 #define LARGEST_QPN 0xffffff
 
 /* The command line, without the program's and the command's names. */
@@ -31,6 +32,7 @@ void set(const struct arguments *arguments);
 void stats(const struct arguments *arguments);
 void list_qps(const struct arguments *arguments);
 void list_failures(const struct arguments *arguments);
+void run_capture(const struct arguments *arguments);
 void doctor(const struct arguments *arguments);
 void print_cdi(const struct arguments *arguments);
 void job(const struct arguments *arguments);
@@ -96,6 +98,7 @@ bool is_off(const char *text);
 bool take_number(const char **text, uint64_t *number);
 bool take_fraction(const char **text, double *number);
 bool read_integer(const char *text, uint64_t *number);
+bool read_size(const char *text, double *bytes);
 
 /* settings.c */
 

@@ -69,3 +69,26 @@ bool read_integer(const char *text, uint64_t *number)
 	*number = strtoull(text, &end, strncasecmp(text, "0x", 2) ? 10 : 16);
 	return !errno && !*skip_spaces(end);
 }
+
+/* Bytes in the unit, or 0. M, MB and MiB all mean the same, as they do to cgroups and ulimit. */
+static uint64_t parse_size_unit(const char *text)
+{
+	const char *letter;
+
+	text = skip_spaces(text);
+	if (!*text || is_word(text, "b"))
+		return 1;
+	letter = strchr(SIZE_UNITS, toupper((unsigned char)*text++));
+	if (!letter || !(is_word(text, "") || is_word(text, "b") || is_word(text, "ib")))
+		return 0;
+	return 1024ULL << 10 * (letter - SIZE_UNITS);
+}
+
+/* Whether the whole text is a size, such as 4096, 512M or 1.5G. */
+bool read_size(const char *text, double *bytes)
+{
+	if (!take_fraction(&text, bytes) || !parse_size_unit(text))
+		return false;
+	*bytes *= parse_size_unit(text);
+	return true;
+}

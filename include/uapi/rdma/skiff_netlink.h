@@ -58,6 +58,12 @@ enum skiff_command {
 	 * recent failures, oldest first, if the caller may see the private attributes of its QP.
 	 */
 	SKIFF_CMD_FAILURE_GET,
+	/*
+	 * Do. Takes a device, and perhaps QPN and CAPTURE_BYTES. Replies with CAPTURE_FD. It needs
+	 * CAP_NET_RAW over the caller's network namespace, and captures what the device sends and
+	 * receives there; with CAP_SYS_ADMIN and CAP_NET_RAW on the host, in every namespace.
+	 */
+	SKIFF_CMD_CAPTURE_OPEN,
 
 	__SKIFF_CMD_COUNT,
 	SKIFF_CMD_MAX = __SKIFF_CMD_COUNT - 1
@@ -107,6 +113,8 @@ enum skiff_attribute {
 	SKIFF_ATTR_NATIVE, /* u8: 0 or 1 */
 	SKIFF_ATTR_INTEGRITY, /* u32: enum skiff_integrity */
 	SKIFF_ATTR_FAILURE, /* nest of enum skiff_qp_attribute, with one failure */
+	SKIFF_ATTR_CAPTURE_BYTES, /* u32: the size of the buffer */
+	SKIFF_ATTR_CAPTURE_FD, /* u32: a new file of the caller's; see <rdma/skiff_capture.h> */
 
 	__SKIFF_ATTR_COUNT,
 	SKIFF_ATTR_MAX = __SKIFF_ATTR_COUNT - 1

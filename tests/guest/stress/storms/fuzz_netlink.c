@@ -1,8 +1,12 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 /* Sends skiff's netlink family random requests, and good ones with a few bytes changed. */
+#include <fcntl.h>
 #include <linux/genetlink.h>
+#include <poll.h>
+#include <sys/ioctl.h>
 #include <sys/stat.h>
 
+#include <rdma/skiff_capture.h>
 #include <rdma/skiff_netlink.h>
 
 #include "storm.h"
@@ -34,11 +38,15 @@ static const uint16_t fault_types[] = { SKIFF_ATTR_QPN,
 					SKIFF_ATTR_FAULT_PORT_DOWN,
 					0 };
 static const uint16_t qp_types[] = { SKIFF_ATTR_QPN, 0 };
+static const uint16_t index_types[] = { SKIFF_ATTR_DEVICE_INDEX, 0 };
+static const uint16_t capture_types[] = { SKIFF_ATTR_DEVICE_INDEX, SKIFF_ATTR_QPN,
+					  SKIFF_ATTR_CAPTURE_BYTES, 0 };
 
 static const uint16_t *const types_of[256] = {
-	[SKIFF_CMD_DEVICE_SET] = setting_types, [SKIFF_CMD_JOB_ADD] = job_types,
-	[SKIFF_CMD_JOB_DEL] = key_types,	[SKIFF_CMD_FAULT_SET] = fault_types,
-	[SKIFF_CMD_FAULT_CLEAR] = qp_types,
+	[SKIFF_CMD_DEVICE_SET] = setting_types,	  [SKIFF_CMD_JOB_ADD] = job_types,
+	[SKIFF_CMD_JOB_DEL] = key_types,	  [SKIFF_CMD_FAULT_SET] = fault_types,
+	[SKIFF_CMD_FAULT_CLEAR] = qp_types,	  [SKIFF_CMD_FAILURE_GET] = index_types,
+	[SKIFF_CMD_CAPTURE_OPEN] = capture_types,
 };
 
 static uint64_t cgroup_id;
@@ -65,6 +73,8 @@ static void put_good_attribute(struct message *message, uint16_t type)
 		message_put(message, type, words, 1);
 	else if (type == SKIFF_ATTR_JOB_LIMITS)
 		put_limit(message);
+	else if (type == SKIFF_ATTR_CAPTURE_BYTES)
+		message_put(message, type, &(uint32_t){ dice(8 * SKIFF_CAPTURE_MIN_BYTES) }, 4);
 	else if (type == SKIFF_ATTR_FAULT_SEED)
 		message_put(message, type, words, 8);
 	else if (type == SKIFF_ATTR_FAULT_PORT_DOWN)
@@ -125,7 +135,7 @@ static void spare_other_cgroups(struct message *message)
 static void put_target(struct message *message, uint8_t command)
 {
 	/* An index must agree with the name, so no other lane's device is ever changed. */
-	if (command == SKIFF_CMD_DEVICE_SET)
+	if (command == SKIFF_CMD_DEVICE_SET || command == SKIFF_CMD_CAPTURE_OPEN)
 		put_good_attribute(message, SKIFF_ATTR_DEVICE_NAME);
 	if (command == SKIFF_CMD_FAULT_SET || command == SKIFF_CMD_FAULT_CLEAR)
 		message_put_string(message, SKIFF_ATTR_DEVICE_NAME, FAULTY_DEVICE);
@@ -150,9 +160,35 @@ static void make_request(struct message *message)
 		mutate(message->payload + 1, GENL_HDRLEN - 1);
 	if (one_in(16))
 		message->header.nlmsg_len = NLMSG_HDRLEN + dice(message->header.nlmsg_len - 15);
-	if (one_in(6))
+	if (one_in(command == SKIFF_CMD_FAILURE_GET ? 2 : 6))
 		message->header.nlmsg_flags |= one_in(2) ? NLM_F_DUMP : dice(0x10000);
 	spare_other_cgroups(message);
+}
+
+/* The lane's traffic goes into it meanwhile. */
+static void use_capture(int file)
+{
+	static uint8_t bytes[8 * KIB];
+	uint64_t dropped;
+
+	CHECK_OK(fcntl(file, F_SETFL, O_NONBLOCK));
+	for (int count = dice(8); count; count--) {
+		CHECK(poll(&(struct pollfd){ file, POLLIN, 0 }, 1, dice(10)) >= 0);
+		if (read(file, one_in(8) ? NULL : bytes, dice(sizeof(bytes))) < 0)
+			CHECK(errno == EAGAIN || errno == EFAULT);
+		if (one_in(4) &&
+		    ioctl(file, SKIFF_CAPTURE_STOP + one_in(4), one_in(4) ? NULL : &dropped))
+			CHECK(errno == ENOTTY || errno == EFAULT);
+	}
+	CHECK_OK(close(file));
+}
+
+static int lowest_free_file(int open_file)
+{
+	int file = dup(open_file);
+
+	CHECK_OK(close(file));
+	return file;
 }
 
 static void prepare_targets(void)
@@ -183,19 +219,25 @@ static void remove_targets(int socket, uint32_t key)
 unsigned int fuzz_netlink_round(unsigned int number)
 {
 	int socket = netlink_open(NETLINK_GENERIC);
-	unsigned int accepted = 0;
+	unsigned int accepted = 0, captures = 0;
 	uint32_t key = 1;
 
 	prepare_targets();
 	for (int i = 0; i < INPUTS; i++) {
+		int next_file = lowest_free_file(socket), verdict;
 		struct message message;
-		int verdict;
 
 		make_request(&message);
 		CHECK_OK(netlink_send(socket, &message));
 		verdict = netlink_verdict(socket);
 		CHECK(verdict >= 0 && verdict != ENOMSG && strerrorname_np(verdict));
 		accepted += !verdict;
+		if (!verdict && message.payload[0] == SKIFF_CMD_CAPTURE_OPEN &&
+		    lowest_free_file(socket) != next_file) {
+			use_capture(next_file);
+			captures++;
+		}
+		CHECK_EQUAL(lowest_free_file(socket), next_file);
 		if (!verdict && message.payload[0] == SKIFF_CMD_JOB_ADD &&
 		    find_attribute(&message, SKIFF_ATTR_JOB_KEY))
 			key = *(uint32_t *)(find_attribute(&message, SKIFF_ATTR_JOB_KEY) + 1);
@@ -205,5 +247,6 @@ unsigned int fuzz_netlink_round(unsigned int number)
 	configure(true, false);
 	/* A fuzzer that is always refused, or never, is testing little. */
 	CHECK_RANGE(accepted, INPUTS / 20, INPUTS - INPUTS / 20);
+	CHECK(captures);
 	return INPUTS;
 }
