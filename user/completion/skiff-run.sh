@@ -14,8 +14,8 @@ _skiff_run_kernels() {
 _skiff_run() {
 	# shellcheck disable=SC2034 # _init_completion sets them all.
 	local cur prev words cword split index
-	local valued=(--cpus --driver --env --kernel --kernel-argument --memory --module --mtu --nic
-		--nodes --plugin --timeout --writable)
+	local valued=(--capture --cpus --driver --env --kernel --kernel-argument --memory --module
+		--mtu --nic --nodes --plugin --timeout --writable)
 	local plain=(--build-in-cache --count-instructions --help --kvm --mpi --no-build --no-device
 		--prepare --verbose --version)
 
@@ -38,6 +38,7 @@ _skiff_run() {
 	--driver) mapfile -t COMPREPLY < <(compgen -W "skiff rxe" -- "$cur") ;;
 	--nic) mapfile -t COMPREPLY < <(compgen -W "virtio-net e1000e vmxnet3" -- "$cur") ;;
 	--env) mapfile -t COMPREPLY < <(compgen -e -- "$cur") ;;
+	--capture) _filedir pcapng ;;
 	--module) _filedir ko ;;
 	--plugin) _filedir so ;;
 	--writable) _filedir -d ;;

@@ -4,6 +4,8 @@
 With --nodes, each guest says when it is ready and then waits for a cue. The first gets its cue once
 all are ready, and runs the command. The others get theirs when that has ended, and then report as
 the first does, so that a late kernel bug or an unwritten file of theirs is not missed.
+
+The cue FAILED has a guest end the command, if it still runs, and print its devices' failures.
 """
 
 import math
@@ -12,7 +14,7 @@ import time
 from collections.abc import Callable
 from contextlib import ExitStack
 
-from . import ethernet, qemu, streams
+from . import capture, ethernet, qemu, streams
 from .failure import Failure, Status
 from .guest import Boot, Guest
 from .options import Options
@@ -21,6 +23,8 @@ POLL_SECONDS = 0.1
 STALL_REPORT_SECONDS = 5
 SYSRQ_SECONDS = 1.5
 DRAIN_SECONDS = 2
+LAST_WORDS_SECONDS = 20
+GO, FAILED = b"go\n", b"failed\n"
 
 
 def failure(message: str, status: Status, guests: list[Guest]) -> Failure:
@@ -30,12 +34,13 @@ def failure(message: str, status: Status, guests: list[Guest]) -> Failure:
 
 
 class Cluster:
-    def __init__(self, options: Options, boots: list[Boot], token: str) -> None:
+    def __init__(self, options: Options, boots: list[Boot], token: str,
+                 file: capture.File | None) -> None:
         self.options = options
-        self.guests = [Guest(options, boot, token) for boot in boots]
+        self.guests = [Guest(options, boot, token, file) for boot in boots]
         self.first = self.guests[0]
         self.stdin = streams.Input(self.first.pairs["stdin"][0])
-        self.outputs = [output for guest in self.guests for output in (guest.stdout, guest.stderr)]
+        self.outputs = [output for guest in self.guests for output in guest.outputs]
         self.begun = False
         self.ending = False
 
@@ -62,12 +67,12 @@ class Cluster:
         # Until now another boot can take this one's place, so no input may be used up.
         if not self.begun and self.can_begin():
             self.begun = True
-            self.first.send("cue", b"\n")
+            self.first.send("cue", GO)
             self.stdin.start()
         if not self.ending and self.first.console.result:
             self.ending = True
             for guest in self.guests[1:]:
-                guest.send("cue", b"\n")
+                guest.send("cue", FAILED if self.first.console.result.status else GO)
 
     def watch(self) -> bool:
         """Returns false if the time ran out."""
@@ -93,6 +98,16 @@ class Cluster:
             while time.monotonic() < deadline and self.read_consoles():
                 pass
 
+    def hear_last_words(self) -> None:
+        """A command often hangs because of a failure that it did not notice."""
+        if not self.begun or self.those(lambda guest: guest.console.stalled):
+            return
+        for guest in self.guests:
+            guest.send("cue", FAILED)
+        deadline = time.monotonic() + LAST_WORDS_SECONDS
+        while not self.finished() and time.monotonic() < deadline and self.read_consoles():
+            pass
+
     def those(self, condition: Callable[[Guest], bool]) -> list[Guest]:
         return [guest for guest in self.guests if condition(guest)]
 
@@ -108,13 +123,13 @@ class Cluster:
                 "the command did not end")
         return failure(f"{what} within {self.options.timeout:g} s", Status.TIMEOUT, late)
 
-    def verdict(self, in_time: bool) -> int:
+    def verdict(self, timeout: Failure | None) -> int:
         if bad := self.those(lambda guest: guest.console.started and guest.console.panicked):
             raise failure(f"{bad[0].name}'s kernel crashed", Status.CRASH, bad)
         if bad := self.those(lambda guest: guest.console.started and guest.console.found_bug()):
             raise failure(f"{bad[0].name}'s kernel reported a bug", Status.KERNEL_WARNING, bad)
-        if not in_time:
-            raise self.timeout()
+        if timeout:
+            raise timeout
         if self.not_set_up():
             return Status.SETUP
         if bad := self.those(lambda guest: guest.gone and not guest.console.started):
@@ -137,9 +152,11 @@ class Cluster:
                 output.start()
             if switch:
                 switch.start()
-            in_time = self.watch()
-            if not in_time:
+            timeout = None
+            if not self.watch():
                 self.ask_what_hangs()
+                timeout = self.timeout()
+                self.hear_last_words()
         for output in self.outputs:
             output.join(timeout=DRAIN_SECONDS)
-        return self.verdict(in_time)
+        return self.verdict(timeout)

@@ -14,7 +14,7 @@ WARNINGS = (r"-+\[ cut here \]", r"WARNING: ", r"BUG: ", r"kernel BUG at", r"Oop
             r"Kernel panic")
 # The kernel's taint flags for a bad page, an oops, a warning and a soft lockup.
 BUG_TAINTS = 1 << 5 | 1 << 7 | 1 << 9 | 1 << 14
-NEWS = r" (?:started|ready|ended (\d+) (\d+) (\d+) (\d+))$"
+NEWS = r" (?:started|ready|ended (\d+) (\d+)((?: \d+)+))$"
 CONTEXT_LINES = 3
 REPORT_LINES = 400
 TAIL_LINES = 150
@@ -27,9 +27,8 @@ def starts_with(patterns: tuple[str, ...], line: str) -> bool:
 @dataclass
 class Result:
     status: int
-    stdout_bytes: int
-    stderr_bytes: int
     taint: int
+    written: list[int]  # bytes of stdout, of stderr, and of the capture if there is one
 
 
 class Console:
@@ -48,7 +47,7 @@ class Console:
             self.started = True
             self.ready |= line.endswith(" ready")
             if match[1]:
-                self.result = Result(*map(int, match.groups()))
+                self.result = Result(int(match[1]), int(match[2]), list(map(int, match[3].split())))
             return
         self.stalled |= starts_with(STALLS, line)
         self.panicked |= starts_with(("Kernel panic",), line)

@@ -7,9 +7,10 @@ import socket
 import subprocess
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
-from . import qemu, streams
+from . import capture, qemu, streams
 from .console import Console
 from .failure import Failure
 from .lifetime import signal_at_our_death
@@ -24,7 +25,7 @@ class Boot:
 
 
 class Guest:
-    def __init__(self, options: Options, boot: Boot, token: str) -> None:
+    def __init__(self, options: Options, boot: Boot, token: str, file: capture.File | None) -> None:
         self.options = options
         self.boot = boot
         self.name = boot.node.name if options.networked else "the guest"
@@ -32,8 +33,11 @@ class Guest:
         self.partial_line = b""
         self.gone = False
         self.pairs = {name: socket.socketpair() for name in ("console", *qemu.PORTS)}
-        self.stdout = streams.Output(self.pairs["stdout"][0], 1)
-        self.stderr = streams.Output(self.pairs["stderr"][0], 2)
+        self.outputs = [streams.Output(self.pairs[name][0], partial(streams.write_all, descriptor))
+                        for name, descriptor in (("stdout", 1), ("stderr", 2))]
+        if file:
+            stream = capture.Stream(file, boot.node.name if options.networked else "")
+            self.outputs.append(streams.Output(self.pairs["capture"][0], stream.feed))
 
     def start(self, cable: socket.socket | None, cleanup: ExitStack) -> None:
         """QEMU gets the cable, and runs until the cleanup."""
@@ -86,5 +90,5 @@ class Guest:
     def finished(self) -> bool:
         """Output can still be in the guest's buffers when the command has ended."""
         result = self.console.result
-        return (result is not None and self.stdout.copied >= result.stdout_bytes
-                and self.stderr.copied >= result.stderr_bytes)
+        return result is not None and all(
+            output.copied >= written for output, written in zip(self.outputs, result.written))

@@ -8,7 +8,7 @@ import sys
 import time
 from types import FrameType
 
-from . import build, image, initramfs, modules, options, progress
+from . import build, capture, image, initramfs, modules, options, progress
 from .cluster import Cluster
 from .failure import Failure, Status
 from .guest import Boot
@@ -68,7 +68,9 @@ def run(arguments: list[str]) -> int:
     boots = prepare(given, token)
     if given.prepare:
         return 0
-    cluster = Cluster(given, boots, token)
+    file = capture.File(os.open(given.capture, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o666)
+                        ) if given.capture else None
+    cluster = Cluster(given, boots, token, file)
     try:
         return cluster.run()
     except Failure:
@@ -76,7 +78,7 @@ def run(arguments: list[str]) -> int:
         if not cluster.may_boot_again():
             raise
     progress.say("the kernel crashed before it had loaded any module; booting again")
-    return Cluster(given, boots, token).run()
+    return Cluster(given, boots, token, file).run()
 
 
 def main(arguments: list[str]) -> int:

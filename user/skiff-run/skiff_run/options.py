@@ -71,6 +71,7 @@ class Options:
     build_in_cache: bool
     prepare: bool
     mpi: bool
+    capture: Path | None
     count_instructions: bool
     plugins: list[str]
     kvm: bool
@@ -142,6 +143,17 @@ def writable_folder(text: str) -> Path:
     return path
 
 
+def capture_file(text: str) -> Path:
+    path = Path(text)
+    if text == "-":
+        raise argparse.ArgumentTypeError("stdout is the command's; name a file or a FIFO")
+    if path.is_dir() or not path.parent.is_dir():
+        raise argparse.ArgumentTypeError(f"{text!r} is not a file in a folder that exists")
+    if not os.access(path if path.exists() else path.parent, os.W_OK):
+        raise argparse.ArgumentTypeError(f"you may not write to {text!r}")
+    return path
+
+
 def variable(text: str) -> str:
     name, equals, _ = text.partition("=")
     if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", name):
@@ -198,6 +210,8 @@ def make_parser() -> Parser:
     add("--prepare", action="store_true",
         help="only download and build, and print the folder that has the libraries and tools")
     add("--mpi", action="store_true", help="put MPI's traffic on the device, with mpi.env")
+    add("--capture", type=capture_file, metavar="FILE",
+        help="write the packets of each node's skiff0 to a pcapng file")
     add("--writable", type=writable_folder, action="append", default=[], metavar="DIR",
         help="let writes to this folder reach the host")
     add("--env", dest="environment", type=variable, action="append", default=[],
@@ -261,4 +275,7 @@ def parse(arguments: list[str]) -> Options:
         parser.error("--count-instructions works with one CPU only")
     given.cpus = given.cpus or (1 if given.count_instructions else 2)
     settle_nodes(parser, given)
+    if given.capture and not (given.device and any(node.driver == "skiff" for node in given.nodes)):
+        parser.error("--capture needs the device skiff0; for a device that the command makes, "
+                     "run skiffctl capture in the guest")
     return Options(**vars(given))

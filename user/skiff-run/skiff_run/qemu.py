@@ -7,7 +7,7 @@ from . import ethernet
 from .options import NICS, Node, Options
 
 PROGRAM = "qemu-system-x86_64"
-PORTS = ("stdin", "stdout", "stderr", "cue")
+PORTS = ("stdin", "stdout", "stderr", "capture", "cue")
 SYSRQ = b"\x01b"  # sent to the console, this makes QEMU send a break, and the next key is a SysRq
 
 

@@ -9,6 +9,7 @@ import select
 import signal
 import socket
 import threading
+from collections.abc import Callable
 from contextlib import suppress
 
 CHUNK = 65536
@@ -25,17 +26,17 @@ def write_all(descriptor: int, data: bytes) -> None:
 class Output(threading.Thread):
     """Only this thread writes copied and error; others just read them."""
 
-    def __init__(self, source: socket.socket, descriptor: int) -> None:
+    def __init__(self, source: socket.socket, deliver: Callable[[bytes], None]) -> None:
         super().__init__(daemon=True)
         self.source = source
-        self.descriptor = descriptor
+        self.deliver = deliver
         self.copied = 0
         self.error: OSError | None = None
 
     def run(self) -> None:
         try:
             while data := self.source.recv(CHUNK):
-                write_all(self.descriptor, data)
+                self.deliver(data)
                 self.copied += len(data)
         except OSError as error:
             self.error = error
