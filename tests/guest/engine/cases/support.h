@@ -12,8 +12,6 @@ int ibv_cmd_destroy_cq(struct ibv_cq *cq);
 int ibv_cmd_create_cq(struct ibv_context *context, int entries, struct ibv_comp_channel *channel,
 		      int vector, struct ibv_cq *cq, void *command, size_t command_size,
 		      void *response, size_t response_size);
-/* The harness has a function of this name. */
-#undef exchange
 #include "../../harness/harness.h"
 
 /* The device as its administrator sees it: device.c */
