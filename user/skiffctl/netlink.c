@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 /* Requests to the module, and its replies and errors. */
+#include <errno.h>
 #include <sys/socket.h>
 
 #include <netlink/genl/ctrl.h>
@@ -134,6 +135,9 @@ static int finish(struct exchange *exchange, struct nlmsghdr *header, int error,
 	if (text)
 		nla_strlcpy(explanation, text, sizeof(explanation));
 	exchange->error = text ? explanation : strerror(-error);
+	/* After an upgrade the old module stays loaded. */
+	if (!text && error == -EOPNOTSUPP)
+		exchange->error = "it is not supported by the loaded module, which may be too old";
 	return NL_STOP;
 }
 
