@@ -118,6 +118,7 @@ static void examine(const char *wanted, const char *program)
 	check_nat();
 	check_memlock();
 	check_cm_node();
+	check_mpi(devices, replies.count);
 	for (size_t i = 0; i < replies.count; i++) {
 		if (!is_wanted(&devices[i], wanted))
 			continue;

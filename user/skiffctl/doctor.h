@@ -107,6 +107,10 @@ void check_nat(void);
 void check_container_nat(const struct device *device);
 void check_icrc(const struct device *device);
 
+/* doctor_mpi.c */
+
+void check_mpi(const struct device *devices, size_t count);
+
 /* doctor_local.c */
 
 void check_local_peers(const struct device *device, const struct device *devices, size_t count);
