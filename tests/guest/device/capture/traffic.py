@@ -22,8 +22,8 @@ UC, XRC = 0x20, 0xa0
 GSI_QPN, CM_CLASS = 1, 7
 CARRIERS = {
     "direct": ("direct", "on"),
-    "trains": ("direct", "off", "native", "off", "trains", "on"),
-    "frames": ("direct", "off", "native", "on", "trains", "on"),
+    "trains": ("direct", "off", "native", "off"),
+    "frames": ("direct", "off", "native", "on"),
 }
 SERIES = {
     verbs.IBV_WR_SEND: (Op.SEND_FIRST, Op.SEND_MIDDLE, Op.SEND_LAST, Op.SEND_ONLY),
@@ -93,7 +93,7 @@ def frames_sent():
 
 
 def record_both_ends(carrier, family, trains):
-    configure(*CARRIERS[carrier])
+    configure(*CARRIERS[carrier], "trains", "on" if trains else "off")
     before = frames_sent(), counter(A, "direct_pkts"), counter(A, "sent_trains")
     with connection(LARGE, family=family) as (a, b), Recorder(A) as near, Recorder(B) as far:
         model = Model(a, b)
@@ -137,6 +137,11 @@ def bad_link():
             subprocess.check_call(["tc", "qdisc", "del", "dev", netdev, "root"])
 
 
+def frames_are_joined_when_they_come_singly():
+    """A train ends with a whole packet, so only frames that arrive apart show their cuts."""
+    kept.append(record_both_ends("frames", 4, trains=False))
+
+
 def frames_are_joined_despite_loss_and_reordering():
     with bad_link():
         kept.append(record_both_ends("frames", 4, trains=False))
@@ -157,7 +162,7 @@ def a_device_sees_its_own_packets_once(carrier):
 
 
 def roce_is_as_on_the_wire(family):
-    configure(*CARRIERS["trains"][:-1], "software")
+    configure(*CARRIERS["trains"], "trains", "software")
     wire = Capture(family)
     with (socket.socket(socket.AF_PACKET, socket.SOCK_DGRAM, 0) as tap,
           Recorder(A) as near, Recorder(B) as far):
@@ -196,7 +201,7 @@ def connect_by_cm():
 
 
 def every_service_is_captured(carrier):
-    configure(*CARRIERS[carrier])
+    configure(*CARRIERS[carrier], "trains", "on")
     with Recorder(A) as near, Recorder(B) as far:
         run_cases("xrc.carries", "unreliable.gap_in_sequence", "datagram.sl_tells_family",
                   "multicast.every_member_gets_a_copy", "retry.rnr_exceeded.send")
@@ -243,7 +248,7 @@ def tshark_finds_nothing_malformed():
 
 CASES = (
     *((both_ends_see_every_packet, carrier, family) for carrier in CARRIERS for family in (4, 6)),
-    (frames_are_joined_despite_loss_and_reordering,),
+    (frames_are_joined_when_they_come_singly,), (frames_are_joined_despite_loss_and_reordering,),
     (a_device_sees_its_own_packets_once, "direct"), (a_device_sees_its_own_packets_once, "trains"),
     (roce_is_as_on_the_wire, 4), (roce_is_as_on_the_wire, 6),
     *((every_service_is_captured, carrier) for carrier in CARRIERS),
