@@ -58,22 +58,22 @@ total() {
 	echo $((first + second))
 }
 
-# packets_received: at both ends. At an MTU of 1500, a native frame holds 1.4 packets of 1 KiB.
-packets_received() {
-	local datagrams frames=0
-	datagrams=$(total rcvd_pkts) || return
-	[[ $DRIVER != skiff ]] || frames=$(total rcvd_native_pkts) || return
-	echo $((datagrams + frames * 42 / 100))
+# kibibytes_received: at both ends. rxe counts no bytes, but at an MTU of 1500 a packet has 1 KiB.
+kibibytes_received() {
+	local bytes
+	[[ $DRIVER == skiff ]] || { total rcvd_pkts; return; }
+	bytes=$(total rcvd_bytes) && echo $((bytes / 1024))
 }
 
-# on_device PACKETS COMMAND...: runs COMMAND, which must move so many packets by $carrier.
+# on_device PACKETS COMMAND...: runs COMMAND, which must move so many packets by $carrier. A native
+# frame may hold many packets, so a kibibyte serves as well.
 on_device() {
-	local received direct
-	received=$(packets_received) || return
+	local packets kibibytes direct
+	packets=$(total rcvd_pkts) && kibibytes=$(kibibytes_received) || return
 	[[ $DRIVER != skiff ]] || direct=$(total direct_pkts) || return
 	"${@:2}" || return
-	expect_at_least "the count of packets received" $(($(packets_received) - received)) "$1" ||
-		return
+	packets=$(($(total rcvd_pkts) - packets)) kibibytes=$(($(kibibytes_received) - kibibytes))
+	((kibibytes >= $1)) || expect_at_least "the count of packets received" "$packets" "$1" || return
 	[[ $DRIVER == skiff ]] || return 0
 	direct=$(($(total direct_pkts) - direct))
 	if [[ $carrier == direct ]]; then

@@ -16,12 +16,12 @@ run_fio() {
 }
 
 received_more_than() {
-	(($(packets_received) > $1))
+	(($(kibibytes_received) > $1))
 }
 
-# await_packets COUNT: waits until so many more have arrived.
-await_packets() {
-	wait_for received_more_than $(($(packets_received) + $1))
+# await_kibibytes COUNT: waits until so many more have arrived.
+await_kibibytes() {
+	wait_for received_more_than $(($(kibibytes_received) + $1))
 }
 
 # amid_fio FILE COMMAND...: runs COMMAND while fio loops over a mebibyte. fio must see no error,
@@ -30,7 +30,7 @@ amid_fio() {
 	local status=0 pid
 	spawn "" "${FIO[@]}" --filename="$1" --size=1M --loops=1000000 >"$SCRATCH/fio" 2>&1
 	pid=$!
-	await_packets 1024 && "${@:2}" && await_packets 4096 || status=$?
+	await_kibibytes 1024 && "${@:2}" && await_kibibytes 4096 || status=$?
 	stop_job "$pid"
 	cat "$SCRATCH/fio"
 	((status == 0)) && printed fio ': err= 0:'
@@ -76,7 +76,7 @@ cut_short() {
 	spawn "" timeout "$CLIENT_SECONDS" "${FIO[@]}" --filename="$disk" --size=1M --loops=1000000 \
 		--allow_file_create=0
 	pid=$!
-	await_packets 1024 && "$@" || return
+	await_kibibytes 1024 && "$@" || return
 	wait "$pid"
 	expect_equal "fio's exit status" $? 1
 }

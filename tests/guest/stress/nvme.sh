@@ -24,7 +24,7 @@ keep_watch() {
 	while ((SECONDS < end)); do
 		last=$SECONDS
 		sleep 1
-		await_packets 1024 || return
+		await_kibibytes 1024 || return
 		gap=$((SECONDS - last))
 		((gap <= PATIENCE)) || { echo "the shell was held up for $gap s" && return 1; }
 	done
