@@ -259,7 +259,7 @@ static noinline void drop(const struct receiver *receiver, enum skiff_stat reaso
 		skiff_drop_on_netdev(arrival->net_cookie, arrival->ifindex, reason, 1);
 }
 
-void skiff_batch_deliver(struct skiff_batch *batch)
+static __always_inline void deliver_batch(struct skiff_batch *batch)
 {
 	skiff_crc_close(&container_of(batch, struct receiver, batch)->crc);
 	if (batch->arrival.count) {
@@ -270,6 +270,11 @@ void skiff_batch_deliver(struct skiff_batch *batch)
 	}
 	batch->arrival.count = 0;
 	batch->range_count = 0;
+}
+
+void skiff_batch_deliver(struct skiff_batch *batch)
+{
+	deliver_batch(batch);
 }
 
 /*
@@ -501,7 +506,7 @@ static __always_inline void receive_skb(struct receiver *receiver, struct sk_buf
 		skiff_frame_receive(&receiver->batch, first, left, false);
 	else
 		walk(receiver, skb, left, segment);
-	skiff_batch_deliver(&receiver->batch);
+	deliver_batch(&receiver->batch);
 }
 
 static __always_inline void receive_now(struct sk_buff *skb)
