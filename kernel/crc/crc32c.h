@@ -26,7 +26,7 @@ void skiff_crc32c_threes(const u8 *const *buffers, size_t count, size_t length, 
 /* Like crc32c(), it inverts nothing. */
 static inline u32 skiff_crc32c(u32 crc, const void *data, size_t length)
 {
-	if (!static_cpu_has(X86_FEATURE_XMM4_2))
+	if (!cpu_feature_enabled(X86_FEATURE_XMM4_2))
 		return crc32c(crc, data, length);
 	instrument_read(data, length);
 	return skiff_crc32c_sse42(crc, data, length);
@@ -35,7 +35,7 @@ static inline u32 skiff_crc32c(u32 crc, const void *data, size_t length)
 /* Does as much of skiff_crc32c_each() as can be done side by side, and returns how many that is. */
 static inline u32 skiff_crc32c_some(const u8 *const *buffers, u32 count, u32 length, u32 *crcs)
 {
-	if (count < 3 || !static_cpu_has(X86_FEATURE_XMM4_2))
+	if (count < 3 || !cpu_feature_enabled(X86_FEATURE_XMM4_2))
 		return 0;
 	count -= count % 3;
 	for (u32 i = 0; i < count; i++)

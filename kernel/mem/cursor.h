@@ -46,7 +46,7 @@ static __always_inline u8 *skiff_copy_long(u8 *to, const u8 *from, size_t length
 {
 	instrument_read(from, length);
 	instrument_write(to, length);
-	if (!static_cpu_has(X86_FEATURE_ERMS)) {
+	if (!cpu_feature_enabled(X86_FEATURE_ERMS)) {
 		size_t words = length / sizeof(u64);
 
 		asm volatile("rep movsq" : "+D"(to), "+S"(from), "+c"(words) : : "memory");

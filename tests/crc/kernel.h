@@ -48,7 +48,7 @@ typedef uint64_t u64;
 #define X86_FEATURE_AVX2 "avx2"
 #define X86_FEATURE_VPCLMULQDQ "vpclmulqdq"
 #define boot_cpu_has(feature) (__builtin_cpu_supports(feature) && !fake_hides(feature))
-#define static_cpu_has boot_cpu_has
+#define cpu_feature_enabled boot_cpu_has
 /* The compiler reports AVX only if the system saves its state. */
 #define cpu_has_xfeatures(...) (!fake_hides("xstate"))
 
