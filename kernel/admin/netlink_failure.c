@@ -130,17 +130,23 @@ static int dump_device_failures(struct sk_buff *skb, struct netlink_callback *cb
 	/* An optional filter, whose type the policy has checked. */
 	const struct nlattr *index = nlmsg_find_attr(cb->nlh, GENL_HDRLEN, SKIFF_ATTR_DEVICE_INDEX);
 	struct skiff_reader reader = skiff_genl_reader(cb);
+	unsigned long end = READ_ONCE(device->failure_count);
 	const struct skiff_past_failure *past;
 	int err = 0;
 
 	if (index && nla_get_u32(index) != device->ib.index)
 		return 0;
-	spin_lock_bh(&skiff_failures_lock);
-	while (!err && (past = skiff_failures_next(device, *next))) {
-		err = dump_failure(skb, cb, &reader, device, past);
-		*next = past->number + !err;
-	}
-	spin_unlock_bh(&skiff_failures_lock);
+	/* Failing QPs wait for this lock, and anybody may dump, so it is held for one entry. */
+	do {
+		spin_lock_bh(&skiff_failures_lock);
+		past = skiff_failures_next(device, *next);
+		if (past) {
+			err = dump_failure(skb, cb, &reader, device, past);
+			*next = past->number + !err;
+		}
+		spin_unlock_bh(&skiff_failures_lock);
+		cond_resched();
+	} while (past && !err && *next < end);
 	return err;
 }
 

@@ -18,9 +18,10 @@ static void free_failure(struct skiff_past_failure *past)
 	kfree(past);
 }
 
+/* Anybody can make network namespaces, so those do not tell owners apart. */
 static bool has_same_owner(const struct skiff_past_failure *a, const struct skiff_past_failure *b)
 {
-	return a->net_cookie == b->net_cookie && uid_eq(a->uid, b->uid);
+	return a->kernel_client == b->kernel_client && uid_eq(a->uid, b->uid);
 }
 
 /* Drops one failure if @newest has made too many. */
@@ -59,7 +60,8 @@ static void keep_failure(struct skiff_account *account, struct skiff_past_failur
 
 	spin_lock_bh(&skiff_failures_lock);
 	past->time = ktime_get_real_ns();
-	past->number = device->failure_count++;
+	past->number = device->failure_count;
+	WRITE_ONCE(device->failure_count, past->number + 1);
 	hlist_add_head(&past->node, &device->failures);
 	trim_failures(device, past);
 	spin_unlock_bh(&skiff_failures_lock);

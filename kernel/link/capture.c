@@ -187,14 +187,18 @@ void skiff_capture_arrival(const struct skiff_arrival *arrival)
 static int start_capture(struct skiff_capture *capture, struct skiff_nic *nic)
 {
 	const struct skiff_capture *other;
-	unsigned int count = 0;
+	unsigned int count = 0, all = 0;
 
 	lockdep_assert_held(&captures_lock);
 	if (!nic->may_capture)
 		return -ENODEV;
-	hlist_for_each_entry(other, &nic->captures, node)
+	hlist_for_each_entry(other, &nic->captures, node) {
 		count += other->filter.net_cookie == capture->filter.net_cookie;
-	if (count == SKIFF_CAPTURES_MAX)
+		all++;
+	}
+	/* Every span is held against each capture, and a container can make namespaces at will. */
+	if (count == SKIFF_CAPTURES_MAX ||
+	    (all >= 8 * SKIFF_CAPTURES_MAX && !capture->filter.every_namespace))
 		return -EBUSY;
 	static_branch_deferred_inc(&skiff_capture_key);
 	hlist_add_head_rcu(&capture->node, &nic->captures);

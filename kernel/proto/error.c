@@ -241,10 +241,15 @@ enum skiff_cause skiff_completion_cause(const struct skiff_transport *transport,
 	const struct skiff_history *history = skiff_history(transport);
 	const struct skiff_failure *failure = &history->requester;
 
-	if (status == IB_WC_WR_FLUSH_ERR)
-		return READ_ONCE(history->fatal)		   ?:
-			       READ_ONCE(history->responder.cause) ?:
-			       READ_ONCE(history->requester.cause);
+	if (status == IB_WC_WR_FLUSH_ERR) {
+		u8 cause = READ_ONCE(history->fatal) ?: READ_ONCE(history->responder.cause);
+
+		/* An unreliable QP's failed request ends only its send queue, which can recover. */
+		if (cause ||
+		    (!skiff_is_reliable(transport) && skiff_state(transport) != IB_QPS_SQE))
+			return cause;
+		return READ_ONCE(history->requester.cause);
+	}
 	if (role == SKIFF_RESPONDER && status == IB_WC_LOC_LEN_ERR)
 		return SKIFF_CAUSE_RECV_TOO_SHORT;
 	/* If the responder has no such failure, the receive's was that of a rendezvous's READ. */

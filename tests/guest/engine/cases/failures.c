@@ -186,6 +186,17 @@ static void vendor_err_of_sends(void)
 	id = receive(end, memory(&near, 8));
 	move_to(end, IBV_QPS_ERR);
 	CHECK_EQUAL(expect_receive(end, id, IBV_WC_WR_FLUSH_ERR).vendor_err, SKIFF_CAUSE_NONE);
+
+	step("the same, after a send queue has failed and recovered");
+	end = pair(IBV_QPT_UC);
+	sends = many(end, IBV_WR_RDMA_WRITE, 8, 1);
+	sends->sge.addr--;
+	post(end, sends, 1);
+	expect_send(end, sends->wr.wr_id, IBV_WC_LOC_PROT_ERR);
+	move_to(end, IBV_QPS_RTS);
+	id = receive(end, memory(&near, 8));
+	move_to(end, IBV_QPS_ERR);
+	CHECK_EQUAL(expect_receive(end, id, IBV_WC_WR_FLUSH_ERR).vendor_err, SKIFF_CAUSE_NONE);
 }
 
 static void vendor_err_of_receives(void)
