@@ -59,9 +59,12 @@ static const char *dynamic_table(const struct link_map *object, int tag)
 	for (size_t i = 0; object->l_ld && object->l_ld[i].d_tag != DT_NULL; i++) {
 		uintptr_t place = object->l_ld[i].d_un.d_ptr;
 
-		if (object->l_ld[i].d_tag == tag)
-			return (const char *)(place < object->l_addr ? object->l_addr + place :
-								       place);
+		if (object->l_ld[i].d_tag != tag)
+			continue;
+		/* Some kernels, and gVisor, link their vDSO at the top of the address space. */
+		if (place < object->l_addr || (intptr_t)place < 0)
+			place += object->l_addr;
+		return (const char *)place;
 	}
 	return NULL;
 }
@@ -162,6 +165,18 @@ static const struct link_map *first_object(void)
 	return object;
 }
 
+/* Such a copy calls the global one's private functions, which expect another layout. */
+static bool is_shadowed(struct verbs_versions versions)
+{
+	void *global = dlsym(RTLD_DEFAULT, "verbs_set_ops");
+	struct link_map *object;
+	Dl_info info;
+
+	return global && dladdr1(global, &info, (void **)&object, RTLD_DL_LINKMAP) &&
+	       versions_of(object).private_abi == versions.private_abi &&
+	       versions_of(object).level != versions.level;
+}
+
 /* Returns how many copies there are. A constructor runs while no other thread loads objects. */
 static unsigned int register_with_all(void)
 {
@@ -170,7 +185,7 @@ static unsigned int register_with_all(void)
 	for (const struct link_map *object = first_object(); object; object = object->l_next) {
 		struct verbs_versions versions = versions_of(object);
 
-		if (!versions.private_abi)
+		if (!versions.private_abi || is_shadowed(versions))
 			continue;
 		register_with(object->l_name, versions);
 		copies++;
