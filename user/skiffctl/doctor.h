@@ -57,6 +57,7 @@ bool check_module(void);
 /* Ends the doctor if @name is no program. */
 const char *executable_of(const char *name);
 const char *check_program(const char *program);
+bool is_another_users(const char *path);
 const char *conda_library(void);
 const char *configuration_of(const char *library);
 char *drivers_in(const char *folder);

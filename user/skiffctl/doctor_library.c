@@ -142,7 +142,7 @@ const char *executable_of(const char *name)
 }
 
 /*
- * Has this host's dynamic linker list the program's libraries, which runs none of its code. The
+ * Has this host's dynamic linker list the program's libraries, without starting the program. The
  * linker looks for a preloaded name where it would if the program asked for it later.
  */
 static const char *listed_library(const char *program, bool as_if_loaded)
@@ -195,6 +195,14 @@ const char *check_program(const char *program)
 		      text("%s cannot load a libibverbs", program),
 		      "as root: apt install libibverbs1");
 	return library;
+}
+
+/* Loading a file runs code that its owner chooses, which root must not do for another user. */
+bool is_another_users(const char *path)
+{
+	struct stat file;
+
+	return !geteuid() && strchr(path, '/') && !stat(path, &file) && file.st_uid;
 }
 
 /* The library of the active conda environment, or NULL. */

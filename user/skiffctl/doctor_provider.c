@@ -177,10 +177,16 @@ static const char *fix_for_folder(const char *folder)
 static bool examine_library(const char *check, const char *library, enum verdict verdict)
 {
 	const char *said;
-	enum outcome outcome = in_child(try_provider, library, NULL, &said);
-	bool fits = outcome == WORKED && !*said;
+	enum outcome outcome;
+	bool fits;
 
 	begin_check(check, NULL);
+	if (is_another_users(library)) {
+		skipped(text("%s is another user's; run the doctor as that user", library));
+		return false;
+	}
+	outcome = in_child(try_provider, library, NULL, &said);
+	fits = outcome == WORKED && !*said;
 	if (fits)
 		healthy(text("%s loads the provider", library));
 	else if (outcome == NO_LIBRARY)
