@@ -6,15 +6,15 @@
 
 PORT=18600
 
-# carries PACKETS COMMAND...: succeeds, and makes A's device send at least so many packets.
+# carries KIBIBYTES COMMAND...: succeeds, and makes A's device send at least so much.
 carries() {
 	local before after
 
-	before=$(counter "$A_DEV" sent_pkts)
+	before=$(counter "$A_DEV" sent_bytes)
 	"${@:2}" || return
-	after=$(counter "$A_DEV" sent_pkts)
-	echo "the device sent $((after - before)) packets"
-	((after - before >= $1))
+	after=$(counter "$A_DEV" sent_bytes)
+	echo "the device sent $((after - before)) bytes"
+	((after - before >= $1 * 1024))
 }
 
 # pingpong_with SERVER_WRAPPER... -- CLIENT_WRAPPER...: ibv_rc_pingpong, which checks its data.

@@ -16,7 +16,7 @@ set_up_podman() {
 		cgroup_manager = "cgroupfs"
 		events_logger = "none"
 		[network]
-		network_backend = "netavark"
+		network_backend = "cni"
 	END
 	must cat >/etc/containers/storage.conf <<-END
 		[storage]
