@@ -10,7 +10,7 @@ endif
 obj-m := rdma_skiff.o
 
 # The folders of kernel/ext to build. With none, the module is a plain RoCEv2 device.
-SKIFF_EXTENSIONS ?= atomic counter fault $(if $(CONFIG_CGROUPS),job) $(if $(CONFIG_HMM_MIRROR),odp) \
+SKIFF_EXTENSIONS ?= alias atomic counter fault $(if $(CONFIG_CGROUPS),job) $(if $(CONFIG_HMM_MIRROR),odp) \
 	tag xrc
 
 folders := verbs $(addprefix ext/,$(SKIFF_EXTENSIONS)) admin sched queue device link proto mem lib

@@ -140,6 +140,14 @@ struct skiff_mr {
 	u8 **blocks; /* the kernel address of each of its equally large blocks */
 	u32 block_count; /* this and the next are for a fast MR */
 	u32 max_blocks;
+	u32 alias; /* its other rkey, or 0; the core's lock on the MR guards it */
+};
+
+/* A protection domain. */
+struct skiff_pd {
+	struct ib_pd ib;
+	struct skiff_account *account; /* fixed: who pays for it */
+	struct xarray aliases; /* the MRs that have one, by its number; it has its own lock */
 };
 
 /* An address handle. It never changes. */

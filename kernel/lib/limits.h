@@ -35,6 +35,7 @@
 #define SKIFF_MAX_TRIGGERS 65536 /* of a context */
 #define SKIFF_MAX_WATCHES 1024 /* of a counter: sets, and threads that sleep on it */
 #define SKIFF_MAX_TAGS 32768
+#define SKIFF_MAX_RING_TAGS 2048 /* bounds the work of a message that finds their ring full */
 #define SKIFF_MAX_TAG_MASKS 256 /* different ones, in one SRQ at one time */
 #define SKIFF_MAX_RENDEZVOUS_HEADER 64
 

@@ -3,6 +3,8 @@
 
 #include "mem/key.h"
 
+u32 (*skiff_resolve_alias)(const void *pd, u32 rkey) __ro_after_init;
+
 /* Checks @extent bytes, and opens the first @length of them. */
 static bool open_attr(const struct skiff_mr_attr *attr, u32 key, u64 iova, u32 extent, u32 length,
 		      u32 access, struct skiff_range *range)

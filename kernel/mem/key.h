@@ -9,6 +9,7 @@
 #include <linux/atomic.h>
 #include <linux/seqlock.h>
 #include <rdma/ib_verbs.h>
+#include <rdma/skiff_toolkit.h>
 
 #include "lib/table.h"
 #include "mem/cursor.h"
@@ -98,6 +99,11 @@ struct skiff_region {
 	struct skiff_pager *pager; /* fixed; an on-demand region has it in the place of blocks */
 	atomic_t windows; /* bound to this MR; -1 once it takes no more */
 	atomic_t remote_users; /* peers' accesses in progress, if it can be revoked */
+
+	/* For the extensions. Each is set once, and read without a lock. */
+	struct skiff_cntr *cntr; /* counts the peers' accesses of the kinds in @counted */
+	u8 counted;
+	bool uncounted; /* by the QPs through which it is accessed */
 };
 
 /*
@@ -109,6 +115,9 @@ struct skiff_pd_ctx {
 	const void *pd;
 	u32 qpn;
 };
+
+/* An extension may set this when the module loads. An unknown alias comes back as it is. */
+extern u32 (*skiff_resolve_alias)(const void *pd, u32 rkey);
 
 void skiff_region_init(struct skiff_region *region, enum skiff_region_kind kind, const void *pd);
 

@@ -302,7 +302,7 @@ static noinline void write_piece(struct skiff_transport *transport, struct skiff
 
 	if (span->flags & SKIFF_FIRST) {
 		responder->write_iova = span->iova;
-		responder->write_rkey = span->rkey;
+		responder->write_rkey = skiff_real_key(transport, span->rkey);
 		responder->write_length = span->extent;
 		responder->placed = 0;
 		transport->recovery->request_carry.length = 0;
@@ -320,7 +320,8 @@ static noinline void write_piece(struct skiff_transport *transport, struct skiff
 	if (!write_bytes(transport, run, span, span->length))
 		return;
 	if (span->flags & SKIFF_LAST)
-		skiff_observe(transport, SKIFF_RESPONDER, SKIFF_OP_WRITE, false, responder->placed);
+		skiff_observe_access(transport, SKIFF_OP_WRITE, responder->placed,
+				     responder->write_rkey);
 	if (span->flags & SKIFF_IMM) {
 		struct skiff_recv_wc wc = { .opcode = IB_WC_RECV_RDMA_WITH_IMM };
 

@@ -55,6 +55,7 @@ struct skiff_run {
 	/* What each half may still spend; see SKIFF_RUN_BUDGET. */
 	int request_budget;
 	int response_budget;
+	u32 drained; /* entries that messages have taken from tag rings */
 	u32 response_burst; /* about how many bytes of a READ's response make a span */
 
 	/* In packets. skiff_share_admit() or skiff_run_unlimited() sets the last two. */

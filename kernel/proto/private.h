@@ -100,6 +100,27 @@ static inline void skiff_responder_advance(struct skiff_responder *responder, en
 	responder->msn += ends;
 }
 
+/* For a peer's request that has reached memory by @rkey. */
+static inline void skiff_observe_access(struct skiff_transport *transport, enum skiff_op op,
+					u32 bytes, u32 rkey)
+{
+	struct skiff_observer *observer = transport->observer;
+
+	if (unlikely(observer))
+		observer->succeeded(observer, SKIFF_RESPONDER, op, 1, bytes, rkey);
+}
+
+/*
+ * Returns the key that a peer's @rkey stands for. An XRC QP has no PD of its own, and no aliases.
+ */
+static inline u32 skiff_real_key(const struct skiff_transport *transport, u32 rkey)
+{
+	if (likely(rkey < SKIFF_FIRST_ALIAS) || !skiff_resolve_alias ||
+	    transport->service == SKIFF_XRC)
+		return rkey;
+	return skiff_resolve_alias(transport->pd_ctx.pd, rkey);
+}
+
 /*
  * The fast path for a WRITE that is all in one span and goes to an ordinary MR, and so needs no
  * state. If anything is amiss it returns false with nothing done, and the general path takes over.
@@ -113,7 +134,7 @@ static __always_inline bool skiff_write_whole(struct skiff_transport *transport,
 			      &run->cursor.range))
 		return false;
 	skiff_cursor_drain(&run->cursor, payload, length);
-	skiff_observe(transport, SKIFF_RESPONDER, SKIFF_OP_WRITE, false, length);
+	skiff_observe_access(transport, SKIFF_OP_WRITE, length, rkey);
 	return true;
 }
 

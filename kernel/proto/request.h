@@ -89,6 +89,7 @@ struct skiff_recv {
 	u8 skip_tail;
 	u32 length; /* the sum of the SGEs, which the responder works out */
 	u32 num_sge;
+	u32 note; /* for the source's own use too */
 	struct ib_sge sge[];
 };
 
@@ -143,13 +144,19 @@ struct skiff_recv_source {
 
 /*
  * An observer is told of each operation of a QP once its data is in place, under the lock of the
- * half that has @role. It sees a receive as a SKIFF_OP_SEND of the responder.
+ * half that has @role. It sees a receive as a SKIFF_OP_SEND of the responder, and a typed atomic
+ * that fetches as a SKIFF_OP_FETCH_ADD.
  */
 struct skiff_observer {
-	/* @messages is 0 for a part of a READ that more will follow. */
+	/* @messages is 0 for a part of a READ that more will follow. @rkey is the peer's, or 0. */
 	void (*succeeded)(struct skiff_observer *observer, enum skiff_role role, enum skiff_op op,
-			  u32 messages, u32 bytes);
+			  u32 messages, u32 bytes, u32 rkey);
 	void (*failed)(struct skiff_observer *observer, enum skiff_role role, enum skiff_op op);
 };
+
+static inline enum skiff_op skiff_observed_op(enum skiff_op op, u32 fetched_bytes)
+{
+	return op == SKIFF_OP_TYPED_ATOMIC && fetched_bytes ? SKIFF_OP_FETCH_ADD : op;
+}
 
 #endif

@@ -28,7 +28,7 @@ static void evict_oldest(struct skiff_responder *responder)
 }
 
 /* Sets the resource up to send the response that @span asks for. */
-static void make_due(struct skiff_resp_resource *resource, const struct skiff_span *span)
+static void make_due(struct skiff_resp_resource *resource, const struct skiff_span *span, u32 rkey)
 {
 	resource->psn = span->psn;
 	resource->due = true;
@@ -37,7 +37,7 @@ static void make_due(struct skiff_resp_resource *resource, const struct skiff_sp
 	if (span->op == SKIFF_OP_READ) {
 		resource->first = true;
 		resource->iova = span->iova;
-		resource->rkey = span->rkey;
+		resource->rkey = rkey;
 		resource->length = span->extent;
 	}
 }
@@ -53,6 +53,7 @@ void skiff_accept_rd_atomic(struct skiff_transport *transport, struct skiff_span
 	};
 	enum skiff_cause cause = SKIFF_CAUSE_TOO_MANY_READS;
 
+	span->rkey = skiff_real_key(transport, span->rkey);
 	if (skiff_resource_is_free(responder))
 		cause = skiff_operations[span->op].execute(transport, span, &resource);
 	if (cause) {
@@ -60,8 +61,9 @@ void skiff_accept_rd_atomic(struct skiff_transport *transport, struct skiff_span
 		return;
 	}
 	if (!resource.unobserved)
-		skiff_observe(transport, SKIFF_RESPONDER, span->op, false, resource.extent);
-	make_due(&resource, span);
+		skiff_observe_access(transport, skiff_observed_op(span->op, resource.length),
+				     resource.extent, span->rkey);
+	make_due(&resource, span, span->rkey);
 	resource.msn = ++responder->msn;
 
 	evict_oldest(responder);
@@ -155,7 +157,7 @@ void skiff_repeat_rd_atomic(struct skiff_transport *transport, const struct skif
 		if (span->op == SKIFF_OP_READ && resource->due && !resource->answered)
 			restart_read(transport, resource, span);
 		else
-			make_due(resource, span);
+			make_due(resource, span, skiff_real_key(transport, span->rkey));
 		if (age > responder->resource_tail - responder->resource_next)
 			responder->resource_next = index;
 		return;
@@ -200,7 +202,7 @@ static void observe_answered(struct skiff_observer *observer, struct skiff_resp_
 		return;
 	resource->unobserved = false;
 	observer->succeeded(observer, SKIFF_RESPONDER, resource->op, !resource->continued,
-			    resource->extent);
+			    resource->extent, resource->rkey);
 }
 
 static noinline bool next_response(struct skiff_transport *transport, struct skiff_run *run,

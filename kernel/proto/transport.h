@@ -198,7 +198,7 @@ static inline void skiff_observe(struct skiff_transport *transport, enum skiff_r
 	if (failed)
 		observer->failed(observer, role, op);
 	else
-		observer->succeeded(observer, role, op, 1, bytes);
+		observer->succeeded(observer, role, op, 1, bytes, 0);
 }
 
 static inline void skiff_drop(const struct skiff_transport *transport, enum skiff_stat reason,

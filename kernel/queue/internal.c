@@ -81,20 +81,22 @@ bool skiff_internal_take(struct skiff_qp *qp, struct skiff_request *request)
 }
 
 /* Gives a WQE back to its owner. Requests complete in order, so it is the oldest in @posted. */
-void skiff_internal_complete(struct skiff_qp *qp, const struct skiff_request *request)
+bool skiff_internal_complete(struct skiff_qp *qp, const struct skiff_request *request)
 {
 	struct skiff_internal_queue *internal = qp->sq.internal;
 	struct skiff_internal_wqe *wqe;
+	bool as_clients;
 
 	/* A placeholder keeps the queue from seeming idle before the owner has heard. */
 	spin_lock(&internal->lock);
 	wqe = list_first_entry(&internal->posted, struct skiff_internal_wqe, node);
 	list_replace(&wqe->node, &internal->completing);
 	spin_unlock(&internal->lock);
-	wqe->complete(qp, wqe, request);
+	as_clients = wqe->complete(qp, wqe, request);
 	spin_lock(&internal->lock);
 	list_del(&internal->completing);
 	spin_unlock(&internal->lock);
+	return as_clients;
 }
 
 /* Whether the device has nothing of its own left in the send queue. */

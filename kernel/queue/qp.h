@@ -23,9 +23,10 @@ struct skiff_internal_wqe {
 	u32 after; /* the ring entries before this index go first */
 	/*
 	 * Optional. Gets the WQE back, under the requester's lock, when the request has completed.
-	 * Without it the request completes like a client's, and @release follows its being copied.
+	 * It returns whether the request is then to complete like a client's too. Without it the
+	 * request does only that, and @release follows its being copied.
 	 */
-	void (*complete)(struct skiff_qp *qp, struct skiff_internal_wqe *wqe,
+	bool (*complete)(struct skiff_qp *qp, struct skiff_internal_wqe *wqe,
 			 const struct skiff_request *request);
 	void (*release)(struct skiff_qp *qp, struct skiff_internal_wqe *wqe);
 	struct skiff_request request; /* followed by its SGEs or inline data */
@@ -114,6 +115,8 @@ struct skiff_qp {
 		u16 hash; /* of what it is for */
 	} page_faults[2];
 
+	u32 tag_source; /* for tag matching: whose messages it brings; under the responder's lock */
+
 	/* Under the requester's lock. */
 	int credit; /* what is left of the last run's budget, for ACKs to go on with */
 	struct skiff_sq sq;
@@ -157,7 +160,7 @@ void skiff_sq_publish_flags(struct skiff_qp *qp);
 int skiff_internal_enable(struct skiff_qp *qp);
 void skiff_internal_add(struct skiff_qp *qp, struct skiff_internal_wqe *wqe);
 bool skiff_internal_take(struct skiff_qp *qp, struct skiff_request *request);
-void skiff_internal_complete(struct skiff_qp *qp, const struct skiff_request *request);
+bool skiff_internal_complete(struct skiff_qp *qp, const struct skiff_request *request);
 bool skiff_internal_is_idle(struct skiff_qp *qp);
 void skiff_internal_release(struct skiff_qp *qp, struct list_head *wqes);
 

@@ -37,8 +37,7 @@ static __always_inline int take_entry(struct skiff_rq *rq, struct skiff_recv *re
 	recv->num_sge = count;
 	for (u32 i = 0; i < count; i++)
 		recv->sge[i] = skiff_read_sge(&entry->sge[i]);
-	/* Pairs with the acquire of the client that would use the entry again. */
-	smp_store_release(&rq->ring.header->device_index, ++rq->next);
+	skiff_ring_consume(&rq->ring, ++rq->next);
 	return err;
 }
 

@@ -49,6 +49,20 @@ static inline u32 skiff_ring_client_index(const struct skiff_ring *ring)
 	return smp_load_acquire(&ring->header->client_index);
 }
 
+/* Tells the client that the entries before @index have been read. */
+static inline void skiff_ring_consume(const struct skiff_ring *ring, u32 index)
+{
+	/* Pairs with the acquire of the client that would use the entries again. */
+	smp_store_release(&ring->header->device_index, index);
+}
+
+/* Of a tag ring. Entries that the client wrote before this count are there for a later load. */
+static inline u32 skiff_ring_unexpected(const struct skiff_ring *ring)
+{
+	/* Pairs with the client's release. */
+	return smp_load_acquire(&ring->header->unexpected);
+}
+
 /* Frees the places of @count requests that have ended without a completion for a poll to find. */
 static inline void skiff_ring_add_unreported(const struct skiff_ring *ring, u32 count)
 {

@@ -6,7 +6,9 @@
 
 #include "queue/qp.h"
 
-#define WR_FLAGS (SKIFF_WR_FENCE | SKIFF_WR_SIGNALED | SKIFF_WR_SOLICITED | SKIFF_WR_INLINE)
+#define WR_FLAGS                                                                     \
+	(SKIFF_WR_FENCE | SKIFF_WR_SIGNALED | SKIFF_WR_SOLICITED | SKIFF_WR_INLINE | \
+	 SKIFF_WR_UNCOUNTED)
 
 static bool decode_atomic(const struct skiff_send_wqe *entry, struct skiff_request *request)
 {
@@ -33,6 +35,10 @@ static bool decode_typed(const struct skiff_send_wqe *entry, struct skiff_reques
 	request->feth = be32_to_cpu(READ_ONCE(*(const __be32 *)&entry->remote.typed.op));
 	request->result.addr = READ_ONCE(entry->remote.typed.result_addr);
 	request->result.lkey = READ_ONCE(entry->remote.typed.result_lkey);
+	/*
+	 * Until prepare() has found the size, this is the flags, and says only whether it fetches.
+	 */
+	request->result.length = (request->feth >> 8) & 0xff;
 	return true;
 }
 
@@ -327,16 +333,17 @@ void skiff_sq_reap(struct skiff_qp *qp)
 		if (likely(!request->internal)) {
 			qp->sq.done++;
 			unreported += !reported;
-		} else if (request->owned) {
-			skiff_internal_complete(qp, request);
+		} else if (request->owned && !skiff_internal_complete(qp, request)) {
 			continue;
 		}
 		if (!reported && !observed)
 			continue;
 		free_entries(&qp->sq, unreported);
 		unreported = 0;
-		skiff_observe(transport, SKIFF_REQUESTER, request->op, request->status,
-			      request->byte_len);
+		if (observed && !(request->flags & SKIFF_WR_UNCOUNTED))
+			skiff_observe(transport, SKIFF_REQUESTER,
+				      skiff_observed_op(request->op, request->result.length),
+				      request->status, request->byte_len);
 		if (reported)
 			report(qp, request);
 	}

@@ -144,8 +144,10 @@ void skiff_arrive(struct skiff_arrival *arrival)
 	struct skiff_span *span = arrival->spans, *end = span + arrival->count;
 	struct skiff_cpu *cpu = this_cpu_ptr(skiff_cpus);
 
-	if (!arrival->continued)
+	if (!arrival->continued) {
 		cpu->run.response_budget = SKIFF_RUN_BUDGET;
+		cpu->run.drained = 0;
+	}
 	if (!arrival->local) {
 		skiff_receive_datagrams(cpu, NULL, arrival, span, end);
 	} else if (skiff_nic_is_held_down(arrival->local->nic)) {

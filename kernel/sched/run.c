@@ -14,6 +14,7 @@ void skiff_run_requester(struct skiff_cpu *cpu, struct skiff_qp *qp, int budget)
 	skiff_assert_read_locked();
 	lockdep_assert_held(&qp->link.requester_lock);
 	run->request_budget = budget;
+	run->drained = 0;
 	if (skiff_state(transport) < IB_QPS_RTS)
 		return;
 	wait_until = skiff_requester_was_reset(transport) ? skiff_requester_time_wait(transport) :

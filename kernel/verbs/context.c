@@ -35,6 +35,9 @@ static int offer(struct skiff_context *context, struct skiff_alloc_context_resp 
 	};
 	if (skiff_has(ATOMIC) && skiff_has(COUNTER) && skiff_has(TAG))
 		response->features |= SKIFF_FEATURE_TOOLKIT;
+	response->features |= (skiff_has(ALIAS) ? SKIFF_FEATURE_ALIASES : 0) |
+			      (skiff_has(COUNTER) ? SKIFF_FEATURE_COUNTING : 0) |
+			      (skiff_has(TAG) ? SKIFF_FEATURE_TAG_RINGS : 0);
 	return skiff_shared_offer(context, &context->memory, &response->doorbell_mmap_offset);
 }
 

@@ -6,6 +6,7 @@
 #include <net/addrconf.h>
 
 #include "device/failure.h"
+#include "ext/alias/alias.h"
 #include "ext/atomic/atomic.h"
 #include "ext/counter/counter.h"
 #include "ext/fault/fault.h"
@@ -19,12 +20,6 @@
 #define PART_ID 1
 #define DEFAULT_IDLE_US 1000
 #define CA_ACK_DELAY 15
-
-/* A protection domain, and who pays for it. It never changes. */
-struct skiff_pd {
-	struct ib_pd ib;
-	struct skiff_account *account;
-};
 
 /* The module's version stands for the firmware's, with 16 bits for each of its three numbers. */
 static u64 firmware_version(void)
@@ -115,13 +110,17 @@ static int alloc_pd(struct ib_pd *ib, struct ib_udata *udata)
 {
 	struct skiff_pd *pd = container_of(ib, struct skiff_pd, ib);
 
+	xa_init_flags(&pd->aliases, XA_FLAGS_ACCOUNT);
 	pd->account = skiff_account_of(ib->device, skiff_context_of(udata));
 	return skiff_check_udata(udata, 0) ?: skiff_charge(pd->account, SKIFF_KIND_PD);
 }
 
 static int dealloc_pd(struct ib_pd *ib, struct ib_udata *udata)
 {
-	skiff_uncharge(container_of(ib, struct skiff_pd, ib)->account, SKIFF_KIND_PD);
+	struct skiff_pd *pd = container_of(ib, struct skiff_pd, ib);
+
+	xa_destroy(&pd->aliases);
+	skiff_uncharge(pd->account, SKIFF_KIND_PD);
 	return 0;
 }
 
@@ -208,11 +207,14 @@ static const struct uapi_definition methods[] = {
 	UAPI_DEF_CHAIN(skiff_attachment_methods),
 	UAPI_DEF_CHAIN(skiff_context_methods),
 	UAPI_DEF_CHAIN(skiff_kick_methods),
+	UAPI_DEF_CHAIN(PTR_IF(skiff_has(ALIAS), skiff_alias_methods)),
 	UAPI_DEF_CHAIN(PTR_IF(skiff_has(ATOMIC), skiff_atomic_methods)),
 	UAPI_DEF_CHAIN(PTR_IF(skiff_has(COUNTER), skiff_cntr_methods)),
-	UAPI_DEF_CHAIN(PTR_IF(skiff_has(COUNTER), skiff_cq_watch_methods)),
+	UAPI_DEF_CHAIN(PTR_IF(skiff_has(COUNTER), skiff_counting_methods)),
+	UAPI_DEF_CHAIN(PTR_IF(skiff_has(COUNTER), skiff_mr_counting_methods)),
 	UAPI_DEF_CHAIN(PTR_IF(skiff_has(JOB), skiff_job_methods)),
 	UAPI_DEF_CHAIN(PTR_IF(skiff_has(TAG), skiff_tag_methods)),
+	UAPI_DEF_CHAIN(PTR_IF(skiff_has(TAG), skiff_tag_ring_methods)),
 	{},
 };
 

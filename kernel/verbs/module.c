@@ -5,6 +5,7 @@
 #include <rdma/rdma_netlink.h>
 
 #include "crc/crc32c.h"
+#include "ext/alias/alias.h"
 #include "ext/atomic/atomic.h"
 #include "ext/fault/fault.h"
 #include "ext/job/job.h"
@@ -35,6 +36,7 @@ static const struct step {
 	int (*init)(void);
 	void (*exit)(void);
 } steps[] = {
+	{ PTR_IF(skiff_has(ALIAS), skiff_aliases_init) },
 	{ PTR_IF(skiff_has(ATOMIC), skiff_atomics_init) },
 	{ make_tables },
 	{ skiff_crc_init },

@@ -10,6 +10,8 @@
 #include <rdma/ib_umem.h>
 #include <rdma/iter.h>
 
+#include "ext/alias/alias.h"
+#include "ext/counter/counter.h"
 #include "ext/odp/odp.h"
 #include "verbs/verbs.h"
 
@@ -42,8 +44,8 @@ static int publish(struct skiff_account *account, enum skiff_kind kind, struct s
 
 	if (err)
 		return err;
-	/* Keys 0 and ~0 never work. */
-	index = skiff_table_reserve_next(keys, 1, SKIFF_KEY_INDEX(U32_MAX) - 1);
+	/* Key 0 never works, and the highest are left to aliases. */
+	index = skiff_table_reserve_next(keys, 1, SKIFF_KEY_INDEX(SKIFF_FIRST_ALIAS) - 1);
 	if (index < 0) {
 		skiff_uncharge(account, kind);
 		return index;
@@ -285,6 +287,8 @@ static int prepare_change(struct skiff_mr *mr, struct skiff_mr *next, int flags,
 
 	if (mr->region.pager || mr->dmabuf || mr->ib.type == IB_MR_TYPE_DM)
 		return -EOPNOTSUPP;
+	if (mr->alias && (flags & IB_MR_REREG_PD))
+		return skiff_refuse(mr->ib.device, -EBUSY, "an MR with an alias stays in its PD");
 	if (!(flags & IB_MR_REREG_ACCESS))
 		access = mr->region.attr.access;
 	if (flags & IB_MR_REREG_TRANS)
@@ -381,7 +385,11 @@ static int dereg_mr(struct ib_mr *ib, struct ib_udata *udata)
 	skiff_doorbells_serve(mr->context);
 	if (!skiff_region_refuse_windows(&mr->region))
 		return skiff_refuse(ib->device, -EBUSY, "a window is still bound to the MR");
+	if (skiff_has(ALIAS))
+		skiff_alias_remove(mr);
 	withdraw(skiff_account_of(ib->device, mr->context), SKIFF_KIND_MR, &mr->region);
+	if (skiff_has(COUNTER))
+		skiff_cntr_detach_region(&mr->region);
 	free_pages_of(mr);
 	kfree(mr);
 	return 0;

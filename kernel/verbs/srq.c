@@ -13,7 +13,7 @@ static int destroy_srq(struct ib_srq *ib, struct ib_udata *udata)
 	if (skiff_has(XRC) && ib->srq_type == IB_SRQT_XRC)
 		skiff_xrc_remove_srq(srq);
 	if (skiff_has(TAG))
-		skiff_tags_destroy(srq->tags);
+		skiff_tags_destroy(srq);
 	skiff_shared_free(srq->context, &srq->memory);
 	skiff_uncharge(skiff_account_of(ib->device, srq->context), SKIFF_KIND_SRQ);
 	return 0;

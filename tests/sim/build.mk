@@ -9,7 +9,8 @@ $(SIM_HEADERS):
 	@mkdir -p $(@D)
 	@touch $@
 
-%/ext/atomic/apply.o %/ext/counter/counter.o: SIM_CPPFLAGS += -include tests/sim/include/rival.h
+%/ext/atomic/apply.o %/ext/counter/attach.o %/ext/counter/counter.o: \
+	SIM_CPPFLAGS += -include tests/sim/include/rival.h
 %/kernel/link/receive.o: SIM_CPPFLAGS += -include tests/sim/include/skb.h
 
 $(SIM_BUILD)/%.o: %.c | $(SIM_HEADERS)

@@ -72,10 +72,11 @@ static void long_read_counts_once_and_last(void)
 	check_equal(counter->alarms, 1);
 }
 
-static void note_own(struct skiff_qp *qp, struct skiff_internal_wqe *wqe,
+static bool note_own(struct skiff_qp *qp, struct skiff_internal_wqe *wqe,
 		     const struct skiff_request *request)
 {
 	record(&own, &(struct skiff_completion){ .status = request->status });
+	return false;
 }
 
 static void post_own(u8 opcode, u32 length)

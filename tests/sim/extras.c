@@ -40,7 +40,7 @@ void extras_destroy(struct qp *qp)
 
 void counter_set_alarm(struct counter *counter, u64 threshold)
 {
-	check(!skiff_cntr_watch(&counter->driver, &counter->eventfd, threshold));
+	check(!skiff_cntr_watch(&counter->driver, &counter->eventfd, threshold, 0));
 }
 
 u64 count_in_view(u64 amount, u64 *value)

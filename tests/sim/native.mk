@@ -9,7 +9,7 @@ SIM_PRODUCT := $(filter-out kernel/queue/client.c, \
 	$(addprefix kernel/link/, datagram.c direct.c frame_rx.c frame_tx.c greeting.c icrc.c \
 		link.c peer.c receive.c train.c wire.c) \
 	$(addprefix kernel/verbs/, cq.c qp.c qp_modify.c srq.c) \
-	kernel/ext/counter/counter.c kernel/ext/odp/wait.c
+	kernel/ext/counter/attach.c kernel/ext/counter/counter.c kernel/ext/odp/wait.c
 # What those files call only on paths that no test takes.
 SIM_ABSENT := client_arm_cq client_must_kick client_poll_cq client_post_recv client_post_send \
 	account_put doorbells_serve mcast_bucket mcast_listener path_to_attr shared_swap capture_arrival

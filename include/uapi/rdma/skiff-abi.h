@@ -53,7 +53,8 @@ struct skiff_ring_header {
 	__u32 arm; /* completion ring: set by the client, cleared by the device, both atomically */
 	__u32 watch; /* completion ring: likewise, to have its eventfd signalled */
 	__u32 polled; /* where a kernel client counts the completions that it has polled */
-	__u32 client_reserved[12];
+	__u32 unexpected; /* tag ring: how many unexpected messages the client has dealt with */
+	__u32 client_reserved[11];
 
 	/* Written by the device. In a completion ring the index moves only at a resize. */
 	__u32 device_index;
@@ -82,12 +83,13 @@ enum skiff_wr_opcode {
 	/* 0x20 is kept for kernel clients. */
 };
 
-/* These have the values of the verbs send flags. */
+/* All but the last have the values of the verbs send flags. */
 enum skiff_wr_flags {
 	SKIFF_WR_FENCE = 1 << 0,
 	SKIFF_WR_SIGNALED = 1 << 1,
 	SKIFF_WR_SOLICITED = 1 << 2,
 	SKIFF_WR_INLINE = 1 << 3,
+	SKIFF_WR_UNCOUNTED = 1 << 6, /* by the QP's completion counters */
 };
 
 struct skiff_sge {
@@ -179,6 +181,7 @@ enum skiff_wc_tag_values {
 	SKIFF_WC_TAG_SYNC_REQ = 1 << 4,
 	SKIFF_WC_TAG_MATCH = 1 << 5,
 	SKIFF_WC_TAG_DATA_VALID = 1 << 6,
+	SKIFF_WC_TAG_TOO_SHORT = 1 << 7, /* only with a tag ring, so libibverbs lacks it too */
 
 	SKIFF_WC_TAG_ERR = 22,
 	SKIFF_WC_TAG_RNDV_INCOMPLETE = 23,
@@ -318,6 +321,12 @@ enum skiff_features {
 	SKIFF_FEATURE_ARENAS = 1 << 2,
 	/* SKIFF_OBJECT_ATTACHMENT, in place of the core's multicast commands. */
 	SKIFF_FEATURE_ATTACHMENTS = 1 << 3,
+	/* SKIFF_METHOD_SRQ_OPEN_TAG_RING, and what goes with it. */
+	SKIFF_FEATURE_TAG_RINGS = 1 << 4,
+	/* Ways of counting, counters of MRs and of triggers, and watches for new errors. */
+	SKIFF_FEATURE_COUNTING = 1 << 5,
+	/* SKIFF_METHOD_MR_ALIAS. */
+	SKIFF_FEATURE_ALIASES = 1 << 6,
 };
 
 struct skiff_alloc_context_resp {

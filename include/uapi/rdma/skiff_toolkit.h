@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: ((GPL-2.0 WITH Linux-syscall-note) OR BSD-2-Clause) */
-/* The uverbs methods behind completion counters, triggers, typed atomics and tag matching. */
+/* The uverbs methods behind completion counters, triggers, typed atomics, tags and aliases. */
 #ifndef _UAPI_RDMA_SKIFF_TOOLKIT_H
 #define _UAPI_RDMA_SKIFF_TOOLKIT_H
 
@@ -9,9 +9,15 @@
 #define SKIFF_MAX_CNTRS 32768
 #define SKIFF_MAX_TAG_SGE 4
 
+/* An rkey from here on is no key of the device's, but this plus an alias in the target's PD. */
+#define SKIFF_FIRST_ALIAS 0xff000000U
+
 enum skiff_toolkit_objects {
 	SKIFF_OBJECT_CNTR = 0x1002,
 	SKIFF_OBJECT_QUEUES, /* methods of the standard QPs, CQs and SRQs */
+	/* The RDMA core allows an object only eight methods of a driver's. */
+	SKIFF_OBJECT_TAG_RING = 0x1006,
+	SKIFF_OBJECT_REGIONS, /* methods of the standard MRs */
 };
 
 /* All methods draw on these. */
@@ -35,7 +41,10 @@ enum skiff_cntr_methods {
 	SKIFF_METHOD_CNTR_UPDATE,
 	/* REQUEST: struct skiff_watch. */
 	SKIFF_METHOD_CNTR_WATCH,
-	/* REQUEST: the threshold. RESPONSE: a ticket. QUEUE: a QP. OPERATION: a send ring entry. */
+	/*
+	 * REQUEST: the threshold. RESPONSE: a ticket. QUEUE: a QP. OPERATION: a send ring entry.
+	 * TARGET_CNTR is optional, and counts the request when it completes.
+	 */
 	SKIFF_METHOD_CNTR_TRIGGER_POST,
 	/* The same, with TARGET_CNTR for QUEUE. OPERATION: struct skiff_cntr_update. */
 	SKIFF_METHOD_CNTR_TRIGGER_UPDATE,
@@ -50,6 +59,38 @@ enum skiff_queue_methods {
 	SKIFF_METHOD_CQ_WATCH,
 	/* REQUEST: struct skiff_tag_op. RESPONSE: the __u32 handle of a tag that was added. */
 	SKIFF_METHOD_SRQ_TAG_OP,
+	/* REQUEST: __u32 of skiff_counting_flags. */
+	SKIFF_METHOD_QP_SET_COUNTING,
+};
+
+/* Each takes QUEUE, and what is listed. */
+enum skiff_tag_ring_methods {
+	/* Before the SRQ has tags or QPs. RESPONSE: struct skiff_ring_layout. */
+	SKIFF_METHOD_SRQ_OPEN_TAG_RING = 0x1000,
+	/* Takes the tag ring's entries now. Otherwise the next tagged message does that. */
+	SKIFF_METHOD_SRQ_DRAIN_TAG_RING,
+	/* REQUEST: the __u32 source, at most SKIFF_MAX_TAG_SOURCE, of the QP's messages. */
+	SKIFF_METHOD_QP_SET_TAG_SOURCE,
+};
+
+/* Each takes an MR as QUEUE, and what is listed. */
+enum skiff_region_methods {
+	/* CNTR. REQUEST: __u32 with a bit for each skiff_counted, all of them remote. */
+	SKIFF_METHOD_MR_ATTACH_CNTR = 0x1000,
+	/* With SKIFF_COUNTING_BY_REGION, no QP counts accesses to this MR. */
+	SKIFF_METHOD_MR_SET_UNCOUNTED,
+	/* REQUEST: the __u32 alias, below 2^24, which lasts as long as the MR. */
+	SKIFF_METHOD_MR_ALIAS,
+};
+
+enum skiff_counting_flags {
+	/*
+	 * An atomic that fetches counts as a READ, and any other as a WRITE, at both ends. At its
+	 * target, a typed one that is refused is always an error of a WRITE.
+	 */
+	SKIFF_COUNTING_ATOMICS_AS_RMA = 1 << 0,
+	/* A peer's access counts only if its key names an MR, whose own counter counts it too. */
+	SKIFF_COUNTING_BY_REGION = 1 << 1,
 };
 
 enum skiff_cntr_flags {
@@ -88,6 +129,7 @@ struct skiff_cntr_update {
 
 enum skiff_watch_flags {
 	SKIFF_WATCH_END = 1 << 0,
+	SKIFF_WATCH_NEW_ERRORS = 1 << 1, /* errors that the counter has already do not count */
 };
 
 /* The eventfd is signalled whenever a counter comes to have @threshold successes or any error. */
@@ -111,7 +153,8 @@ enum skiff_tag_opcode {
 
 enum skiff_tag_flags {
 	SKIFF_TAG_SIGNALED = 1 << 0,
-	SKIFF_TAG_WITH_COUNT = 1 << 1,
+	SKIFF_TAG_WITH_COUNT = 1 << 1, /* not in a tag ring */
+	SKIFF_TAG_UNCOUNTED = 1 << 2, /* only there: no counter counts the receive */
 };
 
 /* Operands that the opcode does not use are ignored. */
@@ -124,6 +167,24 @@ struct skiff_tag_op {
 	__u32 handle;
 	__u32 reserved;
 	__aligned_u64 recv_wr_id;
+	__aligned_u64 tag;
+	__aligned_u64 mask;
+	struct skiff_sge sge[SKIFF_MAX_TAG_SGE];
+};
+
+#define SKIFF_MAX_TAG_SOURCE 0xffffffU
+#define SKIFF_TAG_SPACES 2
+
+/* An entry of a tag ring: an ADD or a DEL. A DEL uses @wr_id, @opcode, @flags and @handle. */
+struct skiff_tag_entry {
+	__aligned_u64 wr_id; /* of the receive, or of the DEL */
+	__u8 opcode;
+	__u8 flags;
+	__u8 count; /* of the SGEs */
+	__u8 space; /* only messages whose header names the same can match */
+	__u32 handle; /* below the SRQ's max_num_tags, and chosen by the client */
+	__u32 source; /* only messages from QPs of this source can match; 0 for any */
+	__u32 reserved;
 	__aligned_u64 tag;
 	__aligned_u64 mask;
 	struct skiff_sge sge[SKIFF_MAX_TAG_SGE];

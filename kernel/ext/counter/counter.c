@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
-/* Counts the operations of QPs, and signals eventfds and fires triggers as counters advance. */
+/* Signals eventfds and fires triggers as counters advance. */
 
 #include <linux/eventfd.h>
 
@@ -8,62 +8,14 @@
 /* How many triggers are fired before the shared lock is dropped. */
 #define FIRE_BATCH 64
 
-/* An eventfd that is signalled at @threshold successes or any error. Under the shared lock. */
+/* An eventfd that is signalled at @threshold successes or an error. Under the shared lock. */
 struct watch {
 	struct list_head node;
 	struct eventfd_ctx *eventfd;
 	u64 threshold;
+	u64 errors; /* it is met while the counter has any other number */
 	bool met; /* when it was last checked; only a change to true is signalled */
 };
-
-/* A QP's counters, by what they count. Both of its link's locks guard changes. */
-struct attachments {
-	struct skiff_observer observer;
-	/* By 1 + enum skiff_counted. Entry 0 stays NULL, for the operations that nothing counts. */
-	struct skiff_cntr *cntrs[1 + SKIFF_COUNTED_KINDS];
-};
-
-#define COUNTED(requester, responder)                                        \
-	{                                                                    \
-		1 + SKIFF_COUNTED_##requester, 1 + SKIFF_COUNTED_##responder \
-	}
-
-/* The index in @cntrs for each operation and role. */
-static const u8 kinds[SKIFF_OPS][2] = {
-	[SKIFF_OP_SEND] = COUNTED(SEND, RECV),
-	[SKIFF_OP_WRITE] = COUNTED(WRITE, REMOTE_WRITE),
-	[SKIFF_OP_ATOMIC_WRITE] = COUNTED(WRITE, REMOTE_WRITE),
-	[SKIFF_OP_READ] = COUNTED(READ, REMOTE_READ),
-	[SKIFF_OP_COMPARE_SWAP] = COUNTED(ATOMIC, REMOTE_ATOMIC),
-	[SKIFF_OP_FETCH_ADD] = COUNTED(ATOMIC, REMOTE_ATOMIC),
-	[SKIFF_OP_TYPED_ATOMIC] = COUNTED(ATOMIC, REMOTE_ATOMIC),
-};
-
-#define to_attachments(pointer) container_of(pointer, struct attachments, observer)
-
-static void count_success(struct skiff_observer *observer, enum skiff_role role, enum skiff_op op,
-			  u32 messages, u32 bytes)
-{
-	struct skiff_cntr *cntr = to_attachments(observer)->cntrs[kinds[op][role]];
-
-	/*
-	 * The addition is a full barrier, and pairs with smp_store_mb() in serve(): either we see
-	 * the new alarm, or serve() sees this count.
-	 */
-	if (cntr && (u64)atomic64_add_return(cntr->bytes ? bytes : messages, &cntr->values[0]) >=
-			    READ_ONCE(cntr->alarm))
-		skiff_defer(&cntr->deferred);
-}
-
-static void count_error(struct skiff_observer *observer, enum skiff_role role, enum skiff_op op)
-{
-	struct skiff_cntr *cntr = to_attachments(observer)->cntrs[kinds[op][role]];
-
-	if (!cntr)
-		return;
-	atomic64_add_return(1, &cntr->values[1]);
-	skiff_defer(&cntr->deferred);
-}
 
 static void free_watch(struct watch *watch)
 {
@@ -90,56 +42,6 @@ void skiff_cntr_stop(struct skiff_cntr *cntr)
 		eventfd_signal(watch->eventfd);
 		free_watch(watch);
 	}
-}
-
-static int attach(struct skiff_cntr *cntr, struct attachments *attachments, unsigned long wanted)
-{
-	unsigned int kind;
-
-	for_each_set_bit(kind, &wanted, SKIFF_COUNTED_KINDS)
-		if (attachments->cntrs[1 + kind])
-			return -EBUSY;
-	atomic_add(hweight_long(wanted), &cntr->attachments);
-	for_each_set_bit(kind, &wanted, SKIFF_COUNTED_KINDS)
-		attachments->cntrs[1 + kind] = cntr;
-	return 0;
-}
-
-/* @wanted has a bit for each enum skiff_counted. */
-int skiff_cntr_attach(struct skiff_cntr *cntr, struct skiff_qp *qp, unsigned long wanted)
-{
-	struct attachments *fresh = kzalloc(sizeof(*fresh), GFP_KERNEL_ACCOUNT);
-	struct skiff_transport *transport = &qp->link.transport;
-	int err = -EINVAL;
-
-	if (!fresh)
-		return -ENOMEM;
-	fresh->observer = (struct skiff_observer){ count_success, count_error };
-	skiff_link_lock(&qp->link);
-	if (skiff_state(transport) <= IB_QPS_INIT) {
-		if (!skiff_observer(transport)) {
-			skiff_set_observer(transport, &fresh->observer);
-			fresh = NULL;
-		}
-		err = attach(cntr, to_attachments(skiff_observer(transport)), wanted);
-	}
-	skiff_link_unlock(&qp->link);
-	kfree(fresh);
-	return err;
-}
-
-/* Detaches all counters from a QP that has been stopped. */
-void skiff_cntrs_detach(struct skiff_qp *qp)
-{
-	struct attachments *attachments;
-
-	if (!skiff_observer(&qp->link.transport))
-		return;
-	attachments = to_attachments(skiff_observer(&qp->link.transport));
-	for (unsigned int i = 0; i < ARRAY_SIZE(attachments->cntrs); i++)
-		if (attachments->cntrs[i])
-			atomic_dec(&attachments->cntrs[i]->attachments);
-	kfree(attachments);
 }
 
 /*
@@ -182,12 +84,12 @@ bool skiff_cntrs_serve_queued(struct skiff_context *context)
 static u64 signal_watches(struct skiff_cntr *cntr, int *cost)
 {
 	u64 successes = skiff_cntr_successes(cntr);
-	bool failed = skiff_cntr_errors(cntr);
+	u64 errors = skiff_cntr_errors(cntr);
 	struct watch *watch;
 	u64 alarm = U64_MAX;
 
 	list_for_each_entry(watch, &cntr->watches, node) {
-		bool met = failed || successes >= watch->threshold;
+		bool met = errors != watch->errors || successes >= watch->threshold;
 
 		*cost += SKIFF_STEP_COST;
 		if (met && (!watch->met || cntr->was_set)) {
@@ -216,7 +118,7 @@ static int serve(struct skiff_deferred *deferred, bool in_softirq)
 	cost = (fired + 1) * SKIFF_SPAN_COST;
 	alarm = signal_watches(cntr, &cost);
 	alarm = min(alarm, skiff_triggers_alarm(cntr));
-	/* Pairs with count_success(): either it sees the alarm, or we see its count. */
+	/* Pairs with skiff_cntr_count(): either it sees the alarm, or we see its count. */
 	smp_store_mb(cntr->alarm, alarm);
 	now = skiff_cntr_successes(cntr);
 	if (fired == FIRE_BATCH || (now != successes && now >= alarm))
@@ -312,7 +214,8 @@ static struct watch *take_watch(struct skiff_cntr *cntr, const struct eventfd_ct
 }
 
 /* Replaces any earlier watch of @eventfd. On success it takes over the caller's reference. */
-int skiff_cntr_watch(struct skiff_cntr *cntr, struct eventfd_ctx *eventfd, u64 threshold)
+int skiff_cntr_watch(struct skiff_cntr *cntr, struct eventfd_ctx *eventfd, u64 threshold,
+		     u64 errors)
 {
 	struct watch *watch = kzalloc(sizeof(*watch), GFP_KERNEL_ACCOUNT), *old;
 	bool full;
@@ -321,6 +224,7 @@ int skiff_cntr_watch(struct skiff_cntr *cntr, struct eventfd_ctx *eventfd, u64 t
 		return -ENOMEM;
 	watch->eventfd = eventfd;
 	watch->threshold = threshold;
+	watch->errors = errors;
 	spin_lock_bh(&cntr->shared->lock);
 	old = take_watch(cntr, eventfd);
 	full = cntr->watch_count == SKIFF_MAX_WATCHES;

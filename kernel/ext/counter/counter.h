@@ -33,7 +33,7 @@ struct skiff_cntr {
 	struct skiff_cntr_context *shared;
 	struct skiff_shared memory; /* the page that holds @values */
 
-	atomic_t attachments; /* one for each kind of operation that it counts on each QP */
+	atomic_t attachments; /* one for each MR, trigger, and kind on a QP, that it counts */
 	struct skiff_deferred deferred; /* acts on its values; marked dead under the queued lock */
 	struct work_struct work; /* does the same, when a read-side section cannot */
 	struct list_head in_queued; /* in the shared list, while it waits for @work */
@@ -50,7 +50,8 @@ struct skiff_cntr {
 
 /*
  * When its counter reaches the threshold in @name, it posts @wqe to @qp or, if that is NULL,
- * applies @update to @target. The shared lock guards it once it has been added.
+ * applies @update to @target. With a QP, any @target counts the request when it completes. The
+ * shared lock guards it once it has been added.
  */
 struct skiff_trigger {
 	struct rb_node in_cntr;
@@ -87,17 +88,26 @@ static inline u64 skiff_cntr_level(const struct skiff_cntr *cntr)
 }
 
 /* For the verbs. */
-extern const struct uapi_definition skiff_cntr_methods[], skiff_cq_watch_methods[];
+extern const struct uapi_definition skiff_cntr_methods[], skiff_counting_methods[],
+	skiff_mr_counting_methods[];
 int skiff_cntrs_open(struct skiff_context *context);
 bool skiff_cntrs_serve_queued(struct skiff_context *context);
 void skiff_cntrs_detach(struct skiff_qp *qp);
+void skiff_cntr_detach_region(struct skiff_region *region);
 void skiff_qp_cancel_triggers(struct skiff_qp *qp);
+
+/* attach.c */
+void skiff_cntr_count(struct skiff_cntr *cntr, u32 messages, u32 bytes);
+void skiff_cntr_count_error(struct skiff_cntr *cntr);
+int skiff_cntr_attach(struct skiff_cntr *cntr, struct skiff_qp *qp, unsigned long wanted);
+int skiff_cntr_attach_region(struct skiff_cntr *cntr, struct skiff_region *region, u32 wanted);
+int skiff_qp_set_counting(struct skiff_qp *qp, u32 flags);
 
 /* counter.c */
 void skiff_cntr_init(struct skiff_cntr *cntr);
 void skiff_cntr_stop(struct skiff_cntr *cntr);
-int skiff_cntr_attach(struct skiff_cntr *cntr, struct skiff_qp *qp, unsigned long wanted);
-int skiff_cntr_watch(struct skiff_cntr *cntr, struct eventfd_ctx *eventfd, u64 threshold);
+int skiff_cntr_watch(struct skiff_cntr *cntr, struct eventfd_ctx *eventfd, u64 threshold,
+		     u64 errors);
 int skiff_cntr_unwatch(struct skiff_cntr *cntr, struct eventfd_ctx *eventfd);
 void skiff_cntr_change(struct skiff_cntr *cntr, const struct skiff_cntr_update *update);
 void skiff_cntr_settle(struct skiff_cntr *cntr, const struct skiff_cntr_update *update);
@@ -105,6 +115,7 @@ void skiff_cntr_settle(struct skiff_cntr *cntr, const struct skiff_cntr_update *
 /* trigger.c */
 struct skiff_trigger *skiff_trigger_alloc(struct skiff_cntr *cntr, u64 threshold,
 					  size_t data_bytes);
+void skiff_trigger_count_on(struct skiff_trigger *trigger, struct skiff_cntr *target);
 void skiff_trigger_free(struct skiff_trigger *trigger);
 void skiff_trigger_add(struct skiff_trigger *trigger);
 int skiff_trigger_cancel(struct skiff_cntr *cntr, const struct skiff_trigger_name *name);

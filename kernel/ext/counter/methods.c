@@ -1,5 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
-/* The uverbs methods of counters and their triggers, and the one by which a CQ joins a wait set. */
+/*
+ * The uverbs methods of counters and their triggers, and those of what they count or wait beside.
+ */
 
 #include <linux/eventfd.h>
 
@@ -89,6 +91,19 @@ DECLARE_UVERBS_NAMED_METHOD(SKIFF_METHOD_CNTR_ATTACH, TAKES_CNTR,
 			    SKIFF_TAKES(SKIFF_ATTR_QUEUE, UVERBS_OBJECT_QP, READ),
 			    SKIFF_READS(SKIFF_ATTR_REQUEST, u32));
 
+static int UVERBS_HANDLER(SKIFF_METHOD_MR_ATTACH_CNTR)(struct uverbs_attr_bundle *attrs)
+{
+	struct skiff_mr *mr = to_skiff_mr(uverbs_attr_get_obj(attrs, SKIFF_ATTR_QUEUE));
+	u32 kinds;
+
+	return uverbs_copy_from(&kinds, attrs, SKIFF_ATTR_REQUEST) ?:
+		       skiff_cntr_attach_region(cntr_of(attrs), &mr->region, kinds);
+}
+
+DECLARE_UVERBS_NAMED_METHOD(SKIFF_METHOD_MR_ATTACH_CNTR, TAKES_CNTR,
+			    SKIFF_TAKES(SKIFF_ATTR_QUEUE, UVERBS_OBJECT_MR, WRITE),
+			    SKIFF_READS(SKIFF_ATTR_REQUEST, u32));
+
 static int read_update(const struct uverbs_attr_bundle *attrs, u16 attr,
 		       struct skiff_cntr_update *update)
 {
@@ -115,13 +130,13 @@ DECLARE_UVERBS_NAMED_METHOD(SKIFF_METHOD_CNTR_UPDATE, TAKES_CNTR,
 
 /* Reads the request, and returns its eventfd with a reference. */
 static struct eventfd_ctx *read_watch(const struct uverbs_attr_bundle *attrs,
-				      struct skiff_watch *watch)
+				      struct skiff_watch *watch, u32 known_flags)
 {
 	int err = uverbs_copy_from(watch, attrs, SKIFF_ATTR_REQUEST);
 
 	if (err)
 		return ERR_PTR(err);
-	if (watch->flags & ~SKIFF_WATCH_END)
+	if (watch->flags & ~known_flags)
 		return ERR_PTR(-EOPNOTSUPP);
 	return eventfd_ctx_fdget(watch->eventfd);
 }
@@ -129,15 +144,20 @@ static struct eventfd_ctx *read_watch(const struct uverbs_attr_bundle *attrs,
 static int UVERBS_HANDLER(SKIFF_METHOD_CNTR_WATCH)(struct uverbs_attr_bundle *attrs)
 {
 	struct skiff_watch watch;
-	struct eventfd_ctx *eventfd = read_watch(attrs, &watch);
+	struct eventfd_ctx *eventfd =
+		read_watch(attrs, &watch, SKIFF_WATCH_END | SKIFF_WATCH_NEW_ERRORS);
+	struct skiff_cntr *cntr = cntr_of(attrs);
 	int err;
 
 	if (IS_ERR(eventfd))
 		return PTR_ERR(eventfd);
 	if (watch.flags & SKIFF_WATCH_END)
-		err = skiff_cntr_unwatch(cntr_of(attrs), eventfd);
+		err = skiff_cntr_unwatch(cntr, eventfd);
 	else
-		err = skiff_cntr_watch(cntr_of(attrs), eventfd, watch.threshold);
+		err = skiff_cntr_watch(cntr, eventfd, watch.threshold,
+				       watch.flags & SKIFF_WATCH_NEW_ERRORS ?
+					       skiff_cntr_errors(cntr) :
+					       0);
 	if (err || (watch.flags & SKIFF_WATCH_END))
 		eventfd_ctx_put(eventfd);
 	return err;
@@ -174,6 +194,8 @@ static int aim_at_qp(struct skiff_trigger *trigger, struct uverbs_attr_bundle *a
 	size_t bytes = uverbs_attr_get_len(attrs, SKIFF_ATTR_OPERATION);
 
 	trigger->qp = skiff_method_qp(attrs);
+	if (uverbs_attr_is_valid(attrs, SKIFF_ATTR_TARGET_CNTR))
+		skiff_trigger_count_on(trigger, uverbs_attr_get_obj(attrs, SKIFF_ATTR_TARGET_CNTR));
 	return skiff_sq_decode(trigger->qp, entry, bytes, &trigger->wqe.request) ?:
 		       skiff_internal_enable(trigger->qp);
 }
@@ -189,6 +211,8 @@ DECLARE_UVERBS_NAMED_METHOD(SKIFF_METHOD_CNTR_TRIGGER_POST, TAKES_CNTR,
 			    SKIFF_READS(SKIFF_ATTR_REQUEST, u64),
 			    SKIFF_WRITES(SKIFF_ATTR_RESPONSE, u64),
 			    SKIFF_TAKES(SKIFF_ATTR_QUEUE, UVERBS_OBJECT_QP, READ),
+			    UVERBS_ATTR_IDR(SKIFF_ATTR_TARGET_CNTR, SKIFF_OBJECT_CNTR,
+					    UVERBS_ACCESS_READ, UA_OPTIONAL),
 			    UVERBS_ATTR_PTR_IN(SKIFF_ATTR_OPERATION,
 					       UVERBS_ATTR_SIZE(1, 2 * SKIFF_MAX_INLINE),
 					       UA_MANDATORY, UA_ALLOC_AND_COPY));
@@ -242,7 +266,7 @@ static int UVERBS_HANDLER(SKIFF_METHOD_CQ_WATCH)(struct uverbs_attr_bundle *attr
 {
 	struct skiff_cq *cq = to_skiff_cq(uverbs_attr_get_obj(attrs, SKIFF_ATTR_QUEUE));
 	struct skiff_watch watch;
-	struct eventfd_ctx *eventfd = read_watch(attrs, &watch);
+	struct eventfd_ctx *eventfd = read_watch(attrs, &watch, SKIFF_WATCH_END);
 	int err = 0;
 
 	if (IS_ERR(eventfd))
@@ -272,5 +296,38 @@ DECLARE_UVERBS_NAMED_METHOD(SKIFF_METHOD_CQ_WATCH,
 			    SKIFF_TAKES(SKIFF_ATTR_QUEUE, UVERBS_OBJECT_CQ, READ),
 			    SKIFF_READS(SKIFF_ATTR_REQUEST, struct skiff_watch));
 
-DECLARE_UVERBS_GLOBAL_METHODS(SKIFF_OBJECT_QUEUES, &UVERBS_METHOD(SKIFF_METHOD_CQ_WATCH));
-SKIFF_DEFINE_METHODS(skiff_cq_watch_methods, SKIFF_OBJECT_QUEUES);
+static int UVERBS_HANDLER(SKIFF_METHOD_QP_SET_COUNTING)(struct uverbs_attr_bundle *attrs)
+{
+	struct skiff_qp *qp = skiff_method_qp(attrs);
+	u32 flags;
+	int err = uverbs_copy_from(&flags, attrs, SKIFF_ATTR_REQUEST);
+
+	if (err)
+		return err;
+	if (!qp || (flags & ~(SKIFF_COUNTING_ATOMICS_AS_RMA | SKIFF_COUNTING_BY_REGION)))
+		return -EOPNOTSUPP;
+	return skiff_qp_set_counting(qp, flags);
+}
+
+DECLARE_UVERBS_NAMED_METHOD(SKIFF_METHOD_QP_SET_COUNTING,
+			    SKIFF_TAKES(SKIFF_ATTR_QUEUE, UVERBS_OBJECT_QP, READ),
+			    SKIFF_READS(SKIFF_ATTR_REQUEST, u32));
+
+static int UVERBS_HANDLER(SKIFF_METHOD_MR_SET_UNCOUNTED)(struct uverbs_attr_bundle *attrs)
+{
+	struct skiff_mr *mr = to_skiff_mr(uverbs_attr_get_obj(attrs, SKIFF_ATTR_QUEUE));
+
+	WRITE_ONCE(mr->region.uncounted, true);
+	return 0;
+}
+
+DECLARE_UVERBS_NAMED_METHOD(SKIFF_METHOD_MR_SET_UNCOUNTED,
+			    SKIFF_TAKES(SKIFF_ATTR_QUEUE, UVERBS_OBJECT_MR, READ));
+
+DECLARE_UVERBS_GLOBAL_METHODS(SKIFF_OBJECT_QUEUES, &UVERBS_METHOD(SKIFF_METHOD_CQ_WATCH),
+			      &UVERBS_METHOD(SKIFF_METHOD_QP_SET_COUNTING));
+SKIFF_DEFINE_METHODS(skiff_counting_methods, SKIFF_OBJECT_QUEUES);
+
+DECLARE_UVERBS_GLOBAL_METHODS(SKIFF_OBJECT_REGIONS, &UVERBS_METHOD(SKIFF_METHOD_MR_ATTACH_CNTR),
+			      &UVERBS_METHOD(SKIFF_METHOD_MR_SET_UNCOUNTED));
+SKIFF_DEFINE_METHODS(skiff_mr_counting_methods, SKIFF_OBJECT_REGIONS);

@@ -28,16 +28,42 @@ static bool fires_before(struct rb_node *a, const struct rb_node *b)
 	return compare(&trigger_of(a)->name, b) < 0;
 }
 
+static void free_trigger(struct skiff_cntr_context *shared, struct skiff_trigger *trigger)
+{
+	if (trigger->qp && trigger->target)
+		atomic_dec(&trigger->target->attachments);
+	atomic_dec(&shared->triggers);
+	kfree(trigger);
+}
+
 static void release_wqe(struct skiff_qp *qp, struct skiff_internal_wqe *wqe)
 {
 	/* It has fired, so its counter may be gone. */
-	atomic_dec(&qp->context->cntrs->triggers);
-	kfree(container_of(wqe, struct skiff_trigger, wqe));
+	free_trigger(qp->context->cntrs, container_of(wqe, struct skiff_trigger, wqe));
+}
+
+/*
+ * A program that sees the count must be able to destroy the counter, so the trigger lets go of it
+ * first. Destroying it waits for this read-side section.
+ */
+static bool count_completion(struct skiff_qp *qp, struct skiff_internal_wqe *wqe,
+			     const struct skiff_request *request)
+{
+	struct skiff_cntr *target = container_of(wqe, struct skiff_trigger, wqe)->target;
+
+	skiff_assert_read_locked();
+	release_wqe(qp, wqe);
+	if (request->status)
+		skiff_cntr_count_error(target);
+	else
+		skiff_cntr_count(target, 1, request->byte_len);
+	return true;
 }
 
 /*
  * Allocates a trigger whose request has room for @data_bytes of SGEs or inline data. It counts
- * against the context's limit until it is cancelled, or has fired and its QP has taken the request.
+ * against the context's limit until it is cancelled, or has fired and its QP is done with the
+ * request.
  */
 struct skiff_trigger *skiff_trigger_alloc(struct skiff_cntr *cntr, u64 threshold, size_t data_bytes)
 {
@@ -57,10 +83,17 @@ struct skiff_trigger *skiff_trigger_alloc(struct skiff_cntr *cntr, u64 threshold
 	return trigger;
 }
 
+/* Has @target count the request of a trigger that has been given its QP. */
+void skiff_trigger_count_on(struct skiff_trigger *trigger, struct skiff_cntr *target)
+{
+	atomic_inc(&target->attachments);
+	trigger->target = target;
+	trigger->wqe.complete = count_completion;
+}
+
 void skiff_trigger_free(struct skiff_trigger *trigger)
 {
-	atomic_dec(&trigger->cntr->shared->triggers);
-	kfree(trigger);
+	free_trigger(trigger->cntr->shared, trigger);
 }
 
 static void unlink(struct skiff_trigger *trigger)

@@ -21,7 +21,8 @@ enum tag_opcode {
 
 /* Offsets in the tag header, and in the rendezvous header that may follow it. */
 enum {
-	CONTEXT_AT = 4,
+	SPACE_AT = 1, /* only with a tag ring */
+	CONTEXT_AT = 4, /* with a tag ring, the length of an eager message's data */
 	TAG_AT = 8,
 	TAG_HEADER_BYTES = 16,
 	ADDR_AT = 16,
@@ -38,6 +39,7 @@ enum state {
 	PLAIN, /* a WRITE with immediate */
 	UNTAGGED,
 	UNEXPECTED, /* no tag has matched, and the table has counted it */
+	SPILLED, /* with a tag ring: it has used up a tag whose buffer is too short */
 	MATCHED,
 	ANNOUNCED, /* the match has been reported, and the data is still to come */
 	RENDEZVOUS,
@@ -59,55 +61,57 @@ static bool read_header(const struct skiff_span *span, u8 *header)
 	       span->length <= SKIFF_MAX_RENDEZVOUS_HEADER;
 }
 
-/* Writes a completion to the SRQ's CQ, and returns false if that has overrun. */
-static bool report(struct skiff_qp *qp, const struct skiff_tag *tag, u64 wr_id,
-		   struct skiff_recv_wc *wc)
+static bool has_ring(const struct skiff_qp *qp)
 {
-	struct skiff_tag_info info;
+	return to_skiff_srq(qp->ib.srq)->tags->ring;
+}
+
+/*
+ * Writes a completion to the SRQ's CQ, and returns false if that has overrun. @note is for one that
+ * reports no match, and only a client with a tag ring gets it.
+ */
+static bool report(struct skiff_qp *qp, const struct skiff_tag *tag, u64 wr_id,
+		   struct skiff_recv_wc *wc, u32 note)
+{
+	struct skiff_tag_info info = { .context = note };
 
 	wc->internal = tag;
-	if (!(wc->flags & SKIFF_WC_TAG_MATCH))
-		return skiff_srq_report(to_skiff_srq(qp->ib.srq), qp, wr_id, wc, NULL);
-	info.tag = get_unaligned_be64(tag->header + TAG_AT);
-	info.context = get_unaligned_be32(tag->header + CONTEXT_AT);
+	if (has_ring(qp))
+		wc->src_qpn = READ_ONCE(qp->tag_source);
+	if (wc->flags & SKIFF_WC_TAG_MATCH) {
+		info.tag = get_unaligned_be64(tag->header + TAG_AT);
+		info.context = get_unaligned_be32(tag->header + CONTEXT_AT);
+	}
 	return skiff_srq_report(to_skiff_srq(qp->ib.srq), qp, wr_id, wc, &info);
+}
+
+/* With a tag ring only what lands in a tag counts, as the client has yet to deliver the rest. */
+static void observe(struct skiff_qp *qp, const struct skiff_tag *tag,
+		    const struct skiff_recv_wc *wc)
+{
+	if (tag ? !tag->uncounted : !has_ring(qp))
+		skiff_observe(&qp->link.transport, SKIFF_RESPONDER, SKIFF_OP_SEND, wc->status,
+			      wc->byte_len);
 }
 
 static void release_wqe(struct skiff_qp *qp, struct skiff_internal_wqe *wqe)
 {
-	kfree(container_of(wqe, struct skiff_tag, wqe));
+	skiff_tag_free(container_of(wqe, struct skiff_tag, wqe));
 }
 
-static void fin_done(struct skiff_qp *qp, struct skiff_internal_wqe *wqe,
+static bool fin_done(struct skiff_qp *qp, struct skiff_internal_wqe *wqe,
 		     const struct skiff_request *request)
 {
 	/* A FIN has no completion, so only an event can say that it has failed the QP. */
 	if (request->status && request->status != IB_WC_WR_FLUSH_ERR)
 		skiff_cb_event(&qp->link.transport, IB_EVENT_QP_FATAL);
 	release_wqe(qp, wqe);
+	return false;
 }
 
-/* Reports that the READ of a rendezvous is over and, if it has succeeded, sends the FIN. */
-static void read_done(struct skiff_qp *qp, struct skiff_internal_wqe *wqe,
-		      const struct skiff_request *request)
+static void send_fin(struct skiff_qp *qp, struct skiff_tag *tag)
 {
-	struct skiff_tag *tag = container_of(wqe, struct skiff_tag, wqe);
-	struct skiff_transport *transport = &qp->link.transport;
-	struct skiff_recv_wc wc = {
-		.status = request->status,
-		.opcode = SKIFF_WC_TAG_RECV,
-		.flags = request->status ? 0 : SKIFF_WC_TAG_DATA_VALID,
-		.byte_len = request->status ? 0 : request->length,
-		.src_qpn = skiff_dest_qpn(transport),
-	};
-
-	skiff_observe(transport, SKIFF_RESPONDER, SKIFF_OP_SEND, wc.status, wc.byte_len);
-	if (!report(qp, tag, request->wr_id, &wc))
-		skiff_transport_abort(transport, SKIFF_CAUSE_CQ_OVERRUN);
-	if (wc.status) {
-		kfree(tag);
-		return;
-	}
+	struct skiff_internal_wqe *wqe = &tag->wqe;
 
 	tag->header[0] = TAG_FINISHED;
 	wqe->complete = fin_done;
@@ -122,18 +126,49 @@ static void read_done(struct skiff_qp *qp, struct skiff_internal_wqe *wqe,
 	skiff_internal_add(qp, wqe);
 }
 
+/* Reports that the READ of a rendezvous is over and, if it has succeeded, sends the FIN. */
+static bool read_done(struct skiff_qp *qp, struct skiff_internal_wqe *wqe,
+		      const struct skiff_request *request)
+{
+	struct skiff_tag *tag = container_of(wqe, struct skiff_tag, wqe);
+	struct skiff_transport *transport = &qp->link.transport;
+	struct skiff_recv_wc wc = {
+		.status = request->status,
+		.opcode = SKIFF_WC_TAG_RECV,
+		.flags = request->status ? 0 : SKIFF_WC_TAG_DATA_VALID,
+		.byte_len = request->status ? 0 : request->length,
+		.src_qpn = skiff_dest_qpn(transport),
+	};
+
+	/*
+	 * The FIN is queued first, so that it precedes whatever the program posts on hearing this.
+	 */
+	if (!wc.status)
+		send_fin(qp, tag);
+	observe(qp, tag, &wc);
+	if (!report(qp, tag, request->wr_id, &wc, 0))
+		skiff_transport_abort(transport, SKIFF_CAUSE_CQ_OVERRUN);
+	if (wc.status)
+		skiff_tag_free(tag);
+	return false;
+}
+
 /* Posts the READ of a rendezvous. The caller has checked that the data fits the tag's buffer. */
 static void start_read(struct skiff_qp *qp, struct skiff_tag *tag)
 {
 	struct skiff_request *request = &tag->wqe.request;
 	u32 left = get_unaligned_be32(tag->header + LENGTH_AT);
 
-	request->opcode = IB_WR_RDMA_READ;
-	request->op = SKIFF_OP_READ;
-	request->last_flags = SKIFF_LAST;
-	request->length = left;
-	request->iova = get_unaligned_be64(tag->header + ADDR_AT);
-	request->rkey = get_unaligned_be32(tag->header + RKEY_AT);
+	*request = (struct skiff_request){
+		.wr_id = request->wr_id,
+		.opcode = IB_WR_RDMA_READ,
+		.op = SKIFF_OP_READ,
+		.last_flags = SKIFF_LAST,
+		.num_sge = request->num_sge,
+		.length = left,
+		.iova = get_unaligned_be64(tag->header + ADDR_AT),
+		.rkey = get_unaligned_be32(tag->header + RKEY_AT),
+	};
 	for (u32 i = 0; i < request->num_sge; i++) {
 		request->sge[i].length = min(request->sge[i].length, left);
 		left -= request->sge[i].length;
@@ -158,8 +193,9 @@ static void use_tag(struct skiff_qp *qp, struct skiff_tag *tag, const struct ski
 
 	if (tag->header[0] == TAG_EAGER) {
 		recv->skip_head = TAG_HEADER_BYTES;
-		recv->state = span->packets == 1 && (span->flags & SKIFF_LAST) ? MATCHED :
-										 ANNOUNCED;
+		recv->state = has_ring(qp) || (span->packets == 1 && (span->flags & SKIFF_LAST)) ?
+				      MATCHED :
+				      ANNOUNCED;
 	} else if (get_unaligned_be32(tag->header + LENGTH_AT) <= room) {
 		recv->skip_head = span->length;
 		recv->state = RENDEZVOUS;
@@ -168,10 +204,64 @@ static void use_tag(struct skiff_qp *qp, struct skiff_tag *tag, const struct ski
 		recv->state = TOO_LONG;
 	}
 
-	/* Matches must be reported in order, so that of a long message cannot wait for its data. */
+	/* The verbs report matches in order, so that of a long message cannot wait for its data. */
 	wc.src_qpn = skiff_dest_qpn(&qp->link.transport);
-	if (recv->state == ANNOUNCED && !report(qp, tag, recv->wr_id, &wc))
+	if (recv->state == ANNOUNCED && !report(qp, tag, recv->wr_id, &wc, 0))
 		skiff_responder_overrun(&qp->link.transport, wc.status);
+}
+
+static bool is_too_short(const struct skiff_tag *tag, const u8 *header)
+{
+	u64 room = 0;
+
+	for (u32 i = 0; i < tag->wqe.request.num_sge; i++)
+		room += tag->wqe.request.sge[i].length;
+	return get_unaligned_be32(header + (header[0] == TAG_EAGER ? CONTEXT_AT : LENGTH_AT)) >
+	       room;
+}
+
+/*
+ * Takes the tag whose buffer is to get the message out of the table, and returns it. Otherwise it
+ * takes an ordinary receive and returns NULL, or returns the error of a source's take().
+ */
+static struct skiff_tag *match(struct skiff_srq *srq, struct skiff_qp *qp, const u8 *header,
+			       struct skiff_recv *recv)
+{
+	/* On the direct carrier, the sender's run pays for the search. */
+	struct skiff_run *run = &this_cpu_ptr(skiff_cpus)->run;
+	struct skiff_tags *tags = srq->tags;
+	struct skiff_tag *tag;
+	u32 scope = 0;
+	int err;
+
+	lockdep_assert_held(&srq->lock);
+	if (tags->ring) {
+		/* A client can refill its ring for every message. What is left stays for later. */
+		if (run->drained < 2 * SKIFF_MAX_RING_TAGS && skiff_tag_ring_drain(srq, run))
+			return ERR_PTR(-EIO);
+		scope = skiff_scope(header[SPACE_AT] & 1, qp->tag_source);
+	}
+	tag = skiff_tags_find(tags, get_unaligned_be64(header + TAG_AT), scope,
+			      &run->request_budget);
+	if (tag && !(tags->ring && is_too_short(tag, header))) {
+		skiff_tags_unlink(tags, tag);
+		return tag;
+	}
+
+	err = __skiff_srq_take(srq, qp, recv);
+	if (err)
+		return ERR_PTR(err);
+	if (tag) {
+		recv->state = SPILLED;
+		recv->note = tag->handle;
+		skiff_tags_unlink(tags, tag);
+		skiff_tag_free(tag);
+	} else {
+		recv->state = UNEXPECTED;
+		recv->note = tags->ring ? tags->matching_before : 0;
+		skiff_tags_count_unexpected(tags, 1);
+	}
+	return NULL;
 }
 
 static int take(struct skiff_transport *transport, const struct skiff_span *span,
@@ -181,10 +271,10 @@ static int take(struct skiff_transport *transport, const struct skiff_span *span
 	struct skiff_srq *srq = to_skiff_srq(qp->ib.srq);
 	u8 header[SKIFF_MAX_RENDEZVOUS_HEADER];
 	struct skiff_tag *tag;
-	int err = 0;
 
 	recv->skip_head = 0;
 	recv->skip_tail = 0;
+	recv->note = 0;
 	recv->state = span->op == SKIFF_OP_SEND ? UNTAGGED : PLAIN;
 	if (span->op != SKIFF_OP_SEND || !read_header(span, header))
 		return skiff_srq_take(srq, qp, recv);
@@ -192,22 +282,14 @@ static int take(struct skiff_transport *transport, const struct skiff_span *span
 		return -EAGAIN;
 
 	spin_lock(&srq->lock);
-	/* On the direct carrier, the sender's run pays for the search. */
-	tag = skiff_tags_match(srq->tags, get_unaligned_be64(header + TAG_AT),
-			       &this_cpu_ptr(skiff_cpus)->run.request_budget);
-	if (!tag)
-		err = __skiff_srq_take(srq, qp, recv);
-	if (!tag && !err) {
-		skiff_tags_count_unexpected(srq->tags, 1);
-		recv->state = UNEXPECTED;
-	}
+	tag = match(srq, qp, header, recv);
 	spin_unlock(&srq->lock);
-	if (tag) {
-		tag->header_bytes = min_t(u32, span->length, sizeof(header));
-		memcpy(tag->header, header, tag->header_bytes);
-		use_tag(qp, tag, span, recv);
-	}
-	return err;
+	if (IS_ERR_OR_NULL(tag))
+		return PTR_ERR_OR_ZERO(tag);
+	tag->header_bytes = min_t(u32, span->length, sizeof(header));
+	memcpy(tag->header, header, tag->header_bytes);
+	use_tag(qp, tag, span, recv);
+	return 0;
 }
 
 /* The program will never count an unexpected message that fails, so the table must not either. */
@@ -243,15 +325,17 @@ static void complete_recv(struct skiff_transport *transport, struct skiff_recv *
 		if (recv->state == TOO_LONG)
 			wc->status = SKIFF_WC_TAG_RNDV_INCOMPLETE;
 	}
+	if (recv->state == SPILLED)
+		wc->flags |= SKIFF_WC_TAG_TOO_SHORT;
 	/* A rendezvous counts as a receive only when its data has come. */
 	if (!reads)
-		skiff_observe(transport, SKIFF_RESPONDER, SKIFF_OP_SEND, wc->status, wc->byte_len);
-	if (!report(qp, tag, recv->wr_id, wc))
+		observe(qp, tag, wc);
+	if (!report(qp, tag, recv->wr_id, wc, recv->note))
 		skiff_responder_overrun(transport, wc->status);
 	if (reads)
 		start_read(qp, tag);
 	else
-		kfree(tag);
+		skiff_tag_free(tag);
 }
 
 static void abandon(struct skiff_transport *transport, struct skiff_recv *recv)
@@ -261,7 +345,7 @@ static void abandon(struct skiff_transport *transport, struct skiff_recv *recv)
 	forget_unexpected(srq, recv);
 	if (!recv->context)
 		skiff_srq_abandon(srq);
-	kfree(recv->context);
+	skiff_tag_free(recv->context);
 	recv->context = NULL;
 }
 

@@ -2,43 +2,14 @@
 /*
  * The table of an SRQ's posted tags, and the method by which a program changes it.
  *
- * Tags are hashed by value and mask, so a match costs one lookup for each mask that is in use. Of
- * the tags with the same value and mask only the oldest is hashed, and the rest queue behind it.
+ * Tags are hashed by value, mask and scope, so a match costs one lookup for each mask that is in
+ * use. Of the tags that are alike in those only the oldest is hashed, and the rest queue behind it.
  */
 
 #include <linux/jhash.h>
 
 #include "admin/method.h"
 #include "ext/tag/tag.h"
-
-/* One slot of each of the two hash tables, which share an allocation. */
-struct bucket {
-	struct hlist_head by_value;
-	struct hlist_head by_handle;
-};
-
-/* The tags of one SRQ, under its lock. */
-struct skiff_tags {
-	u32 capacity;
-	u32 count;
-	u32 seed;
-	u32 bucket_mask;
-	u64 next_order;
-	/*
-	 * A message that matches no tag is unexpected, and the program matches it in software. A
-	 * tag that the program posts before it has seen all such messages may be meant for one of
-	 * them, so the device must not use it until the program's count has caught up with ours.
-	 */
-	u32 unexpected;
-	u32 acknowledged;
-	u64 matching_before; /* tags of this order and later wait until the two counts agree */
-	u32 mask_count;
-	struct {
-		u64 mask;
-		u32 users;
-	} masks[SKIFF_MAX_TAG_MASKS]; /* the distinct masks of the tags */
-	struct bucket buckets[];
-};
 
 void skiff_tags_describe(struct ib_device_attr *attr)
 {
@@ -67,22 +38,27 @@ int skiff_tags_create(struct skiff_srq *srq, u32 capacity)
 	return 0;
 }
 
-void skiff_tags_destroy(struct skiff_tags *tags)
+void skiff_tags_destroy(struct skiff_srq *srq)
 {
+	struct skiff_tags *tags = srq->tags;
 	struct hlist_node *next;
 	struct skiff_tag *tag;
 
-	for (u32 i = 0; tags && i <= tags->bucket_mask; i++) {
+	if (!tags)
+		return;
+	for (u32 i = 0; i <= tags->bucket_mask; i++) {
 		hlist_for_each_entry_safe(tag, next, &tags->buckets[i].by_handle, by_handle)
-			kfree(tag);
+			skiff_tag_free(tag);
 		cond_resched();
 	}
+	skiff_tag_ring_free(srq, tags->ring);
 	kvfree(tags);
 }
 
-static struct hlist_head *value_bucket(struct skiff_tags *tags, u64 value, u64 mask)
+static struct hlist_head *value_bucket(struct skiff_tags *tags, u64 value, u64 mask, u32 scope)
 {
-	u32 hash = jhash_3words(value, value >> 32, hash_64(mask, 32), tags->seed);
+	u32 hash =
+		jhash_3words(value, value >> 32, hash_64(mask ^ (u64)scope << 20, 32), tags->seed);
 
 	return &tags->buckets[hash & tags->bucket_mask].by_value;
 }
@@ -92,12 +68,12 @@ static struct hlist_head *handle_bucket(struct skiff_tags *tags, u32 handle)
 	return &tags->buckets[jhash_1word(handle, tags->seed) & tags->bucket_mask].by_handle;
 }
 
-static struct skiff_tag *find_oldest(struct skiff_tags *tags, u64 value, u64 mask)
+static struct skiff_tag *find_oldest(struct hlist_head *bucket, u64 value, u64 mask, u32 scope)
 {
 	struct skiff_tag *tag;
 
-	hlist_for_each_entry(tag, value_bucket(tags, value, mask), by_value)
-		if (tag->value == value && tag->mask == mask)
+	hlist_for_each_entry(tag, bucket, by_value)
+		if (tag->value == value && tag->mask == mask && tag->scope == scope)
 			return tag;
 	return NULL;
 }
@@ -107,48 +83,59 @@ static struct skiff_tag *find_handle(struct skiff_tags *tags, u32 handle)
 	struct skiff_tag *tag;
 
 	hlist_for_each_entry(tag, handle_bucket(tags, handle), by_handle)
-		if ((u32)tag->order == handle)
+		if (tag->handle == handle)
 			return tag;
 	return NULL;
 }
 
-/* Returns the index of @mask among those in use, or mask_count if it is not one of them. */
-static u32 mask_index(const struct skiff_tags *tags, u64 mask)
+/*
+ * Returns the index of the tag's mask among those in use, or mask_count if it is not one of them.
+ */
+static u32 mask_index(const struct skiff_tags *tags, const struct skiff_tag *tag)
 {
+	bool directed = skiff_scope_source(tag->scope);
+	u8 space = skiff_scope_space(tag->scope);
 	u32 index = 0;
 
-	while (index < tags->mask_count && tags->masks[index].mask != mask)
+	while (index < tags->mask_count &&
+	       (tags->masks[index].mask != tag->mask || tags->masks[index].space != space ||
+		tags->masks[index].directed != directed))
 		index++;
 	return index;
 }
 
-static int link_tag(struct skiff_tags *tags, struct skiff_tag *tag)
+/* Adds a tag that has its value, mask, scope and handle. It goes into @by_handle too. */
+int skiff_tags_link(struct skiff_tags *tags, struct skiff_tag *tag, struct hlist_head *by_handle)
 {
-	struct skiff_tag *oldest = find_oldest(tags, tag->value, tag->mask);
-	u32 index = mask_index(tags, tag->mask);
+	struct hlist_head *bucket = value_bucket(tags, tag->value, tag->mask, tag->scope);
+	struct skiff_tag *oldest = find_oldest(bucket, tag->value, tag->mask, tag->scope);
+	u32 index = mask_index(tags, tag);
 
 	if (tags->count == tags->capacity || index == SKIFF_MAX_TAG_MASKS)
 		return -ENOMEM;
 	if (index == tags->mask_count) {
-		tags->masks[tags->mask_count++].mask = tag->mask;
+		tags->mask_count++;
+		tags->masks[index].mask = tag->mask;
+		tags->masks[index].space = skiff_scope_space(tag->scope);
+		tags->masks[index].directed = skiff_scope_source(tag->scope);
 		tags->masks[index].users = 0;
 	}
 	tags->masks[index].users++;
 	tags->count++;
-	do {
-		tag->order = tags->next_order++;
-	} while (find_handle(tags, tag->order));
-	hlist_add_head(&tag->by_handle, handle_bucket(tags, tag->order));
+	tag->order = tags->next_order++;
+	hlist_add_head(&tag->by_handle, by_handle);
+	INIT_LIST_HEAD(&tag->alike);
+	INIT_HLIST_NODE(&tag->by_value);
 	if (oldest)
 		list_add_tail(&tag->alike, &oldest->alike);
 	else
-		hlist_add_head(&tag->by_value, value_bucket(tags, tag->value, tag->mask));
+		hlist_add_head(&tag->by_value, bucket);
 	return 0;
 }
 
-static void unlink_tag(struct skiff_tags *tags, struct skiff_tag *tag)
+void skiff_tags_unlink(struct skiff_tags *tags, struct skiff_tag *tag)
 {
-	u32 index = mask_index(tags, tag->mask);
+	u32 index = mask_index(tags, tag);
 
 	if (!--tags->masks[index].users)
 		tags->masks[index] = tags->masks[--tags->mask_count];
@@ -162,41 +149,30 @@ static void unlink_tag(struct skiff_tags *tags, struct skiff_tag *tag)
 	list_del(&tag->alike);
 }
 
-/* Removes and returns the oldest tag that matches, or NULL. The search is charged to @budget. */
-struct skiff_tag *skiff_tags_match(struct skiff_tags *tags, u64 value, int *budget)
+/* Returns the oldest tag that matches a message of @scope, or NULL. It charges @budget. */
+struct skiff_tag *skiff_tags_find(struct skiff_tags *tags, u64 value, u32 scope, int *budget)
 {
+	u8 space = skiff_scope_space(scope);
 	u64 before = tags->matching_before;
 	struct skiff_tag *best = NULL;
 
 	if (*budget > 0)
 		*budget -= tags->mask_count * SKIFF_STEP_COST;
 	for (u32 i = 0; i < tags->mask_count; i++) {
-		struct skiff_tag *tag =
-			find_oldest(tags, value & tags->masks[i].mask, tags->masks[i].mask);
+		u32 wanted = tags->masks[i].directed ? scope : skiff_scope(space, 0);
+		u64 mask = tags->masks[i].mask;
+		struct skiff_tag *tag;
 
+		if (tags->masks[i].space != space)
+			continue;
+		tag = find_oldest(value_bucket(tags, value & mask, mask, wanted), value & mask,
+				  mask, wanted);
 		if (tag && tag->order < before) {
 			best = tag;
 			before = tag->order;
 		}
 	}
-	if (best)
-		unlink_tag(tags, best);
 	return best;
-}
-
-/* Returns whether the program has seen every unexpected message. If so, all tags may match. */
-static bool check_sync(struct skiff_tags *tags)
-{
-	if (tags->unexpected != tags->acknowledged)
-		return false;
-	tags->matching_before = tags->next_order;
-	return true;
-}
-
-void skiff_tags_count_unexpected(struct skiff_tags *tags, int change)
-{
-	tags->unexpected += change;
-	check_sync(tags);
 }
 
 /*
@@ -210,7 +186,7 @@ static void conclude(struct skiff_srq *srq, const struct skiff_tag_op *op, u8 st
 	lockdep_assert_held(&srq->lock);
 	if (op->opcode == SKIFF_TAG_SYNC || (op->flags & SKIFF_TAG_WITH_COUNT))
 		srq->tags->acknowledged = op->unexpected;
-	if (!check_sync(srq->tags))
+	if (!skiff_tags_check_sync(srq->tags))
 		wc.flags = SKIFF_WC_TAG_SYNC_REQ;
 	if (status || (op->flags & SKIFF_TAG_SIGNALED))
 		skiff_srq_report(srq, NULL, op->wr_id, &wc, NULL);
@@ -223,7 +199,6 @@ static int add_tag(struct skiff_srq *srq, const struct skiff_tag_op *op, u32 *ha
 
 	if (!tag)
 		return -ENOMEM;
-	INIT_LIST_HEAD(&tag->alike);
 	tag->value = op->tag & op->mask;
 	tag->mask = op->mask;
 	tag->wqe.request.wr_id = op->recv_wr_id;
@@ -231,8 +206,11 @@ static int add_tag(struct skiff_srq *srq, const struct skiff_tag_op *op, u32 *ha
 	memcpy(tag->wqe.request.sge, op->sge, op->count * sizeof(*op->sge));
 
 	spin_lock_bh(&srq->lock);
-	err = link_tag(srq->tags, tag);
-	*handle = tag->order;
+	while (find_handle(srq->tags, srq->tags->next_order))
+		srq->tags->next_order++;
+	tag->handle = srq->tags->next_order;
+	*handle = tag->handle;
+	err = skiff_tags_link(srq->tags, tag, handle_bucket(srq->tags, tag->handle));
 	if (!err)
 		conclude(srq, op, 0);
 	spin_unlock_bh(&srq->lock);
@@ -249,7 +227,7 @@ static void delete_or_sync(struct skiff_srq *srq, const struct skiff_tag_op *op)
 	spin_lock_bh(&srq->lock);
 	tag = op->opcode == SKIFF_TAG_DEL ? find_handle(srq->tags, op->handle) : NULL;
 	if (tag)
-		unlink_tag(srq->tags, tag);
+		skiff_tags_unlink(srq->tags, tag);
 	conclude(srq, op, op->opcode == SKIFF_TAG_DEL && !tag ? SKIFF_WC_TAG_ERR : 0);
 	spin_unlock_bh(&srq->lock);
 	kfree(tag);
@@ -266,7 +244,7 @@ static int UVERBS_HANDLER(SKIFF_METHOD_SRQ_TAG_OP)(struct uverbs_attr_bundle *at
 		return err;
 	if (op.opcode > SKIFF_TAG_SYNC || (op.flags & ~(SKIFF_TAG_SIGNALED | SKIFF_TAG_WITH_COUNT)))
 		return -EOPNOTSUPP;
-	if (!srq->tags || op.reserved ||
+	if (!srq->tags || srq->tags->ring || op.reserved ||
 	    (op.opcode == SKIFF_TAG_ADD && op.count > SKIFF_MAX_TAG_SGE))
 		return -EINVAL;
 	if (op.opcode == SKIFF_TAG_ADD)

@@ -60,6 +60,29 @@ static inline void list_splice_init(struct list_head *from, struct list_head *to
 	}
 }
 
+struct llist_node {
+	struct llist_node *next;
+};
+
+struct llist_head {
+	struct llist_node *first;
+};
+
+static inline void llist_add(struct llist_node *node, struct llist_head *head)
+{
+	node->next = head->first;
+	head->first = node;
+}
+
+static inline struct llist_node *llist_del_first(struct llist_head *head)
+{
+	struct llist_node *node = head->first;
+
+	if (node)
+		head->first = node->next;
+	return node;
+}
+
 struct hlist_node {
 	struct hlist_node *next, **link; /* @link is the pointer that leads to it */
 };
@@ -83,6 +106,7 @@ static inline void hlist_del(struct hlist_node *node)
 		node->next->link = node->link;
 }
 
+#define INIT_HLIST_NODE(node) (*(node) = (struct hlist_node){})
 #define hlist_empty(head) (!(head)->first)
 #define hlist_unhashed(node) (!(node)->link)
 #define hlist_add_head(node, head) hlist_insert(node, &(head)->first)

@@ -75,7 +75,7 @@ static void watches(void)
 
 	CHECK_EQUAL(watch_cntr(cntr, -1, 0), EBADF);
 	CHECK_EQUAL(watch_cntr(cntr, near.context->cmd_fd, 0), EINVAL);
-	CHECK_EQUAL(watch_cntr(cntr, fd, SKIFF_WATCH_END << 1), EOPNOTSUPP);
+	CHECK_EQUAL(watch_cntr(cntr, fd, SKIFF_WATCH_NEW_ERRORS << 1), EOPNOTSUPP);
 	CHECK_EQUAL(watch_cntr(cntr, fd, SKIFF_WATCH_END), ENOENT);
 	CHECK_EQUAL(watch_cq(cq, (struct skiff_watch){ 1, fd, 0 }), EINVAL);
 	CHECK_EQUAL(watch_cq(cq, (struct skiff_watch){ 0, fd, SKIFF_WATCH_END }), ENOENT);
@@ -204,11 +204,99 @@ static void tag_operations(void)
 	CHECK_OK(tag_op(matcher, (struct skiff_tag_op){ .count = SKIFF_MAX_TAG_SGE }));
 }
 
+static int open_tag_ring(struct matcher *matcher, struct skiff_ring_layout *layout)
+{
+	return CALL(TAG_RING, SRQ_OPEN_TAG_RING, QUEUE(matcher->srq->handle),
+		    skiff_attr_out(SKIFF_ATTR_RESPONSE, layout, sizeof(*layout)));
+}
+
+static int drain(struct matcher *matcher)
+{
+	return CALL(TAG_RING, SRQ_DRAIN_TAG_RING, QUEUE(matcher->srq->handle));
+}
+
+/* A status of 0 means no completion. */
+static void expect_entry(struct matcher *matcher, struct skiff_ring *ring,
+			 struct skiff_tag_entry entry, int status)
+{
+	struct ibv_wc wc;
+
+	entry.wr_id = ring->index;
+	memcpy(skiff_ring_entry(ring, ring->index), &entry, sizeof(entry));
+	skiff_ring_advance(ring, ring->index + 1);
+	CHECK_OK(drain(matcher));
+	CHECK_EQUAL(ring->header->device_index, ring->index);
+	CHECK_EQUAL(ibv_poll_cq(matcher->cq, 1, &wc), !!status);
+	CHECK(!status || ((int)wc.status == status && wc.wr_id == entry.wr_id));
+}
+
+static void tag_ring_entries(void)
+{
+	const struct skiff_tag_entry malformed[] = {
+		{ .opcode = SKIFF_TAG_SYNC },
+		{ .handle = 4 },
+		{ .handle = UINT32_MAX, .opcode = SKIFF_TAG_DEL },
+		{ .handle = 1 },
+		{ .count = SKIFF_MAX_TAG_SGE + 1 },
+		{ .space = SKIFF_TAG_SPACES },
+		{ .source = SKIFF_MAX_TAG_SOURCE + 1 },
+		{ .flags = SKIFF_TAG_WITH_COUNT },
+		{ .reserved = 1 },
+	};
+	const struct skiff_tag_entry deletion = { .opcode = SKIFF_TAG_DEL,
+						  .flags = SKIFF_TAG_SIGNALED,
+						  .handle = 2 };
+	struct matcher *matcher = new_matcher(&near, 4), *used = new_matcher(&near, 4);
+	struct skiff_mapping mapping = {};
+	struct skiff_ring_layout layout;
+	struct skiff_ring ring = {};
+
+	new_sender(used);
+	CHECK_EQUAL(open_tag_ring(used, &layout), EBUSY);
+	CHECK_EQUAL(drain(matcher), EINVAL);
+	CHECK_OK(open_tag_ring(matcher, &layout));
+	CHECK_OK(skiff_ring_map(to_client(near.context), &ring, &mapping, &layout));
+	CHECK_EQUAL(open_tag_ring(matcher, &layout), EBUSY);
+	CHECK_EQUAL(tag_op(matcher, (struct skiff_tag_op){}), EINVAL);
+
+	expect_entry(matcher, &ring, (struct skiff_tag_entry){ .handle = 1 }, 0);
+	for (int i = 0; i < COUNT_OF(malformed); i++)
+		expect_entry(matcher, &ring, malformed[i], IBV_WC_LOC_QP_OP_ERR);
+	expect_entry(matcher, &ring, deletion, IBV_WC_TM_ERR);
+	skiff_ring_advance(&ring, ring.index + ring.mask + 2);
+	CHECK_EQUAL(drain(matcher), EIO);
+	skiff_unmap(to_client(near.context), &mapping);
+}
+
+static void regions(void)
+{
+	struct skiffdv_cntr *cntr = new_cntr(&near);
+	uint32_t first = memory_in(near.pd, 8, 0).buffer->mr->handle,
+		 second = memory_in(near.pd, 8, 0).buffer->mr->handle;
+	uint32_t alias = 1 << 24, local = SKIFFDV_COUNT_WRITE, remote = SKIFFDV_COUNT_REMOTE_WRITE;
+
+	CHECK_EQUAL(CALL(REGIONS, MR_ALIAS, QUEUE(first), REQUEST(alias)), EINVAL);
+	alias--;
+	CHECK_OK(CALL(REGIONS, MR_ALIAS, QUEUE(first), REQUEST(alias)));
+	CHECK_EQUAL(CALL(REGIONS, MR_ALIAS, QUEUE(second), REQUEST(alias)), EEXIST);
+	alias--;
+	CHECK_EQUAL(CALL(REGIONS, MR_ALIAS, QUEUE(first), REQUEST(alias)), EINVAL);
+
+	CHECK_EQUAL(CALL(REGIONS, MR_ATTACH_CNTR, QUEUE(first), CNTR(cntr->handle), REQUEST(local)),
+		    EINVAL);
+	CHECK_OK(CALL(REGIONS, MR_ATTACH_CNTR, QUEUE(first), CNTR(cntr->handle), REQUEST(remote)));
+	CHECK_EQUAL(CALL(REGIONS, MR_ATTACH_CNTR, QUEUE(first), CNTR(cntr->handle),
+			 REQUEST(remote)),
+		    EBUSY);
+	CHECK_EQUAL(CALL(CNTR, CNTR_DESTROY, CNTR(cntr->handle)), EBUSY);
+}
+
 static const struct test_case cases[] = {
 	CASE(handles, CLASSIC),		  CASE(updates, CLASSIC),
 	CASE(watches, CLASSIC),		  CASE(direct_too_many_watches, CLASSIC),
 	CASE(triggered_entries, CLASSIC), CASE(impossible_index_beside_triggers, CLASSIC),
 	CASE(written_values, CLASSIC),	  CASE(tag_operations, CLASSIC),
+	CASE(tag_ring_entries, CLASSIC),  CASE(regions, CLASSIC),
 };
 
 TOPIC(forged, cases)

@@ -402,6 +402,39 @@ static void extend_qp(void)
 		ON_CNTR(ATTACH, .queue = HANDLE(QP), REQUEST(kinds));
 }
 
+#define ON_OBJECT(object, kind, NUMBER, ...)                                           \
+	invoke((struct method){ SKIFF_OBJECT_##object, SKIFF_METHOD_##kind##_##NUMBER, \
+				.queue = HANDLE(kind), __VA_ARGS__ })
+
+static void extend_for_libfabric(void)
+{
+	uint32_t number = dice(4), kinds = dice(256) & dice(256);
+
+	switch (dice(7)) {
+	case 0:
+		ON_QUEUE(QP, SET_COUNTING, REQUEST(number));
+		break;
+	case 1:
+		ON_OBJECT(TAG_RING, QP, SET_TAG_SOURCE, REQUEST(number));
+		break;
+	case 2:
+		ON_OBJECT(TAG_RING, SRQ, OPEN_TAG_RING,
+			  .response_size = sizeof(struct skiff_ring_layout));
+		break;
+	case 3:
+		ON_OBJECT(TAG_RING, SRQ, DRAIN_TAG_RING);
+		break;
+	case 4:
+		ON_OBJECT(REGIONS, MR, ALIAS, REQUEST(number));
+		break;
+	case 5:
+		ON_OBJECT(REGIONS, MR, SET_UNCOUNTED);
+		break;
+	default:
+		ON_OBJECT(REGIONS, MR, ATTACH_CNTR, .cntr = HANDLE(CNTR), REQUEST(kinds));
+	}
+}
+
 static void update_cntr(void)
 {
 	struct skiff_cntr_update update = { .value = dice(4), .flags = dice(4) };
@@ -615,17 +648,50 @@ static void open_session(void)
 static void play_session(void)
 {
 	static void (*const moves[])(void) = {
-		make_pd,	   make_mr,	      change_mr,	 make_window,
-		make_cq,	   change_cq,	      make_srq,		 change_srq,
-		make_qp,	   change_qp,	      change_qp,	 change_qp,
-		change_qp,	   make_ah,	      query_any,	 destroy_any,
-		change_membership, destroy_any,	      map_ring,		 map_ring,
-		kick_any,	   kick_any,	      replace_kick_file, call_method,
-		make_srq_with_cq,  change_xrc_domain, make_cntr,	 extend_qp,
-		update_cntr,	   update_cntr,	      post_trigger,	 post_trigger,
-		cancel_triggers,   change_watch,      change_tags,	 change_tags,
-		make_timed_cq,	   moderate_cq,	      make_dm,		 register_dm,
-		call_context,	   tell_refusal,
+		make_pd,
+		make_mr,
+		change_mr,
+		make_window,
+		make_cq,
+		change_cq,
+		make_srq,
+		change_srq,
+		make_qp,
+		change_qp,
+		change_qp,
+		change_qp,
+		change_qp,
+		make_ah,
+		query_any,
+		destroy_any,
+		change_membership,
+		destroy_any,
+		map_ring,
+		map_ring,
+		kick_any,
+		kick_any,
+		replace_kick_file,
+		call_method,
+		make_srq_with_cq,
+		change_xrc_domain,
+		make_cntr,
+		extend_qp,
+		update_cntr,
+		update_cntr,
+		post_trigger,
+		post_trigger,
+		cancel_triggers,
+		change_watch,
+		change_tags,
+		change_tags,
+		make_timed_cq,
+		moderate_cq,
+		make_dm,
+		register_dm,
+		call_context,
+		tell_refusal,
+		extend_for_libfabric,
+		extend_for_libfabric,
 	};
 
 	open_session();

@@ -187,6 +187,7 @@ struct ib_srq {
 			u32 srq_num;
 		} xrc;
 	} ext;
+	atomic_t usecnt;
 };
 
 struct ib_srq_init_attr {
