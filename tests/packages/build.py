@@ -9,7 +9,7 @@ from machine import VERSION, WORK, clone, clone_old_release, output_of
 from tap import contains, equal, main, run
 
 PACKAGES = {"libskiff1", "libskiff-rma1", "libskiff-dev", "skiff-dkms", "skiff-examples",
-            "skiff-run", "skiff-tools"}
+            "skiff-run", "skiff-tools", "libskiff-fi"}
 
 
 def test_make_deb_builds_the_packages_and_leaves_the_checkout_clean(_):

@@ -59,7 +59,8 @@ def environment(options: Options, build: Build) -> list[str]:
     given = dict(variable.split("=", 1) for variable in options.environment)
     packages = filter(None, [given.get("PKG_CONFIG_PATH"), f"{GUEST_BUILD}/lib/pkgconfig"])
     # The libibverbs of a conda environment or a wheel does not read /etc/libibverbs.d.
-    drivers = [f"RDMAV_DRIVERS={GUEST_BUILD}/lib/libskiff"] * has_provider(build)
+    drivers = [f"RDMAV_DRIVERS={GUEST_BUILD}/lib/libskiff",
+               f"FI_PROVIDER_PATH={GUEST_BUILD}/lib/libfabric"] * has_provider(build)
     return ["PATH=" + ":".join(dict.fromkeys(path)), *inherited, *drivers,
             *(mpi_variables(build) if options.mpi else []), *options.environment,
             "PKG_CONFIG_PATH=" + ":".join(packages)]
