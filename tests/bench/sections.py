@@ -255,6 +255,29 @@ def toolkit(machine: Machine) -> None:
     table(["Link", "Operations", "First", "Second", "Ratio"], rows)
 
 
+def fabric(machine: Machine) -> None:
+    """the libfabric provider, beside verbs;ofi_rxm on the same device and beside tcp"""
+    operations = {"tag:8": "8 B tagged", "tag:65536": "64 KiB tagged", "fetch-add:8": "Fetch-add"}
+    providers = {DIRECT: ("skiff", "rxm"), WIRE: ("skiff", "rxm", "tcp")}
+    peers = ["skiff/peers:1", "skiff/peers:1000"]
+    results = machine.run([
+        *(Step(SUBJECT, link, [f"{name}/{label}" for name in names for label in operations],
+               "fabric") for link, names in providers.items()),
+        Step(SUBJECT, DIRECT, peers, "fabric")], cost=True)
+    heading(f"{machine.cost_unit.capitalize()} through libfabric")
+    paragraph("""One thread drives both endpoints. A message includes its directed receive and both
+        completions.""")
+    table(["Link", "Operation", "skiff", "rxm", "tcp", "× rxm", "× tcp"],
+          [[str(link), operation, *compared(
+              results.median(SUBJECT, link, f"skiff/{label}"),
+              [results.median(SUBJECT, link, f"{name}/{label}") if name in names else None
+               for name in ("rxm", "tcp")], less_is_better=True)]
+           for link, names in providers.items() for label, operation in operations.items()])
+    one, many = (results.median(SUBJECT, DIRECT, label) for label in peers)
+    table(["8 B tagged, one peer", "1,000 peers", "Ratio", "Bytes for each peer"],
+          [[one, many, many / one, results.median(SUBJECT, DIRECT, f"{peers[1]}/memory")]])
+
+
 def paging(machine: Machine) -> None:
     """WRITEs between resident on-demand memory, beside pinned memory"""
     sizes = {"8 B": 8, "64 KiB": 65536}
@@ -280,7 +303,7 @@ def crc(machine: Machine) -> None:
 Section = Callable[[Machine], None]
 ALL: list[Section] = [cost, tcp, sizes, perftest, memory, scale, parallel, loss, scenes.queues,
                       scenes.router, scenes.sharing, scenes.delay, scenes.tunnel, scenes.nodes,
-                      kicks, toolkit, paging, crc]
+                      kicks, toolkit, fabric, paging, crc]
 # The first needs a machine with nothing else on it, and with one CPU. The others would add named
 # namespaces to the host, or need a second kernel.
 GUEST_ONLY: list[Section] = [memory, scenes.router, scenes.sharing, scenes.tunnel, scenes.nodes]
