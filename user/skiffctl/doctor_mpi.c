@@ -52,8 +52,12 @@ static bool allows_only_verbs(const char *list)
 static const char *find_override(void)
 {
 	static const char *const needed[][2] = {
-		{ "OMPI_MCA_pml", "ucx" },
-		{ "OMPI_MCA_osc", "ucx" },
+		{ "FI_PROVIDER", "skiff" },
+		{ "OMPI_MCA_opal_common_ofi_provider_include", "skiff" },
+		{ "OMPI_MCA_pml", "cm" },
+		{ "OMPI_MCA_mtl", "ofi" },
+		{ "OMPI_MCA_osc", "rdma" },
+		{ "OMPI_MCA_btl", "self,ofi" },
 		{ "OMPI_MCA_opal_common_ucx_tls", "any" },
 		{ "OMPI_MCA_opal_common_ucx_devices", "any" },
 		{ "MPIR_CVAR_NOLOCAL", "1" },
