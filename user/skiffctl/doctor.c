@@ -136,7 +136,7 @@ void doctor(const struct arguments *arguments)
 	enum verdict worst;
 
 	if (program && is_another_users(program))
-		fail(EXIT_USAGE, "%s is another user's; run the doctor as that user", program);
+		fail(EXIT_USAGE, "%s is another user's; ask again as that user", program);
 	begin_report(arguments->json);
 	examine(arguments->count ? arguments->words[0] : NULL, program);
 	worst = end_report();
