@@ -107,26 +107,22 @@ static void count_error(struct skiff_observer *observer, enum skiff_role role, e
 		skiff_cntr_count_error(cntr);
 }
 
-/* Returns the attachments of a QP that is not connected yet, with both of its link's locks held. */
-static struct attachments *lock_attachments(struct skiff_qp *qp)
+/*
+ * Returns a QP's attachments, or NULL if it is connected. If it has none yet, it takes over those
+ * at @spare and clears that pointer. The caller holds both of the link's locks.
+ */
+static struct attachments *attachments_of(struct skiff_qp *qp, struct attachments **spare)
 {
-	struct attachments *fresh = kzalloc(sizeof(*fresh), GFP_KERNEL_ACCOUNT);
 	struct skiff_transport *transport = &qp->link.transport;
 
-	if (!fresh)
-		return ERR_PTR(-ENOMEM);
-	fresh->observer = (struct skiff_observer){ count_success, count_error };
-	fresh->kinds = kinds;
-	skiff_link_lock(&qp->link);
-	if (skiff_state(transport) > IB_QPS_INIT) {
-		skiff_link_unlock(&qp->link);
-		kfree(fresh);
-		return ERR_PTR(-EINVAL);
+	if (skiff_state(transport) > IB_QPS_INIT)
+		return NULL;
+	if (!skiff_observer(transport)) {
+		(*spare)->observer = (struct skiff_observer){ count_success, count_error };
+		(*spare)->kinds = kinds;
+		skiff_set_observer(transport, &(*spare)->observer);
+		*spare = NULL;
 	}
-	if (skiff_observer(transport))
-		kfree(fresh);
-	else
-		skiff_set_observer(transport, &fresh->observer);
 	return to_attachments(skiff_observer(transport));
 }
 
@@ -146,30 +142,39 @@ static int attach(struct skiff_cntr *cntr, struct attachments *attachments, unsi
 /* @wanted has a bit for each enum skiff_counted. */
 int skiff_cntr_attach(struct skiff_cntr *cntr, struct skiff_qp *qp, unsigned long wanted)
 {
-	struct attachments *attachments = lock_attachments(qp);
+	struct attachments *spare = kzalloc(sizeof(*spare), GFP_KERNEL_ACCOUNT), *attachments;
 	int err;
 
-	if (IS_ERR(attachments))
-		return PTR_ERR(attachments);
-	err = attach(cntr, attachments, wanted);
+	if (!spare)
+		return -ENOMEM;
+	skiff_link_lock(&qp->link);
+	attachments = attachments_of(qp, &spare);
+	err = attachments ? attach(cntr, attachments, wanted) : -EINVAL;
 	skiff_link_unlock(&qp->link);
+	kfree(spare);
 	return err;
 }
 
 /* @flags are of enum skiff_counting_flags. */
 int skiff_qp_set_counting(struct skiff_qp *qp, u32 flags)
 {
-	struct attachments *attachments = lock_attachments(qp);
-
-	if (IS_ERR(attachments))
-		return PTR_ERR(attachments);
-	attachments->kinds = flags & SKIFF_COUNTING_ATOMICS_AS_RMA ? kinds_as_rma : kinds;
-	attachments->pd_ctx = (struct skiff_pd_ctx){
+	struct attachments *spare = kzalloc(sizeof(*spare), GFP_KERNEL_ACCOUNT), *attachments;
+	struct skiff_pd_ctx pd_ctx = {
 		.keys = flags & SKIFF_COUNTING_BY_REGION ? &skiff_qp_device(qp)->keys : NULL,
 		.pd = qp->ib.pd,
 	};
+
+	if (!spare)
+		return -ENOMEM;
+	skiff_link_lock(&qp->link);
+	attachments = attachments_of(qp, &spare);
+	if (attachments) {
+		attachments->kinds = flags & SKIFF_COUNTING_ATOMICS_AS_RMA ? kinds_as_rma : kinds;
+		attachments->pd_ctx = pd_ctx;
+	}
 	skiff_link_unlock(&qp->link);
-	return 0;
+	kfree(spare);
+	return attachments ? 0 : -EINVAL;
 }
 
 /* Detaches all counters from a QP that has been stopped. */

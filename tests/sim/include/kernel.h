@@ -116,7 +116,6 @@ bool bitmap_full(const unsigned long *map, u32 count);
 #define IS_ERR(pointer) ((unsigned long)(pointer) > -4096UL)
 #define IS_ERR_OR_NULL(pointer) (!(pointer) || IS_ERR(pointer))
 #define array_index_nospec(index, size) ((index) < (size) ? (index) : 0)
-#define PTR_ERR(pointer) ((long)(pointer))
 #define PTR_ERR_OR_ZERO(pointer) (IS_ERR(pointer) ? (long)(pointer) : 0)
 
 #define hash_64(word, bits) ((word)*0x9e3779b97f4a7c15ULL >> (64 - (bits)))
