@@ -536,7 +536,6 @@ int rkey_of(const struct domain *domain, uint64_t key, uint32_t *rkey);
 struct source *source_get(struct domain *domain, const void *addr, size_t length);
 void source_put(struct domain *domain, struct source *source, bool keep);
 void sources_drop_idle(struct domain *domain);
-void prefetch(struct domain *domain, uint32_t lkey, const void *addr, size_t length, bool write);
 
 /* op.c */
 struct op *op_new(struct ep *ep, enum op_kind kind, uint64_t flags, void *context);

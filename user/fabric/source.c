@@ -14,13 +14,11 @@
 /*
  * Brings pages in now, which is much cheaper than the device's faults. A failure leaves it to them.
  */
-void prefetch(struct domain *domain, uint32_t lkey, const void *addr, size_t length, bool write)
+static void prefetch(struct domain *domain, const struct source *source)
 {
-	struct ibv_sge sge = { (uintptr_t)addr, length, lkey };
+	struct ibv_sge sge = { (uintptr_t)source->addr, source->length, source->mr->lkey };
 
-	ibv_advise_mr(domain->pd,
-		      write ? IBV_ADVISE_MR_ADVICE_PREFETCH_WRITE : IBV_ADVISE_MR_ADVICE_PREFETCH,
-		      0, &sge, 1);
+	ibv_advise_mr(domain->pd, IBV_ADVISE_MR_ADVICE_PREFETCH, 0, &sge, 1);
 }
 
 static int compare(const void *left, const void *right)
@@ -98,7 +96,7 @@ struct source *source_get(struct domain *domain, const void *addr, size_t length
 	if (!found) {
 		source = create(domain, &wanted);
 		if (source && length)
-			prefetch(domain, source->mr->lkey, addr, length, false);
+			prefetch(domain, source);
 		return source;
 	}
 	if (!(*found)->users++)
