@@ -32,7 +32,7 @@ void skiff_cursor_refill(struct skiff_cursor *cursor)
 		cursor->range = *cursor->next++;
 }
 
-void skiff_cursor_skip(struct skiff_cursor *cursor, u32 length)
+void __skiff_cursor_skip(struct skiff_cursor *cursor, u32 length)
 {
 	while (length) {
 		u32 step = min(length, skiff_cursor_contig(cursor));

@@ -111,7 +111,16 @@ static inline u8 *skiff_cursor_take(struct skiff_cursor *cursor, u32 length)
 	return addr;
 }
 
-void skiff_cursor_skip(struct skiff_cursor *cursor, u32 length);
+void __skiff_cursor_skip(struct skiff_cursor *cursor, u32 length);
+
+static inline void skiff_cursor_skip(struct skiff_cursor *cursor, u32 length)
+{
+	if (likely(length <= cursor->range.contig))
+		skiff_cursor_take(cursor, length);
+	else
+		__skiff_cursor_skip(cursor, length);
+}
+
 void skiff_cursor_copy(struct skiff_cursor *to, struct skiff_cursor *from, u32 length);
 void skiff_cursor_copy_part(struct skiff_cursor *to, struct skiff_cursor *from, u32 length,
 			    struct skiff_carry *carry, bool last);

@@ -114,7 +114,7 @@ static noinline bool recv_is_absent(struct skiff_transport *transport, u32 offse
  * Skips the bytes of a SEND's first span that the source of receives has consumed, such as a tag
  * header. Returns how many are left to place.
  */
-static noinline u32 trim(const struct skiff_recv *recv, struct skiff_span *span)
+static inline u32 trim(const struct skiff_recv *recv, struct skiff_span *span)
 {
 	u32 head = min_t(u32, span->length, recv->skip_head);
 

@@ -55,9 +55,6 @@ bool skiff_internal_take(struct skiff_qp *qp, struct skiff_request *request)
 	struct skiff_internal_queue *internal = qp->sq.internal;
 	struct skiff_internal_wqe *wqe;
 
-	/* Whoever adds one has the QP run again. */
-	if (list_empty(&internal->ready))
-		return false;
 	spin_lock(&internal->lock);
 	wqe = list_first_entry_or_null(&internal->ready, struct skiff_internal_wqe, node);
 	if (wqe && follows_ring(&qp->sq, wqe))

@@ -225,6 +225,17 @@ static inline u32 skiff_sq_room(const struct skiff_sq *sq)
 }
 
 /*
+ * Needs no lock, as whoever adds a WQE has the QP run again. One that the client has heard of before
+ * it posted an entry is seen by whoever has first seen that entry.
+ */
+static inline bool skiff_internal_waits(const struct skiff_sq *sq)
+{
+	const struct skiff_internal_queue *internal = READ_ONCE(sq->internal);
+
+	return internal && !list_empty(&internal->ready);
+}
+
+/*
  * Moves a batch of ring entries, and the internal WQEs between them, to the requester. Returns
  * whether to call again once those have been sent or flushed.
  */
@@ -233,7 +244,7 @@ static inline bool skiff_sq_fetch(struct skiff_qp *qp)
 	u32 posted = skiff_sq_waiting(&qp->sq);
 
 	lockdep_assert_held(&qp->link.requester_lock);
-	return (posted || READ_ONCE(qp->sq.internal)) && __skiff_sq_fetch(qp, posted);
+	return (posted || skiff_internal_waits(&qp->sq)) && __skiff_sq_fetch(qp, posted);
 }
 
 /* The process may be changing it, so what is checked must be a copy. */

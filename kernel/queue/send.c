@@ -251,7 +251,7 @@ static noinline bool post_any(struct skiff_qp *qp)
 	for (int room = skiff_requester_room(transport); room > 0; room--) {
 		struct skiff_request *request = skiff_requester_slot(transport);
 
-		if (!READ_ONCE(sq->internal) || !skiff_internal_take(qp, request)) {
+		if (!skiff_internal_waits(sq) || !skiff_internal_take(qp, request)) {
 			if (!posted--)
 				return false;
 			decode_any(qp, skiff_ring_entry(&sq->ring, sq->next++), request);
@@ -271,7 +271,7 @@ bool __skiff_sq_fetch(struct skiff_qp *qp, u32 posted)
 	const struct skiff_transport *transport = &qp->link.transport;
 
 	/* The requester's queue is as deep as the ring, so what fits there is a possible count. */
-	if (likely(!READ_ONCE(qp->sq.internal) && skiff_service(transport) == SKIFF_RC &&
+	if (likely(!skiff_internal_waits(&qp->sq) && skiff_service(transport) == SKIFF_RC &&
 		   !skiff_hooks_on() && (s64)posted <= skiff_requester_room(transport)) &&
 	    !post_usual(qp, posted))
 		return false;

@@ -147,9 +147,9 @@ ssize_t start_atomic(struct transfer *transfer, const struct fi_msg_atomic *msg,
 	return post_end(&post, transfer, elements * size);
 }
 
-static ssize_t start(struct fid_ep *fid, const struct fi_msg_atomic *msg,
-		     const struct fi_msg_compare *compare, const struct fi_msg_fetch *fetch,
-		     uint64_t flags)
+static __flatten noinline ssize_t start(struct fid_ep *fid, const struct fi_msg_atomic *msg,
+					const struct fi_msg_compare *compare,
+					const struct fi_msg_fetch *fetch, uint64_t flags)
 {
 	return locked(fid, start_atomic(&(struct transfer){ to_handle(fid)->ep, .flags = flags },
 					msg, compare, fetch));

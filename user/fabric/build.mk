@@ -3,8 +3,12 @@
 
 LIBSKIFF_FI := $(BUILD)/lib/libfabric/libskiff-fi.so
 FABRIC_OBJECTS := $(patsubst %.c,$(BUILD)/obj/%.o,$(wildcard user/fabric/*.c))
-# A message passes through many small files, which the link may inline into each other.
-FABRIC_FLAGS := -flto -flto-partition=one -fPIC -fno-semantic-interposition -pthread
+FABRIC_FLAGS := -fPIC -fvisibility=hidden -pthread
+# The files that every message passes through. The link inlines them, and no others, into the calls
+# that are marked with __flatten.
+FABRIC_DATA_PATH := msg send rma atomic post op receive tags unexpected progress cq
+FABRIC_LTO := -flto -flto-partition=one
+$(FABRIC_DATA_PATH:%=$(BUILD)/obj/user/fabric/%.o): FABRIC_FLAGS += $(FABRIC_LTO)
 
 # libfabric's tables dictate their functions' parameters. Its newer headers deprecate wait sets and
 # other things that programs still use.
@@ -18,8 +22,8 @@ $(FABRIC_OBJECTS): $(BUILD)/obj/%.o: %.c user/fabric/build.mk dkms.conf
 $(LIBSKIFF_FI): $(FABRIC_OBJECTS) $(BUILD)/ring.o user/fabric/libskiff-fi.map \
 		user/fabric/build.mk | $(BUILD)/lib/libskiff.so
 	@mkdir -p $(@D)
-	$(CC) $(CFLAGS) $(LDFLAGS) $(FABRIC_FLAGS) -shared -Wl,-z,defs -Wl,-z,nodelete \
-		-Wl,-rpath,'$$ORIGIN/..' \
+	$(CC) $(CFLAGS) $(LDFLAGS) $(FABRIC_FLAGS) $(FABRIC_LTO) -shared -Wl,-z,defs \
+		-Wl,-z,nodelete -Wl,-rpath,'$$ORIGIN/..' \
 		-Wl,--version-script,user/fabric/libskiff-fi.map $(filter %.o,$^) -o $@ \
 		-L$(BUILD)/lib -lskiff -lrdmacm -libverbs -lfabric
 

@@ -63,7 +63,7 @@ static ssize_t take_entries(struct cq *cq, void *to, size_t count, fi_addr_t *se
 	return cq->overrun ? -FI_EOVERRUN : -FI_EAGAIN;
 }
 
-static ssize_t read_from(struct fid_cq *fid, void *to, size_t count, fi_addr_t *senders)
+static __flatten ssize_t read_from(struct fid_cq *fid, void *to, size_t count, fi_addr_t *senders)
 {
 	struct cq *cq = to_cq(fid);
 
@@ -71,7 +71,7 @@ static ssize_t read_from(struct fid_cq *fid, void *to, size_t count, fi_addr_t *
 	return unlock_with(cq->domain, take_entries(cq, to, count, senders));
 }
 
-static ssize_t read_cq(struct fid_cq *fid, void *to, size_t count)
+static __flatten ssize_t read_cq(struct fid_cq *fid, void *to, size_t count)
 {
 	return read_from(fid, to, count, NULL);
 }

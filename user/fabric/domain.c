@@ -20,8 +20,8 @@ static void free_domain(struct domain *domain)
 	struct op *op;
 
 	sources_drop_idle(domain);
-	while ((op = TAILQ_FIRST(&domain->free_ops))) {
-		TAILQ_REMOVE(&domain->free_ops, op, node);
+	while ((op = SLIST_FIRST(&domain->free_ops))) {
+		SLIST_REMOVE_HEAD(&domain->free_ops, in_free);
 		free(op);
 	}
 	if (domain->channel)
@@ -180,7 +180,6 @@ int domain_open(struct fid_fabric *fabric, struct fi_info *info, struct fid_doma
 	domain->device_fd = -1;
 	domain->thread_fd = -1;
 	pthread_mutex_init(&domain->lock, NULL);
-	TAILQ_INIT(&domain->free_ops);
 	TAILQ_INIT(&domain->triggered);
 	TAILQ_INIT(&domain->idle_sources);
 	err = set_up(domain, info);

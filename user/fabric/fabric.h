@@ -28,6 +28,9 @@
 #define ARRAY_SIZE(array) (sizeof(array) / sizeof(*(array)))
 #define owner_of(pointer, type, member) ((type *)((char *)(pointer)-offsetof(type, member)))
 #define likely(condition) __builtin_expect(!!(condition), 1)
+/* A call of the data path is one function, so that what is constant for that call costs nothing. */
+#define __flatten __attribute__((__flatten__))
+#define noinline __attribute__((__noinline__))
 #define MIN(a, b) ((a) < (b) ? (a) : (b))
 
 #define INJECT_BYTES 128
@@ -120,7 +123,7 @@ struct domain {
 
 	LIST_HEAD(, ep) eps; /* those that are enabled */
 	LIST_HEAD(, conn) tended; /* those that wait for a time, or to be destroyed */
-	struct op_list free_ops;
+	SLIST_HEAD(, op) free_ops;
 
 	struct op_list triggered; /* by in_domain, until they complete */
 	uint32_t updates; /* how many of those are OP_UPDATE */
@@ -226,17 +229,17 @@ enum tag_state {
 
 /* An operation, from the call that starts it until its completion has been read. */
 struct op {
-	/* In one of: a connection's, a peer's, a space's, a counter's, a CQ's or the free list. */
-	TAILQ_ENTRY(op) node;
+	TAILQ_ENTRY(op) node; /* in a connection's, peer's, space's, counter's or CQ's list */
+	SLIST_ENTRY(op) in_free;
 	struct ep *ep;
 	uint8_t kind;
 	uint8_t tag_state;
 	bool reported; /* even if it succeeds */
 	bool discards; /* it is a receive that wants none of the data */
 	bool device_counts; /* it, and not the provider, adds to the two counters */
+	bool triggered; /* it is in the domain's list of such operations */
 	struct cntr *cntr; /* the endpoint's, or NULL */
 	struct cntr *work_cntr; /* the completion counter of deferred work, or NULL */
-	bool triggered; /* it is in the domain's list of such operations */
 	void *bounce; /* a copy of its data, or the room for its results; or NULL */
 	struct op *parent; /* the OP_MULTI that a receive is a part of, or NULL */
 
@@ -569,6 +572,12 @@ void conn_fail(struct conn *conn, int error);
 bool conn_reap(struct conn *conn);
 void conn_destroy(struct conn *conn);
 
+/* Returns NULL if the endpoint has had nothing to do with the address. */
+static inline struct peer *known_peer(const struct ep *ep, const struct address *address)
+{
+	return address->number < ep->peer_room ? ep->peers[address->number] : NULL;
+}
+
 /* cm.c, thread.c */
 int cm_bind(struct ep *ep, const union name *name);
 void cm_dial(struct conn *conn);
@@ -646,7 +655,7 @@ struct op *tag_owner(const struct ep *ep, uint32_t handle);
 uint64_t tag_order(const struct ep *ep, uint32_t low_bits);
 
 /* trigger.c */
-int trigger_prepare(struct op *op, const struct transfer *transfer);
+int trigger_prepare(struct op *op, const struct fi_deferred_work *work);
 int trigger_request(struct op *op, const struct skiff_send_wqe *wqe);
 void trigger_receive(struct op *op);
 void trigger_forget(struct op *op);
@@ -685,14 +694,14 @@ static inline size_t iov_length(const struct iovec *iov, size_t count)
 	return length;
 }
 
-/* Returns 0 if the endpoint may start the transfer, which may have the flags in @known. */
-int refuse_transfer(const struct transfer *transfer, uint64_t known);
+int refuse_transfer(const struct ep *ep, uint64_t kind, uint64_t unknown_flags);
 
+/* Returns 0 if the endpoint may start the transfer, which may have the flags in @known. */
 static inline int check_transfer(const struct transfer *transfer, uint64_t known)
 {
 	if (unlikely((transfer->kind & ~transfer->ep->allowed) || (transfer->flags & ~known) ||
 		     transfer->count > IOV_LIMIT))
-		return refuse_transfer(transfer, known);
+		return refuse_transfer(transfer->ep, transfer->kind, transfer->flags & ~known);
 	return 0;
 }
 

@@ -6,28 +6,39 @@
 /* The fields after @status are left as they are. Returns NULL if there is no memory. */
 struct op *op_new(struct ep *ep, enum op_kind kind, uint64_t flags, void *context)
 {
-	struct op_list *spare = &ep->domain->free_ops;
-	struct op *op = TAILQ_FIRST(spare);
+	struct op *op = SLIST_FIRST(&ep->domain->free_ops);
 
 	if (likely(op))
-		TAILQ_REMOVE(spare, op, node);
+		SLIST_REMOVE_HEAD(&ep->domain->free_ops, in_free);
 	else
 		op = malloc(sizeof(*op));
 	if (!op)
 		return NULL;
-	memset(op, 0, offsetof(struct op, conn));
+	/* A memset() of this much is a string instruction, which is slow to start. */
 	op->ep = ep;
 	op->kind = kind;
-	op->entry.flags = flags;
-	op->entry.op_context = context;
+	op->tag_state = TAG_NONE;
+	op->reported = false;
+	op->discards = false;
+	op->device_counts = false;
+	op->triggered = false;
+	op->cntr = NULL;
+	op->work_cntr = NULL;
+	op->bounce = NULL;
+	op->parent = NULL;
+	op->entry = (struct fi_cq_tagged_entry){ .op_context = context, .flags = flags };
+	op->size = 0;
 	op->sender = FI_ADDR_NOTAVAIL;
+	op->lost = 0;
+	op->error = 0;
+	op->status = 0;
 	return op;
 }
 
 /* For one that holds nothing. Its endpoint may be gone. */
 void op_free(struct domain *domain, struct op *op)
 {
-	TAILQ_INSERT_HEAD(&domain->free_ops, op, node);
+	SLIST_INSERT_HEAD(&domain->free_ops, op, in_free);
 }
 
 /* The last receive of a buffer that takes no more is the one that gives the buffer back. */
@@ -56,7 +67,7 @@ static void let_go(struct op *op)
 }
 
 /* Ends an operation that is in no list, with no completion. */
-void op_discard(struct op *op)
+noinline void op_discard(struct op *op)
 {
 	op->error = FI_ECANCELED;
 	let_go(op);

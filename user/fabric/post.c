@@ -8,16 +8,16 @@
  */
 #define SIGNAL_EVERY (QUEUE_DEPTH / 4)
 
-int refuse_transfer(const struct transfer *transfer, uint64_t known)
+noinline int refuse_transfer(const struct ep *ep, uint64_t kind, uint64_t unknown_flags)
 {
-	if (!transfer->ep->allowed)
+	if (!ep->allowed)
 		return refuse(EP_DATA, FI_EOPBADSTATE, "the endpoint is not enabled");
-	if (transfer->kind & ~transfer->ep->allowed)
+	if (kind & ~ep->allowed)
 		return refuse(EP_DATA, FI_EOPNOTSUPP, "the endpoint lacks the capability %#llx",
-			      (unsigned long long)(transfer->kind & ~transfer->ep->allowed));
-	if (transfer->flags & ~known)
+			      (unsigned long long)(kind & ~ep->allowed));
+	if (unknown_flags)
 		return refuse(EP_DATA, FI_EBADFLAGS, "the call cannot have the flags %#llx",
-			      (unsigned long long)(transfer->flags & ~known));
+			      (unsigned long long)unknown_flags);
 	return refuse(EP_DATA, FI_EINVAL, "a vector can have at most %d parts", IOV_LIMIT);
 }
 
@@ -65,8 +65,7 @@ void post_publish(struct conn *conn, size_t bytes)
 static int find_conn(struct ep *ep, fi_addr_t index, struct conn **conn)
 {
 	const struct address *address = av_address(ep->av, index);
-	const struct peer *peer =
-		address && address->number < ep->peer_room ? ep->peers[address->number] : NULL;
+	const struct peer *peer = address ? known_peer(ep, address) : NULL;
 
 	if (skiff_is_dead(ep->domain->client->page))
 		return -FI_EIO;
@@ -75,7 +74,7 @@ static int find_conn(struct ep *ep, fi_addr_t index, struct conn **conn)
 }
 
 /* Only the thread destroys a connection, so one that fails here is still there. */
-static bool make_room(struct conn *conn)
+static noinline bool make_room(struct conn *conn)
 {
 	ep_progress(conn->ep);
 	return conn->state != CONN_FAILED && post_has_room(conn, 1);
@@ -102,7 +101,7 @@ static int attach_op(struct post *post, const struct transfer *transfer, enum di
 	}
 	if (!op->cntr)
 		post->wqe->flags |= SKIFF_WR_UNCOUNTED;
-	err = trigger_prepare(op, transfer);
+	err = trigger_prepare(op, transfer->work);
 	if (err)
 		op_discard(op);
 	return err;

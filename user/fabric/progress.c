@@ -55,7 +55,7 @@ static void take_request(struct op *op, uint8_t status)
 	op_finish(op, error);
 }
 
-static void take_failure(struct conn *conn, const struct skiff_completion *wc)
+static noinline void take_failure(struct conn *conn, const struct skiff_completion *wc)
 {
 	int error = error_of(conn, wc->status);
 	struct op *op = NULL;
@@ -108,7 +108,7 @@ static void take_match(struct ep *ep, struct op *op, const struct skiff_cqe *cqe
 /*
  * The wr_id is the tag's handle and order. If the receive has ended, another may have the handle.
  */
-static void take_deletion(struct ep *ep, const struct skiff_completion *wc)
+static noinline void take_deletion(struct ep *ep, const struct skiff_completion *wc)
 {
 	struct op *op = tag_owner(ep, (uint32_t)wc->wr_id);
 
@@ -181,7 +181,7 @@ static void take_truncation(struct op *op, const struct message *message, uint8_
 		op_finish(op, error_of(NULL, status));
 }
 
-static void take_buffer(struct ep *ep, const struct skiff_cqe *cqe)
+static noinline void take_buffer(struct ep *ep, const struct skiff_cqe *cqe)
 {
 	const struct skiff_completion *wc = &cqe->completion;
 	uint32_t number = wc->wr_id >> WR_KIND_BITS;
@@ -232,7 +232,7 @@ static void take(struct ep *ep, const struct skiff_cqe *cqe)
 	}
 }
 
-static void resume_stalled(struct ep *ep)
+static noinline void resume_stalled(struct ep *ep)
 {
 	struct conn *conn;
 

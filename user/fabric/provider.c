@@ -74,7 +74,7 @@ struct fi_provider provider = {
 	.cleanup = clean_up,
 };
 
-struct fi_provider *fi_prov_ini(void);
+__attribute__((__visibility__("default"))) struct fi_provider *fi_prov_ini(void);
 
 /* libfabric passes over a provider that claims an older interface than the program asks for. */
 struct fi_provider *fi_prov_ini(void)

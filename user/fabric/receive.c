@@ -24,18 +24,24 @@ void receive_leave(struct op *op)
 	TAILQ_REMOVE(&space->posted, op, node);
 }
 
-static void promote(struct space *space)
+static noinline void promote_waiting(struct space *space)
 {
 	while (space->first_waiting && space->first_waiting->kind == OP_RECEIVE &&
 	       tag_add(space->first_waiting))
 		space->first_waiting = TAILQ_NEXT(space->first_waiting, node);
 }
 
+static void promote(struct space *space)
+{
+	if (unlikely(space->first_waiting))
+		promote_waiting(space);
+}
+
 /* Gives tags to the receives that can have them now. */
 void receives_promote(struct ep *ep)
 {
-	for (int i = 0; i < SKIFF_TAG_SPACES; i++)
-		promote(&ep->spaces[i]);
+	promote(&ep->spaces[SPACE_TAGGED]);
+	promote(&ep->spaces[SPACE_UNTAGGED]);
 }
 
 /* Cuts a receive for @message from the front of a buffer. Returns NULL if there is no memory. */
@@ -61,7 +67,7 @@ static struct op *cut_receive(struct op *multi, const struct message *message)
 }
 
 /* Gives @message to a receive that is in its space and has no tag. False means no memory. */
-static bool take_message(struct op *op, const struct message *message)
+static noinline bool take_message(struct op *op, const struct message *message)
 {
 	struct op *taker = op->kind == OP_MULTI ? cut_receive(op, message) : op;
 
@@ -74,13 +80,12 @@ static bool take_message(struct op *op, const struct message *message)
 	return true;
 }
 
-void receive_post(struct op *op)
+/* For the last receive of a space, which has no tag. */
+static noinline void match_or_wait(struct space *space, struct op *op)
 {
-	struct space *space = space_for(op);
 	struct ep *ep = op->ep;
 	struct message *message;
 
-	TAILQ_INSERT_TAIL(&space->posted, op, node);
 	if (!space->first_waiting)
 		space->first_waiting = op;
 	/* A receive that has been used up has left the end of the list, and may have been freed. */
@@ -88,6 +93,17 @@ void receive_post(struct op *op)
 	       take_message(op, message))
 		unexpected_remove(ep, message);
 	promote(space);
+}
+
+void receive_post(struct op *op)
+{
+	struct space *space = space_for(op);
+	bool has_tag = op->kind == OP_RECEIVE && !space->first_waiting &&
+		       !unexpected_find(op->ep, op) && tag_add(op);
+
+	TAILQ_INSERT_TAIL(&space->posted, op, node);
+	if (unlikely(!has_tag))
+		match_or_wait(space, op);
 }
 
 /* The device has tried the tags before @first_disabled, and some of those may be used by now. */
@@ -224,24 +240,23 @@ static int find_sender(const struct transfer *transfer, struct peer **peer)
 	if (!address)
 		return refuse(EP_DATA, FI_EINVAL, "the AV has no address %llu",
 			      (unsigned long long)transfer->addr);
-	*peer = peer_of(ep, address);
+	*peer = known_peer(ep, address) ?: peer_of(ep, address);
 	return *peer ? 0 : -FI_ENOMEM;
 }
 
-static int start_unusual(struct op *op, const struct transfer *transfer)
+static noinline int start_unusual(struct op *op, uint64_t flags, size_t parts,
+				  const struct fi_deferred_work *work)
 {
-	uint64_t flags = transfer->flags;
 	int err = 0;
 
 	if ((flags & PEEK_FLAGS) == FI_DISCARD || ((flags & PEEK_FLAGS) && (flags & FI_TRIGGER)))
 		err = refuse(EP_DATA, FI_EBADFLAGS,
 			     "FI_DISCARD needs a peek or a claim, and those have no trigger");
-	else if ((flags & FI_MULTI_RECV) &&
-		 (transfer->count != 1 || !op->sge_count || op->work_cntr))
+	else if ((flags & FI_MULTI_RECV) && (parts != 1 || !op->sge_count || op->work_cntr))
 		err = refuse(EP_DATA, FI_EINVAL,
 			     "FI_MULTI_RECV needs one buffer, and has no completion counter");
 	else if (flags & FI_TRIGGER)
-		err = trigger_prepare(op, transfer);
+		err = trigger_prepare(op, work);
 	if (err) {
 		op_discard(op);
 		return err;
@@ -284,7 +299,7 @@ ssize_t start_receive(const struct transfer *transfer)
 	op->mask = tagged ? ~transfer->ignore : 0;
 	op->peer = peer;
 	if (unlikely(transfer->flags & (PEEK_FLAGS | FI_MULTI_RECV | FI_TRIGGER)))
-		return start_unusual(op, transfer);
+		return start_unusual(op, transfer->flags, transfer->count, transfer->work);
 	receive_post(op);
 	return 0;
 }

@@ -39,8 +39,8 @@ ssize_t start_rma(struct transfer *transfer, const struct fi_msg_rma *msg)
 	return post_end(&post, transfer, length);
 }
 
-static ssize_t start(struct fid_ep *fid, uint64_t direction, const struct fi_msg_rma *msg,
-		     uint64_t flags)
+static __flatten noinline ssize_t start(struct fid_ep *fid, uint64_t direction,
+					const struct fi_msg_rma *msg, uint64_t flags)
 {
 	return locked(fid, start_rma(&(struct transfer){ to_handle(fid)->ep, FI_RMA | direction,
 							 .flags = flags },

@@ -15,7 +15,7 @@ int tags_open(struct ep *ep)
 	return err ?: -skiff_ring_map(ep->domain->client, &tags->ring, &tags->mapping, &layout);
 }
 
-static int drain(struct ep *ep)
+static noinline int drain(struct ep *ep)
 {
 	return call_device(ep->domain, TAG_RING, SRQ_DRAIN_TAG_RING, attr_queue(ep->srq));
 }

@@ -6,13 +6,13 @@
 
 #include "fabric.h"
 
-static int read_trigger(const struct transfer *transfer, struct cntr **cntr, __u64 *threshold)
+static int read_trigger(const struct fi_deferred_work *work,
+			const struct fi_triggered_context *context, struct cntr **cntr,
+			__u64 *threshold)
 {
-	const struct fi_triggered_context *context = transfer->context;
-
-	if (transfer->work) {
-		*cntr = to_cntr(transfer->work->triggering_cntr);
-		*threshold = transfer->work->threshold;
+	if (work) {
+		*cntr = to_cntr(work->triggering_cntr);
+		*threshold = work->threshold;
 		return 0;
 	}
 	if (!context || context->event_type != FI_TRIGGER_THRESHOLD ||
@@ -29,10 +29,11 @@ static bool is_receive(const struct op *op)
 	return op->entry.flags & FI_RECV;
 }
 
-int trigger_prepare(struct op *op, const struct transfer *transfer)
+/* The trigger is that of @work or, if that is NULL, of the operation's context. */
+int trigger_prepare(struct op *op, const struct fi_deferred_work *work)
 {
 	struct domain *domain = op->ep->domain;
-	int err = read_trigger(transfer, &op->trigger, &op->name.threshold);
+	int err = read_trigger(work, op->entry.op_context, &op->trigger, &op->name.threshold);
 
 	if (!err && op->trigger->domain != domain)
 		err = -FI_EDOMAIN;
@@ -40,7 +41,7 @@ int trigger_prepare(struct op *op, const struct transfer *transfer)
 		err = ep_promise(op->ep, 1);
 	if (err)
 		return err;
-	op->work = transfer->work;
+	op->work = work;
 	op->triggered = true;
 	TAILQ_INSERT_TAIL(&domain->triggered, op, in_domain);
 	return 0;

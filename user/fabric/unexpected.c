@@ -95,7 +95,7 @@ static void copy_out_held(struct ep *ep)
 }
 
 /* For one that has been delivered. */
-void unexpected_remove(struct ep *ep, struct message *message)
+noinline void unexpected_remove(struct ep *ep, struct message *message)
 {
 	if (message->claimed)
 		TAILQ_REMOVE(&ep->claimed, message, in_ep);

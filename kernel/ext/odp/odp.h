@@ -24,6 +24,7 @@ struct skiff_odp_umem {
 	const struct cred *owner; /* fixed: faults are taken with its rights and quotas */
 	struct mutex eviction_lock; /* so that no eviction returns before an earlier one is over */
 	struct xarray pages; /* kernel addresses; its lock also guards the notifier's sequence */
+	atomic64_t generation; /* changes when pages have been removed */
 };
 
 enum skiff_fill_flags {

@@ -20,16 +20,30 @@
 #define CURSOR_PAGES (SZ_64K / PAGE_SIZE + 2 * SKIFF_MAX_SGE)
 #define SCRATCH_PAGES (5 * CURSOR_PAGES)
 
+#define TLB_ENTRIES 64
+
+/* The result of a lookup, which holds for as long as its umem has that generation. */
+struct translation {
+	u64 generation;
+	unsigned long index;
+	void *entry;
+};
+
 /*
- * A per-CPU ring that holds the page lists of open ranges. An entry is needed only within one
- * read-side section, and the ring is large enough not to come round to it meanwhile.
+ * What a CPU has to itself within a read-side section.
+ *
+ * @pages is a ring that holds the page lists of open ranges. An entry is needed only within one
+ * section, and the ring is large enough not to come round to it meanwhile. @tlb has the latest
+ * lookups, because the xarray of a whole address space is six levels deep.
  */
 struct scratch {
 	u32 used;
 	u8 *pages[SCRATCH_PAGES];
+	struct translation tlb[TLB_ENTRIES];
 };
 
 static struct scratch __percpu *scratches;
+static atomic64_t last_generation;
 
 int skiff_odp_umems_init(void)
 {
@@ -85,12 +99,41 @@ static noinline bool has_pages(struct skiff_odp_umem *umem, u64 position, u32 le
 	return true;
 }
 
+static noinline u8 *translate(struct skiff_odp_umem *umem, struct translation *cached,
+			      u64 generation, unsigned long index, bool write)
+{
+	XA_STATE(walk, &umem->pages, index);
+
+	*cached = (struct translation){ generation, index, xas_load(&walk) };
+	return usable(cached->entry, write);
+}
+
+/* A page that was absent or read-only may have been faulted in since, with no new generation. */
+static u8 *find_page(struct skiff_odp_umem *umem, unsigned long index, bool write)
+{
+	/* Pairs with the release in new_generation(). */
+	u64 generation = atomic64_read_acquire(&umem->generation);
+	struct translation *cached =
+		&this_cpu_ptr(scratches)->tlb[(index + generation) % TLB_ENTRIES];
+	u8 *page = cached->generation == generation && cached->index == index ?
+			   usable(cached->entry, write) :
+			   NULL;
+
+	return page ?: translate(umem, cached, generation, index, write);
+}
+
+/* No two generations are alike, even of different umems, so this flushes every CPU's TLB. */
+static void new_generation(struct skiff_odp_umem *umem)
+{
+	/* Whoever sees the new one must not find a page that has been erased. */
+	atomic64_set_release(&umem->generation, atomic64_inc_return(&last_generation));
+}
+
 /* The pager's open(). With a NULL @range it only says whether the pages are present. */
 static bool open_pages(struct skiff_pager *pager, u64 position, u32 length, u32 access,
 		       struct skiff_range *range)
 {
 	struct skiff_odp_umem *umem = container_of(pager, struct skiff_odp_umem, pager);
-	XA_STATE(walk, &umem->pages, position >> PAGE_SHIFT);
 	bool write = skiff_access_writes(access);
 	u32 within = offset_in_page(position);
 	u8 *page;
@@ -98,7 +141,7 @@ static bool open_pages(struct skiff_pager *pager, u64 position, u32 length, u32 
 	skiff_assert_read_locked();
 	if (!range)
 		return has_pages(umem, position, length, write);
-	page = usable(xas_load(&walk), write);
+	page = find_page(umem, position >> PAGE_SHIFT, write);
 	if (!page)
 		return false;
 	skiff_range_init(range, page + within, length);
@@ -129,9 +172,12 @@ static void evict(struct skiff_odp_umem *umem, unsigned long first, unsigned lon
 		if (may_sleep)
 			cond_resched();
 	}
-	if (any && may_sleep)
+	if (!any)
+		return;
+	new_generation(umem);
+	if (may_sleep)
 		skiff_synchronize();
-	else if (any)
+	else
 		skiff_synchronize_atomic();
 }
 
@@ -169,6 +215,7 @@ struct skiff_odp_umem *skiff_odp_umem_create(unsigned long start, unsigned long 
 		return ERR_PTR(-ENOMEM);
 	umem->pager = (struct skiff_pager){ .open = open_pages, .page_in = skiff_odp_page_in };
 	kref_init(&umem->references);
+	new_generation(umem);
 	mutex_init(&umem->eviction_lock);
 	xa_init_flags(&umem->pages, XA_FLAGS_ACCOUNT);
 	err = mmu_interval_notifier_insert(&umem->notifier, current->mm, start, length,

@@ -46,19 +46,31 @@ enum state {
 	TOO_LONG, /* a rendezvous that would not fit, which is left to the program */
 };
 
-/* Copies the message's header, and returns whether the device can match it. */
-static bool read_header(const struct skiff_span *span, u8 *header)
+/* Copies @length bytes of the message from @offset on, and leaves its cursor where it is. */
+static noinline void read_at(const struct skiff_span *span, u32 offset, u8 *header, u32 length)
 {
 	struct skiff_cursor payload = span->payload;
 
+	skiff_cursor_skip(&payload, offset);
+	skiff_cursor_read(&payload, header + offset, length);
+}
+
+/* Copies the part of the header that the device uses, and returns whether it can match it. */
+static bool read_header(const struct skiff_span *span, u8 header[RENDEZVOUS_HEADER_BYTES])
+{
 	if (span->length < TAG_HEADER_BYTES)
 		return false;
-	skiff_cursor_read(&payload, header, min_t(u32, span->length, SKIFF_MAX_RENDEZVOUS_HEADER));
+	if (likely(span->payload.range.contig >= TAG_HEADER_BYTES))
+		memcpy(header, span->payload.range.addr, TAG_HEADER_BYTES);
+	else
+		read_at(span, 0, header, TAG_HEADER_BYTES);
 	if (header[0] != TAG_RENDEZVOUS)
 		return header[0] == TAG_EAGER;
-	return (span->flags & (SKIFF_LAST | SKIFF_INV)) == SKIFF_LAST &&
-	       span->length >= RENDEZVOUS_HEADER_BYTES &&
-	       span->length <= SKIFF_MAX_RENDEZVOUS_HEADER;
+	if ((span->flags & (SKIFF_LAST | SKIFF_INV)) != SKIFF_LAST ||
+	    span->length < RENDEZVOUS_HEADER_BYTES || span->length > SKIFF_MAX_RENDEZVOUS_HEADER)
+		return false;
+	read_at(span, TAG_HEADER_BYTES, header, RENDEZVOUS_HEADER_BYTES - TAG_HEADER_BYTES);
+	return true;
 }
 
 static bool has_ring(const struct skiff_qp *qp)
@@ -178,36 +190,47 @@ static void start_read(struct skiff_qp *qp, struct skiff_tag *tag)
 	skiff_internal_add(qp, &tag->wqe);
 }
 
+/* The verbs report matches in order, so that of a long message cannot wait for its data. */
+static void announce(struct skiff_qp *qp, const struct skiff_tag *tag)
+{
+	struct skiff_recv_wc wc = {
+		.opcode = SKIFF_WC_TAG_RECV,
+		.flags = SKIFF_WC_TAG_MATCH,
+		.src_qpn = skiff_dest_qpn(&qp->link.transport),
+	};
+
+	if (!report(qp, tag, tag->wqe.request.wr_id, &wc, 0))
+		skiff_responder_overrun(&qp->link.transport, wc.status);
+}
+
 /* Makes the tag's buffer the receive, and says which bytes of @span belong in it. */
 static void use_tag(struct skiff_qp *qp, struct skiff_tag *tag, const struct skiff_span *span,
 		    struct skiff_recv *recv)
 {
-	struct skiff_recv_wc wc = { .opcode = SKIFF_WC_TAG_RECV, .flags = SKIFF_WC_TAG_MATCH };
-	u32 room;
-
 	recv->context = tag;
 	recv->wr_id = tag->wqe.request.wr_id;
 	recv->num_sge = tag->wqe.request.num_sge;
-	memcpy(recv->sge, tag->wqe.request.sge, recv->num_sge * sizeof(*recv->sge));
-	room = skiff_recv_length(recv);
+	for (u32 i = 0; i < recv->num_sge; i++)
+		recv->sge[i] = tag->wqe.request.sge[i];
 
 	if (tag->header[0] == TAG_EAGER) {
 		recv->skip_head = TAG_HEADER_BYTES;
 		recv->state = has_ring(qp) || (span->packets == 1 && (span->flags & SKIFF_LAST)) ?
 				      MATCHED :
 				      ANNOUNCED;
-	} else if (get_unaligned_be32(tag->header + LENGTH_AT) <= room) {
+	} else if (get_unaligned_be32(tag->header + LENGTH_AT) <= skiff_recv_length(recv)) {
+		/* The rest of the header means nothing to the device, but the FIN carries it. */
+		read_at(span, RENDEZVOUS_HEADER_BYTES, tag->header,
+			span->length - RENDEZVOUS_HEADER_BYTES);
+		tag->header_bytes = span->length;
 		recv->skip_head = span->length;
 		recv->state = RENDEZVOUS;
 	} else {
-		recv->skip_tail = span->length - min(span->length, room);
+		recv->skip_tail = span->length - min(span->length, skiff_recv_length(recv));
 		recv->state = TOO_LONG;
 	}
-
-	/* The verbs report matches in order, so that of a long message cannot wait for its data. */
-	wc.src_qpn = skiff_dest_qpn(&qp->link.transport);
-	if (recv->state == ANNOUNCED && !report(qp, tag, recv->wr_id, &wc, 0))
-		skiff_responder_overrun(&qp->link.transport, wc.status);
+	if (recv->state == ANNOUNCED)
+		announce(qp, tag);
 }
 
 static bool is_too_short(const struct skiff_tag *tag, const u8 *header)
@@ -269,7 +292,7 @@ static int take(struct skiff_transport *transport, const struct skiff_span *span
 {
 	struct skiff_qp *qp = skiff_qp_of(transport);
 	struct skiff_srq *srq = to_skiff_srq(qp->ib.srq);
-	u8 header[SKIFF_MAX_RENDEZVOUS_HEADER];
+	u8 header[RENDEZVOUS_HEADER_BYTES] = {};
 	struct skiff_tag *tag;
 
 	recv->skip_head = 0;
@@ -286,8 +309,7 @@ static int take(struct skiff_transport *transport, const struct skiff_span *span
 	spin_unlock(&srq->lock);
 	if (IS_ERR_OR_NULL(tag))
 		return PTR_ERR_OR_ZERO(tag);
-	tag->header_bytes = min_t(u32, span->length, sizeof(header));
-	memcpy(tag->header, header, tag->header_bytes);
+	memcpy(tag->header, header, sizeof(header));
 	use_tag(qp, tag, span, recv);
 	return 0;
 }

@@ -4,6 +4,9 @@
  *
  * Tags are hashed by value, mask and scope, so a match costs one lookup for each mask that is in
  * use. Of the tags that are alike in those only the oldest is hashed, and the rest queue behind it.
+ *
+ * The newest tag is hashed only when another follows it. A program that waits for a message has
+ * often just posted its tag, and that one then costs only a comparison.
  */
 
 #include <linux/jhash.h>
@@ -104,15 +107,13 @@ static u32 mask_index(const struct skiff_tags *tags, const struct skiff_tag *tag
 	return index;
 }
 
-/* Adds a tag that has its value, mask, scope and handle. It goes into @by_handle too. */
-int skiff_tags_link(struct skiff_tags *tags, struct skiff_tag *tag, struct hlist_head *by_handle)
+/* There must be room for its mask. */
+static noinline void hash_tag(struct skiff_tags *tags, struct skiff_tag *tag)
 {
 	struct hlist_head *bucket = value_bucket(tags, tag->value, tag->mask, tag->scope);
 	struct skiff_tag *oldest = find_oldest(bucket, tag->value, tag->mask, tag->scope);
 	u32 index = mask_index(tags, tag);
 
-	if (tags->count == tags->capacity || index == SKIFF_MAX_TAG_MASKS)
-		return -ENOMEM;
 	if (index == tags->mask_count) {
 		tags->mask_count++;
 		tags->masks[index].mask = tag->mask;
@@ -121,26 +122,20 @@ int skiff_tags_link(struct skiff_tags *tags, struct skiff_tag *tag, struct hlist
 		tags->masks[index].users = 0;
 	}
 	tags->masks[index].users++;
-	tags->count++;
-	tag->order = tags->next_order++;
-	hlist_add_head(&tag->by_handle, by_handle);
 	INIT_LIST_HEAD(&tag->alike);
 	INIT_HLIST_NODE(&tag->by_value);
 	if (oldest)
 		list_add_tail(&tag->alike, &oldest->alike);
 	else
 		hlist_add_head(&tag->by_value, bucket);
-	return 0;
 }
 
-void skiff_tags_unlink(struct skiff_tags *tags, struct skiff_tag *tag)
+static noinline void unhash_tag(struct skiff_tags *tags, struct skiff_tag *tag)
 {
 	u32 index = mask_index(tags, tag);
 
 	if (!--tags->masks[index].users)
 		tags->masks[index] = tags->masks[--tags->mask_count];
-	tags->count--;
-	hlist_del(&tag->by_handle);
 	if (!hlist_unhashed(&tag->by_value)) {
 		if (!list_empty(&tag->alike))
 			hlist_add_before(&list_next_entry(tag, alike)->by_value, &tag->by_value);
@@ -149,8 +144,44 @@ void skiff_tags_unlink(struct skiff_tags *tags, struct skiff_tag *tag)
 	list_del(&tag->alike);
 }
 
-/* Returns the oldest tag that matches a message of @scope, or NULL. It charges @budget. */
-struct skiff_tag *skiff_tags_find(struct skiff_tags *tags, u64 value, u32 scope, int *budget)
+/* Adds a tag that has its value, mask, scope and handle. It goes into @by_handle too. */
+int skiff_tags_link(struct skiff_tags *tags, struct skiff_tag *tag, struct hlist_head *by_handle)
+{
+	if (tags->newest)
+		hash_tag(tags, tags->newest);
+	tags->newest = NULL;
+	if (tags->count == tags->capacity || (tags->mask_count == SKIFF_MAX_TAG_MASKS &&
+					      mask_index(tags, tag) == SKIFF_MAX_TAG_MASKS))
+		return -ENOMEM;
+	tags->newest = tag;
+	tags->count++;
+	tag->order = tags->next_order++;
+	hlist_add_head(&tag->by_handle, by_handle);
+	return 0;
+}
+
+void skiff_tags_unlink(struct skiff_tags *tags, struct skiff_tag *tag)
+{
+	tags->count--;
+	hlist_del(&tag->by_handle);
+	if (tag == tags->newest)
+		tags->newest = NULL;
+	else
+		unhash_tag(tags, tag);
+}
+
+static struct skiff_tag *find_newest(const struct skiff_tags *tags, u64 value, u32 scope)
+{
+	struct skiff_tag *tag = tags->newest;
+
+	if (!tag || tag->order >= tags->matching_before || (value & tag->mask) != tag->value)
+		return NULL;
+	return tag->scope == scope || tag->scope == skiff_scope(skiff_scope_space(scope), 0) ? tag :
+											       NULL;
+}
+
+static noinline struct skiff_tag *find_any(struct skiff_tags *tags, u64 value, u32 scope,
+					   int *budget)
 {
 	u8 space = skiff_scope_space(scope);
 	u64 before = tags->matching_before;
@@ -172,7 +203,14 @@ struct skiff_tag *skiff_tags_find(struct skiff_tags *tags, u64 value, u32 scope,
 			before = tag->order;
 		}
 	}
-	return best;
+	return best ?: find_newest(tags, value, scope);
+}
+
+/* Returns the oldest tag that matches a message of @scope, or NULL. It charges @budget. */
+struct skiff_tag *skiff_tags_find(struct skiff_tags *tags, u64 value, u32 scope, int *budget)
+{
+	return tags->mask_count ? find_any(tags, value, scope, budget) :
+				  find_newest(tags, value, scope);
 }
 
 /*

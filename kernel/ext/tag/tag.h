@@ -71,13 +71,14 @@ struct skiff_tags {
 	u32 acknowledged;
 	u64 matching_before; /* tags of this order and later wait until the two counts agree */
 	struct skiff_tag_ring *ring; /* NULL if tags come by the method; set before there are QPs */
+	struct skiff_tag *newest; /* NULL, or the one tag that is not hashed by value */
 	u32 mask_count;
 	struct {
 		u64 mask;
 		u32 users;
 		u8 space;
 		bool directed; /* its tags name a source */
-	} masks[SKIFF_MAX_TAG_MASKS]; /* the distinct ones among the tags */
+	} masks[SKIFF_MAX_TAG_MASKS]; /* the distinct ones among the tags, but for @newest */
 	struct skiff_tag_bucket buckets[];
 };
 

@@ -23,7 +23,9 @@
 #include "../profiler/marks.h"
 
 #define WARM_ROUNDS 300
-#define ROUNDS 500
+#define ROUNDS 200
+/* The kernel frees what set-up has left at a time of its own, which spoils one sample. */
+#define SAMPLES 5
 #define MUST(call) must(#call, call)
 /* A provider may refuse a post until it has connected. */
 #define POST(call)                                      \
@@ -190,17 +192,21 @@ static double now(void)
 
 static void measure(const char *label, void (*operation)(void))
 {
-	double start;
+	double times[SAMPLES + 1];
 
 	for (int round = 0; round < WARM_ROUNDS; round++)
 		operation();
 	mark(MARK_FORGET);
 	mark(MARK_OPEN);
-	start = now();
-	for (int round = 0; round < ROUNDS; round++)
-		operation();
-	printf("%s %.4f\n", label, (now() - start) / ROUNDS);
-	profile_row(label, ROUNDS);
+	times[0] = now();
+	for (int sample = 1; sample <= SAMPLES; sample++) {
+		for (int round = 0; round < ROUNDS; round++)
+			operation();
+		times[sample] = now();
+	}
+	profile_row(label, SAMPLES * ROUNDS);
+	for (int sample = 1; sample <= SAMPLES; sample++)
+		printf("%s %.4f\n", label, (times[sample] - times[sample - 1]) / ROUNDS);
 }
 
 /* The endpoints of earlier labels are left open, and idle. */
