@@ -56,7 +56,7 @@ static const char *find_override(void)
 		{ "OMPI_MCA_opal_common_ofi_provider_include", "skiff" },
 		{ "OMPI_MCA_pml", "cm" },
 		{ "OMPI_MCA_mtl", "ofi" },
-		{ "OMPI_MCA_osc", "rdma" },
+		{ "OMPI_MCA_osc", "sm,rdma" },
 		{ "OMPI_MCA_btl", "self,ofi" },
 		{ "OMPI_MCA_opal_common_ucx_tls", "any" },
 		{ "OMPI_MCA_opal_common_ucx_devices", "any" },

@@ -34,18 +34,29 @@ static bool passes(const struct test *test)
 	return !status;
 }
 
+/* Returns whether any has failed. */
+static bool run_topic(const struct test *tests, char **names)
+{
+	bool failed = false;
+
+	for (const struct test *test = tests; test->name; test++)
+		if (is_wanted(test->name, names))
+			failed |= !passes(test);
+	return failed;
+}
+
 int main(int argc, char **argv)
 {
 	const struct test *topics[] = { message_tests, memory_tests, counter_tests, peer_tests };
 	struct fi_param *parameters;
-	bool failed = false;
+	bool failed;
 
 	setvbuf(stdout, NULL, _IOLBF, 0);
+	/* These go first, because loading the providers opens the devices, which fixes the job. */
+	failed = run_topic(job_tests, argv + 1);
 	/* This has the library load its providers once, and not in each child. */
 	MUST(fi_getparams(&parameters, &(int){ 0 }));
 	for (size_t i = 0; i < ARRAY_SIZE(topics); i++)
-		for (const struct test *test = topics[i]; test->name; test++)
-			if (is_wanted(test->name, argv + 1))
-				failed |= !passes(test);
+		failed |= run_topic(topics[i], argv + 1);
 	return failed;
 }

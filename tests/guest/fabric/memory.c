@@ -2,6 +2,7 @@
 /* RMA, atomics and keys. */
 
 #include <complex.h>
+#include <sys/mman.h>
 
 #include "fixture.h"
 
@@ -133,8 +134,40 @@ static void atomics_at_their_limits(void)
 	EXPECT(fi_fetch_atomicvalid(a->ep, FI_INT128, FI_SUM, &most), -FI_EOPNOTSUPP);
 }
 
+/* Each receive has the same address, and the device has seen the earlier pages that were there. */
+static void a_buffer_whose_page_changes(void)
+{
+	char *page = NULL;
+
+	open_pair((struct options){});
+	for (int round = 0; round < 6; round++) {
+		char *earlier = page ? mremap(page, 1, 1, MREMAP_MAYMOVE | MREMAP_DONTUNMAP, NULL) :
+				       NULL;
+
+		page = page  ?:
+			       mmap(NULL, 1, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS,
+				    -1, 0);
+		CHECK(page != MAP_FAILED && earlier != MAP_FAILED);
+		POST(fi_recv(b->ep, page, 8, NULL, b->peer, page));
+		POST(fi_inject(a->ep, pattern(8, round), 8, a->peer));
+		expect_completion(b->rx, page, 0);
+		expect_pattern(page, 8, round);
+		if (earlier)
+			expect_pattern(earlier, 8, round - 1);
+	}
+	MUST(mprotect(page, 1, PROT_READ));
+	POST(fi_recv(b->ep, page, 8, NULL, b->peer, page));
+	POST(fi_inject(a->ep, pattern(8, 9), 8, a->peer));
+	expect_completion(b->rx, page, FI_EACCES);
+	expect_pattern(page, 8, 5);
+}
+
 const struct test memory_tests[] = {
-	TEST(keys_of_the_provider),	   TEST(keys_of_the_program),
-	TEST(a_failed_inject_is_reported), TEST(atomics_of_each_type),
-	TEST(atomics_at_their_limits),	   {},
+	TEST(a_buffer_whose_page_changes),
+	TEST(keys_of_the_provider),
+	TEST(keys_of_the_program),
+	TEST(a_failed_inject_is_reported),
+	TEST(atomics_of_each_type),
+	TEST(atomics_at_their_limits),
+	{},
 };

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 /*
- * One-sided MPI on integers of each size, in windows of the program's own memory. With the argument
+ * One-sided MPI on integers of each size, in windows of each flavour. With the argument
  * "stopped", rank 0 instead updates rank 1, which is on the same host, while that is stopped.
  */
 #include <mpi.h>
@@ -14,8 +14,9 @@
 #define ROUNDS 5
 
 static int rank, ranks;
+static MPI_Comm host;
 /* Only the low bytes of the first are ever the target, and the rest must stay as they are. */
-static uint64_t cells[2];
+static uint64_t own_cells[2], *cells = own_cells;
 static MPI_Win window;
 
 static void expect(const char *what, uint64_t got, uint64_t wanted)
@@ -62,18 +63,28 @@ static void accumulate(MPI_Datatype type, int size)
 	expect_at_rank_0("the sum", filled_above(size) | ROUNDS * ranks);
 }
 
-/*
- * The other ranks race, so a swap that is not atomic loses counts. The target takes no part,
- * because Open MPI 4.1's osc/rdma follows a NULL pointer when a rank swaps 8 bytes in its own
- * window.
- */
+/* Before 4.1.5, Open MPI follows a NULL pointer when such a window's target swaps 8 bytes. */
+static int target_may_swap(int size)
+{
+#ifdef OPEN_MPI
+	int ranks_here;
+
+	MPI_Comm_size(host, &ranks_here);
+	if (OMPI_MAJOR_VERSION * 10000 + OMPI_MINOR_VERSION * 100 + OMPI_RELEASE_VERSION < 40105)
+		return size < 8 || cells != own_cells || ranks_here < ranks;
+#endif
+	return size;
+}
+
+/* The ranks race, so a swap that is not atomic loses counts. */
 static void count_by_swapping(MPI_Datatype type, int size)
 {
+	int first = !target_may_swap(size);
 	uint64_t seen = 0;
 
 	reset(size);
 	MPI_Win_lock_all(0, window);
-	for (int won = 0; rank && won < ROUNDS;) {
+	for (int won = 0; rank >= first && won < ROUNDS;) {
 		uint64_t next = seen + 1, old = 0;
 
 		MPI_Compare_and_swap(&next, &seen, &old, type, 0, 0, window);
@@ -82,10 +93,10 @@ static void count_by_swapping(MPI_Datatype type, int size)
 		seen = old == seen ? next : old;
 	}
 	MPI_Win_unlock_all(window);
-	expect_at_rank_0("the count", filled_above(size) | ROUNDS * (ranks - 1));
+	expect_at_rank_0("the count", filled_above(size) | ROUNDS * (ranks - first));
 }
 
-static void check_each_size(void)
+static void check_each_size(const char *flavour)
 {
 	const MPI_Datatype types[] = { MPI_UINT8_T, MPI_UINT16_T, MPI_UINT32_T, MPI_UINT64_T };
 
@@ -93,8 +104,37 @@ static void check_each_size(void)
 		accumulate(types[i], 1 << i);
 		count_by_swapping(types[i], 1 << i);
 		if (!rank)
-			printf("passed: %d bytes\n", 1 << i);
+			printf("passed: %d bytes, %s\n", 1 << i, flavour);
 	}
+}
+
+static void share_within_a_host(void)
+{
+	int here, count, unit;
+	uint64_t *mine, *next;
+	MPI_Aint size;
+	MPI_Win shared;
+
+	MPI_Comm_rank(host, &here);
+	MPI_Comm_size(host, &count);
+	MPI_Win_allocate_shared(sizeof(*mine), 1, MPI_INFO_NULL, host, &mine, &shared);
+	MPI_Win_shared_query(shared, (here + 1) % count, &size, &unit, &next);
+	MPI_Win_fence(0, shared);
+	*mine = 100 + here;
+	MPI_Win_fence(0, shared);
+	expect("the next rank's word", *next, 100 + (here + 1) % count);
+	MPI_Win_free(&shared);
+	if (!rank)
+		puts("passed: a shared window");
+}
+
+static void check_each_flavour(void)
+{
+	check_each_size("created");
+	MPI_Win_free(&window);
+	MPI_Win_allocate(sizeof(own_cells), 1, MPI_INFO_NULL, MPI_COMM_WORLD, &cells, &window);
+	check_each_size("allocated");
+	share_within_a_host();
 }
 
 static int is_stopped(int pid)
@@ -148,11 +188,12 @@ int main(int argc, char **argv)
 	MPI_Init(&argc, &argv);
 	MPI_Comm_rank(MPI_COMM_WORLD, &rank);
 	MPI_Comm_size(MPI_COMM_WORLD, &ranks);
-	MPI_Win_create(cells, sizeof(cells), 1, MPI_INFO_NULL, MPI_COMM_WORLD, &window);
+	MPI_Comm_split_type(MPI_COMM_WORLD, MPI_COMM_TYPE_SHARED, 0, MPI_INFO_NULL, &host);
+	MPI_Win_create(cells, sizeof(own_cells), 1, MPI_INFO_NULL, MPI_COMM_WORLD, &window);
 	if (argc > 1 && !strcmp(argv[1], "stopped"))
 		update_a_stopped_rank();
 	else
-		check_each_size();
+		check_each_flavour();
 	MPI_Barrier(MPI_COMM_WORLD);
 	MPI_Win_free(&window);
 	MPI_Finalize();
