@@ -1,8 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 /* Peers, and the QPs to them. cm.c connects those. */
 
-#include <sys/eventfd.h>
-
 #include "fabric.h"
 
 /* How long a peer that is not listening gets to start. */
@@ -175,7 +173,7 @@ void conn_tend_at(struct conn *conn, int64_t time)
 	if (!conn->is_tended)
 		LIST_INSERT_HEAD(&domain->tended, conn, in_tended);
 	conn->is_tended = true;
-	eventfd_write(domain->thread_fd, 1);
+	thread_wake(domain);
 }
 
 void conn_untend(struct conn *conn)

@@ -66,7 +66,8 @@ static int bind_cntr(struct ep *ep, struct cntr *cntr, uint64_t flags)
 	if (unknown)
 		return refuse(EP_CTRL, FI_EBADFLAGS,
 			      "a counter is bound only for directions, such as FI_SEND");
-	if ((flags & (FI_REMOTE_READ | FI_REMOTE_WRITE)) && !(ep->caps & FI_RMA_EVENT))
+	/* Programs bind for every direction, also for those in which no peer can reach them. */
+	if ((flags & ep->caps & (FI_REMOTE_READ | FI_REMOTE_WRITE)) && !(ep->caps & FI_RMA_EVENT))
 		return refuse(EP_CTRL, FI_EBADFLAGS,
 			      "counting a peer's accesses needs FI_RMA_EVENT");
 	for (int i = 0; i < DIRECTIONS; i++) {

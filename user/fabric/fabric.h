@@ -120,6 +120,8 @@ struct domain {
 	uint32_t users;
 	uint32_t polls; /* by the program, so that the thread can keep out of its way */
 	uint64_t serial; /* the last number that was given to a connection or a rendezvous */
+	int64_t probe_at;
+	uint32_t probe_rounds;
 
 	LIST_HEAD(, ep) eps; /* those that are enabled */
 	LIST_HEAD(, conn) tended; /* those that wait for a time, or to be destroyed */
@@ -224,6 +226,7 @@ enum op_kind {
 enum tag_state {
 	TAG_NONE,
 	TAG_ADDED,
+	TAG_CANCELLED, /* its DEL is in the ring, but a message may still get there first */
 	TAG_MATCHED, /* by a rendezvous whose data is still to come */
 };
 
@@ -343,6 +346,7 @@ struct tags {
 	struct skiff_mapping mapping;
 	uint64_t next_order; /* how many have been added, as the device counts them too */
 	uint32_t unexpected;
+	bool is_cancelling; /* the ring has a DEL that the program waits for */
 	uint32_t mask_count;
 	struct {
 		uint64_t mask;
@@ -578,12 +582,14 @@ static inline struct peer *known_peer(const struct ep *ep, const struct address 
 	return address->number < ep->peer_room ? ep->peers[address->number] : NULL;
 }
 
-/* cm.c, thread.c */
+/* cm.c, probe.c, thread.c */
 int cm_bind(struct ep *ep, const union name *name);
 void cm_dial(struct conn *conn);
 void cm_hang_up(struct conn *conn);
 void cm_serve(struct rdma_cm_event *event);
+void probe_peers(struct domain *domain, int64_t now);
 int thread_start(struct domain *domain);
+void thread_wake(struct domain *domain);
 void thread_stop(struct domain *domain);
 
 /* progress.c */
@@ -595,6 +601,7 @@ void domain_arm(struct domain *domain);
 bool post_has_room(struct conn *conn, uint32_t requests);
 struct skiff_send_wqe *post_silent(struct conn *conn, uint8_t opcode, uint8_t flags);
 void post_publish(struct conn *conn, size_t bytes);
+bool post_empty_read(struct conn *conn);
 int post_begin(struct post *post, const struct transfer *transfer, uint8_t opcode,
 	       enum direction direction, size_t size);
 void post_count_in_software(struct post *post);
@@ -626,7 +633,7 @@ void receive_post(struct op *op);
 void receive_cancelled(struct op *op);
 void receive_unexpected(struct ep *ep, struct message *message, uint64_t first_disabled);
 void receive_leave(struct op *op);
-bool receive_cancel(struct ep *ep, void *context);
+void receive_cancel(struct ep *ep, void *context);
 void receives_promote(struct ep *ep);
 void receives_discard(struct ep *ep);
 
@@ -647,7 +654,8 @@ void unexpected_discard(struct ep *ep);
 /* tags.c */
 int tags_open(struct ep *ep);
 bool tag_add(struct op *op);
-bool tag_cancel(struct op *op);
+void tag_cancel(struct op *op);
+void tags_push_cancels(struct ep *ep);
 void tag_delete(struct op *op);
 void tag_release(struct op *op);
 void tags_count_unexpected(struct ep *ep);

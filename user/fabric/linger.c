@@ -16,11 +16,8 @@ static bool is_settled(struct conn *conn)
 {
 	if (conn->state == CONN_FAILED || (conn->state != CONN_READY && conn_is_drained(conn)))
 		return true;
-	if (!conn->has_last_read && post_has_room(conn, 1)) {
-		post_silent(conn, SKIFF_WR_READ, SKIFF_WR_SIGNALED);
-		post_publish(conn, 0);
-		conn->has_last_read = true;
-	}
+	if (!conn->has_last_read)
+		conn->has_last_read = post_empty_read(conn);
 	return conn->has_last_read && conn_is_drained(conn);
 }
 

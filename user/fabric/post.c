@@ -62,6 +62,16 @@ void post_publish(struct conn *conn, size_t bytes)
 		skiff_doorbell_ring_and_unlock(sq, bytes + SKIFF_POST_WEIGHT);
 }
 
+/* Returns false if there is no room. */
+bool post_empty_read(struct conn *conn)
+{
+	if (!post_has_room(conn, 1))
+		return false;
+	post_silent(conn, SKIFF_WR_READ, SKIFF_WR_SIGNALED);
+	post_publish(conn, 0);
+	return true;
+}
+
 static int find_conn(struct ep *ep, fi_addr_t index, struct conn **conn)
 {
 	const struct address *address = av_address(ep->av, index);

@@ -9,6 +9,11 @@
 #define BUFFER_BYTES (EAGER_BYTES + 4096)
 /* Each buffer gives one completion, and a tag up to three: two for a rendezvous, and its DEL's. */
 #define RECEIVE_COMPLETIONS (BUFFERS + 3 * DEVICE_TAGS)
+/*
+ * A stalled receive waits for its peer to have a buffer, so endpoints that held theirs back for a
+ * few of those would deadlock. This only bounds their memory.
+ */
+#define MAX_STALLED (DEFAULT_BUFFERED_BYTES / sizeof(struct op))
 
 const struct header *buffer_at(const struct ep *ep, uint32_t number)
 {
@@ -29,7 +34,8 @@ void buffer_post(struct ep *ep, uint32_t number)
 
 static bool is_swamped(const struct ep *ep)
 {
-	return (ep->rx_cq && ep->rx_cq->count >= ep->rx_cq->size) || ep->stalled_count >= BUFFERS;
+	return (ep->rx_cq && ep->rx_cq->count >= ep->rx_cq->size) ||
+	       ep->stalled_count >= MAX_STALLED;
 }
 
 /*

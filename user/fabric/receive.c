@@ -152,24 +152,23 @@ void receive_cancelled(struct op *op)
 }
 
 /* A message may get to a tag first, and then the receive completes as usual. */
-bool receive_cancel(struct ep *ep, void *context)
+void receive_cancel(struct ep *ep, void *context)
 {
 	struct op *op;
 
 	for (int i = 0; i < SKIFF_TAG_SPACES; i++) {
 		TAILQ_FOREACH(op, &ep->spaces[i].posted, node) {
-			if (op->entry.op_context != context)
+			if (op->entry.op_context != context || op->tag_state == TAG_CANCELLED)
 				continue;
-			if (!op->tag_state)
+			if (op->tag_state)
+				tag_cancel(op);
+			else
 				receive_cancelled(op);
-			else if (!tag_cancel(op))
-				return false;
 			ep_progress(ep);
 			receives_promote(ep);
-			return true;
+			return;
 		}
 	}
-	return false;
 }
 
 /* Once the device has no QP or SRQ of the endpoint. */

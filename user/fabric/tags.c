@@ -20,18 +20,17 @@ static noinline int drain(struct ep *ep)
 	return call_device(ep->domain, TAG_RING, SRQ_DRAIN_TAG_RING, attr_queue(ep->srq));
 }
 
-/* A DEL cannot wait, so the ring always keeps room for one for each tag. */
-static bool has_spare(const struct tags *tags, uint32_t entries)
+/* A DEL cannot wait, so the ring keeps room for one for each tag, and for a new tag's too. */
+static bool has_spare(const struct tags *tags)
 {
 	uint32_t used = tags->ring.index - load_acquire(&tags->ring.header->device_index);
 
-	return used + (DEVICE_TAGS - tags->free_count) + entries <= tags->ring.mask + 1;
+	return used + (DEVICE_TAGS - tags->free_count) + 2 <= tags->ring.mask + 1;
 }
 
-static bool make_spare(struct ep *ep, uint32_t entries)
+static bool make_spare(struct ep *ep)
 {
-	return likely(has_spare(&ep->tags, entries)) ||
-	       (!drain(ep) && has_spare(&ep->tags, entries));
+	return likely(has_spare(&ep->tags)) || (!drain(ep) && has_spare(&ep->tags));
 }
 
 static uint32_t kind_of(const struct op *op)
@@ -73,7 +72,7 @@ bool tag_add(struct op *op)
 	struct tags *tags = &op->ep->tags;
 	uint32_t index = mask_index(tags, op);
 
-	if (unlikely(!tags->free_count || index == DEVICE_MASKS || !make_spare(op->ep, 2)))
+	if (unlikely(!tags->free_count || index == DEVICE_MASKS || !make_spare(op->ep)))
 		return false;
 	if (index == tags->mask_count) {
 		tags->mask_count++;
@@ -119,18 +118,31 @@ static void write_del(struct op *op, uint8_t flags)
 /* For a tag that the device is known not to use meanwhile. */
 void tag_delete(struct op *op)
 {
-	write_del(op, 0);
+	if (op->tag_state != TAG_CANCELLED)
+		write_del(op, 0);
 	tag_release(op);
 }
 
-/* A completion says whether the DEL came in time. Returns false if it cannot be asked for now. */
-bool tag_cancel(struct op *op)
+/*
+ * A DEL may lie behind an ADD that waits for a rendezvous to give the device its tag back. Nothing
+ * says when that has happened, so the thread calls this until the ring is empty.
+ */
+void tags_push_cancels(struct ep *ep)
 {
-	if (!make_spare(op->ep, 1))
-		return false;
+	const struct skiff_ring *ring = &ep->tags.ring;
+
+	ep->tags.is_cancelling = !drain(ep) &&
+				 load_acquire(&ring->header->device_index) != ring->index;
+}
+
+/* A completion says whether the DEL came in time. */
+void tag_cancel(struct op *op)
+{
 	write_del(op, SKIFF_TAG_SIGNALED);
-	drain(op->ep);
-	return true;
+	op->tag_state = TAG_CANCELLED;
+	tags_push_cancels(op->ep);
+	if (op->ep->tags.is_cancelling)
+		thread_wake(op->ep->domain);
 }
 
 void tags_count_unexpected(struct ep *ep)

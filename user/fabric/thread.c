@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 /*
- * A domain's thread. It sleeps but for making and ending connections and, with FI_PROGRESS_AUTO,
- * for what the device leaves to the provider while the program makes no calls.
+ * A domain's thread. It sleeps but for making, probing and ending connections and, with
+ * FI_PROGRESS_AUTO, for what the device leaves to the provider while the program makes no calls.
  */
 
 #include <poll.h>
@@ -35,6 +35,8 @@ static void serve_device(struct domain *domain, struct ibv_async_event *event)
 	case IBV_EVENT_QP_ACCESS_ERR:
 	case IBV_EVENT_QP_LAST_WQE_REACHED:
 		conn = event->element.qp->qp_context;
+		/* A completion may have a better reason. */
+		ep_progress(conn->ep);
 		conn_fail(conn, FI_ECONNABORTED);
 		conn->quiet |= event->event_type == IBV_EVENT_QP_LAST_WQE_REACHED;
 		break;
@@ -47,12 +49,29 @@ static void serve_device(struct domain *domain, struct ibv_async_event *event)
 	ibv_ack_async_event(event);
 }
 
-/* Reaping one connection may put others at the head of the list, but takes no other out. */
+/* Returns whether any is still waiting. */
+static bool push_cancels(struct domain *domain)
+{
+	bool waiting = false;
+	struct ep *ep;
+
+	LIST_FOREACH(ep, &domain->eps, in_domain) {
+		if (ep->tags.is_cancelling)
+			tags_push_cancels(ep);
+		waiting |= ep->tags.is_cancelling;
+	}
+	return waiting;
+}
+
+/* Returns how long the thread may sleep. */
 static int tend(struct domain *domain)
 {
 	struct conn *conn, *next;
 	int64_t now = now_ms();
 
+	if (now >= domain->probe_at)
+		probe_peers(domain, now);
+	/* Reaping one connection may put others at the head of the list, but takes no other out. */
 	for (conn = LIST_FIRST(&domain->tended); conn; conn = next) {
 		next = LIST_NEXT(conn, in_tended);
 		if (conn->state == CONN_FAILED)
@@ -60,7 +79,8 @@ static int tend(struct domain *domain)
 		else if (conn->due <= now)
 			cm_dial(conn);
 	}
-	return LIST_EMPTY(&domain->tended) ? -1 : NAP_MS;
+	return push_cancels(domain) || !LIST_EMPTY(&domain->tended) ? NAP_MS :
+								      domain->probe_at - now;
 }
 
 enum {
@@ -143,9 +163,14 @@ int thread_start(struct domain *domain)
 	return -err;
 }
 
+void thread_wake(struct domain *domain)
+{
+	eventfd_write(domain->thread_fd, 1);
+}
+
 /* With no lock, once @closing is set. */
 void thread_stop(struct domain *domain)
 {
-	eventfd_write(domain->thread_fd, 1);
+	thread_wake(domain);
 	pthread_join(domain->thread, NULL);
 }

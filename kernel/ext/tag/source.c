@@ -64,6 +64,8 @@ static bool read_header(const struct skiff_span *span, u8 header[RENDEZVOUS_HEAD
 		memcpy(header, span->payload.range.addr, TAG_HEADER_BYTES);
 	else
 		read_at(span, 0, header, TAG_HEADER_BYTES);
+	/* The sender may be changing the payload, so the compiler must not go back to it. */
+	barrier();
 	if (header[0] != TAG_RENDEZVOUS)
 		return header[0] == TAG_EAGER;
 	if ((span->flags & (SKIFF_LAST | SKIFF_INV)) != SKIFF_LAST ||

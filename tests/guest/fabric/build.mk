@@ -1,7 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 
 FABRIC_TEST_SOURCES := $(addprefix tests/guest/fabric/,counters.c fixture.c jobs.c main.c \
-	memory.c messages.c peers.c)
+	memory.c messages.c peers.c silence.c)
 
 $(BUILD)/tests/fabric: $(FABRIC_TEST_SOURCES) tests/guest/fabric/fixture.h
 	@mkdir -p $(@D)

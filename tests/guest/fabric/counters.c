@@ -239,7 +239,24 @@ static void deferred_work(void)
 	MUST(fi_close(&done->fid));
 }
 
+static void remote_counters_need_events_only_with_rma(void)
+{
+	char *data = pattern(MIB, 1);
+	struct fid_ep *ep;
+
+	open_pair((struct options){ .caps = FI_MSG, .counted = true });
+	POST(fi_recv(b->ep, malloc(MIB), MIB, NULL, FI_ADDR_UNSPEC, NULL));
+	POST(fi_send(a->ep, data, MIB, NULL, a->peer, NULL));
+	await_count(a->cntrs[SENDS], 1);
+	EXPECT(fi_cntr_read(a->cntrs[REMOTE_READS]), 0);
+
+	a = open_end((struct options){ .caps = FI_RMA });
+	MUST(fi_endpoint(a->domain, a->info, &ep, NULL));
+	EXPECT(fi_ep_bind(ep, &open_cntr(a)->fid, FI_REMOTE_WRITE), -FI_EBADFLAGS);
+}
+
 const struct test counter_tests[] = {
+	TEST(remote_counters_need_events_only_with_rma),
 	TEST(each_operation_counts_once),
 	TEST(counting_bytes),
 	TEST(a_counter_of_one_mr),

@@ -80,7 +80,7 @@ struct test {
 #name, name \
 	}
 extern const struct test message_tests[], memory_tests[], counter_tests[], job_tests[],
-	peer_tests[];
+	peer_tests[], silence_tests[];
 /* The two ends of open_pair(). */
 extern struct end *a, *b;
 

@@ -2,6 +2,7 @@
 /*
  * Runs each case, or those that are named, in a process of its own, and prints its result.
  * A_IP and B_IP hold the two addresses, B_DEV is the second's device, and LABEL starts each line.
+ * If CUT_NETDEV is set, the cases are instead those that cut that netdev's link.
  */
 
 #include <sys/wait.h>
@@ -52,6 +53,8 @@ int main(int argc, char **argv)
 	bool failed;
 
 	setvbuf(stdout, NULL, _IOLBF, 0);
+	if (getenv("CUT_NETDEV"))
+		return run_topic(silence_tests, argv + 1);
 	/* These go first, because loading the providers opens the devices, which fixes the job. */
 	failed = run_topic(job_tests, argv + 1);
 	/* This has the library load its providers once, and not in each child. */

@@ -255,6 +255,92 @@ static void empty_messages_cannot_flood_a_multi_receive(void)
 		expect_completion(b->rx, buffer, 0);
 }
 
+/* Fills the peer's buffers, and then the queue to it. Returns how many messages that takes. */
+static int jam(struct end *from)
+{
+	int sent = 0;
+
+	for (int idle = 0; idle < 200; idle++) {
+		for (; !fi_tinject(from->ep, NULL, 0, from->peer, 9); idle = 0)
+			sent++;
+		let_all_progress();
+	}
+	return sent;
+}
+
+static void unjam(struct end *to, int count)
+{
+	while (count--) {
+		POST(fi_trecv(to->ep, NULL, 0, NULL, FI_ADDR_UNSPEC, 9, 0, NULL));
+		expect_completion(to->rx, NULL, 0);
+	}
+}
+
+/* Each is a rendezvous. */
+static void send_to_be_matched(uint64_t kind, int count)
+{
+	struct iovec byte = { "r", 1 };
+
+	while (count--)
+		POST(kind == FI_MSG ?
+			     fi_sendmsg(a->ep, &(struct fi_msg){ &byte, NULL, 1, a->peer, a, 0 },
+					FI_MATCH_COMPLETE) :
+			     fi_tsendmsg(a->ep,
+					 &(struct fi_msg_tagged){ &byte, NULL, 1, a->peer, 1, 0, a,
+								  0 },
+					 FI_MATCH_COMPLETE));
+}
+
+/* If B held its buffers back for these, and A did the same, neither would ever go on. */
+static void receives_that_cannot_fetch_hold_up_no_others(void)
+{
+	char buffer[KIB];
+	struct fi_msg msg = { &(struct iovec){ buffer, KIB }, NULL, 1, FI_ADDR_UNSPEC, buffer, 0 };
+	int jammed;
+
+	open_pair((struct options){ .buffered = 1 });
+	connect_pair();
+	jammed = jam(b);
+	MUST(fi_recvmsg(b->ep, &msg, FI_MULTI_RECV));
+	send_to_be_matched(FI_MSG, 400);
+	POST(fi_inject(a->ep, "eager", 5, a->peer));
+	EXPECT(expect_completion(b->rx, buffer, 0).len, 5);
+	unjam(a, jammed);
+	for (int i = 0; i < 400; i++) {
+		EXPECT(expect_completion(b->rx, buffer, 0).len, 1);
+		expect_completion(a->tx, a, 0);
+	}
+}
+
+/* The rendezvous keep the device's spare tags, so the DELs lie behind ADDs that have to wait. */
+static void cancelling_while_the_device_has_no_tag(void)
+{
+	struct fi_cq_tagged_entry entry;
+	int jammed, cancelled = 0;
+	char byte, last;
+
+	open_pair((struct options){ .buffered = 1 });
+	connect_pair();
+	jammed = jam(b);
+	for (int i = 0; i < 1200; i++)
+		receive_tag(i == 1022 || i == 1023 ? &last : &byte, 1, FI_ADDR_UNSPEC, 1, 0);
+	send_to_be_matched(FI_TAGGED, 100);
+	expect_none(b->rx);
+	MUST(fi_cancel(&b->ep->fid, &last));
+	MUST(fi_cancel(&b->ep->fid, &last));
+	expect_none(b->rx);
+	unjam(a, jammed);
+	for (int i = 0; i < 102; i++) {
+		struct fi_cq_err_entry error = {};
+
+		if (fi_cq_sread(b->rx, &entry, 1, NULL, -1) == 1)
+			continue;
+		EXPECT(fi_cq_readerr(b->rx, &error, 0), 1);
+		cancelled += error.err == FI_ECANCELED && error.op_context == &last;
+	}
+	EXPECT(cancelled, 2);
+}
+
 static void selective_completion(void)
 {
 	char bytes[2] = "";
@@ -344,6 +430,8 @@ const struct test message_tests[] = {
 	TEST(cancelling),
 	TEST(multi_receive),
 	TEST(empty_messages_cannot_flood_a_multi_receive),
+	TEST(receives_that_cannot_fetch_hold_up_no_others),
+	TEST(cancelling_while_the_device_has_no_tag),
 	TEST(selective_completion),
 	TEST(match_complete_waits_for_the_receive),
 	TEST(unexpected_messages_are_bounded),
