@@ -93,6 +93,7 @@ static void adding_setting_and_waiting(void)
 
 	a = open_end((struct options){});
 	cntr = open_cntr(a);
+	MUST(fi_cntr_add(cntr, 9));
 	MUST(fi_cntr_set(cntr, 5));
 	MUST(fi_cntr_add(cntr, 2));
 	MUST(fi_cntr_wait(cntr, 7, 0));
@@ -149,6 +150,13 @@ static void sleepers_are_woken(void)
 	sleep_in_epoll(&b->cntrs[RECEIVES]->fid);
 }
 
+static void *write_soon(void *unused)
+{
+	usleep(50000);
+	POST(fi_inject_write(a->ep, "s", 1, a->peer, 0, 1));
+	return NULL;
+}
+
 static void a_wait_set(void)
 {
 	struct fi_cntr_attr attr = { .wait_obj = FI_WAIT_SET };
@@ -160,8 +168,8 @@ static void a_wait_set(void)
 	MUST(fi_cntr_open(b->domain, &attr, &cntr, NULL));
 	MUST(fi_mr_bind(expose(b, cells, 8, 1), &cntr->fid, FI_REMOTE_WRITE));
 	EXPECT(fi_wait(attr.wait_set, 10), -FI_ETIMEDOUT);
-	POST(fi_inject_write(a->ep, "s", 1, a->peer, 0, 1));
-	MUST(fi_wait(attr.wait_set, PATIENCE_MS));
+	MUST(pthread_create(&(pthread_t){ 0 }, NULL, write_soon, NULL));
+	MUST(fi_wait(attr.wait_set, -1));
 	EXPECT(fi_cntr_read(cntr), 1);
 }
 

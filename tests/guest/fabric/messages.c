@@ -83,15 +83,18 @@ static void vectors(void)
 	open_pair((struct options){});
 	for (size_t i = 2; i < ARRAY_SIZE(sizes); i++) {
 		size_t length = sizes[i];
-		char *data = pattern(length, i), *buffer = calloc(1, length);
-		struct iovec from[] = { { data, 3 }, { NULL, 0 }, { data + 3, length - 3 } };
-		struct iovec to[] = { { buffer, 50 }, { buffer + 50, length - 50 } };
+		char *data = pattern(length, i), *buffer = calloc(1, length), head[3], start[50];
+		struct iovec from[] = { { head, 3 }, { NULL, 0 }, { data + 3, length - 3 } };
+		struct iovec to[] = { { start, 50 }, { buffer + 50, length - 50 } };
 
+		memcpy(head, data, sizeof(head));
+		memset(data, 0, sizeof(head));
 		POST(fi_recvv(b->ep, to, NULL, 2, FI_ADDR_UNSPEC, buffer));
 		POST(fi_sendv(a->ep, from, NULL, 3, a->peer, data));
 		EXPECT(expect_completion(b->rx, buffer, 0).len, length);
 		expect_completion(a->tx, data, 0);
-		expect_pattern(buffer, length, i);
+		EXPECT(buffer[0], 0);
+		expect_pattern(memcpy(buffer, start, sizeof(start)), length, i);
 	}
 }
 

@@ -76,9 +76,12 @@ static void automatic_progress(void)
 	struct fi_cq_tagged_entry entry;
 
 	open_pair((struct options){ .progress = FI_PROGRESS_AUTO });
-	POST(fi_recv(b->ep, buffer, sizeof(buffer), NULL, FI_ADDR_UNSPEC, NULL));
-	POST(fi_send(a->ep, data, LONG_MESSAGE, NULL, a->peer, NULL));
-	EXPECT(fi_cq_sread(a->tx, &entry, 1, NULL, -1), 1);
+	/* Any domain's thread makes progress when it probes, but too seldom for so many. */
+	for (int round = 0; round < 30; round++) {
+		POST(fi_recv(b->ep, buffer, sizeof(buffer), NULL, FI_ADDR_UNSPEC, NULL));
+		POST(fi_send(a->ep, data, LONG_MESSAGE, NULL, a->peer, NULL));
+		EXPECT(fi_cq_sread(a->tx, &entry, 1, NULL, -1), 1);
+	}
 	expect_pattern(buffer, sizeof(buffer), 4);
 }
 
