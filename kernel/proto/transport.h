@@ -292,6 +292,11 @@ static inline void skiff_requester_append(struct skiff_transport *transport,
 		trace_skiff_post(transport->stats, transport->pd_ctx.qpn, request);
 }
 
+static inline bool skiff_responder_holds_recv(const struct skiff_transport *transport)
+{
+	return transport->responder.recv_op;
+}
+
 static inline bool skiff_requester_can_reap(const struct skiff_transport *transport)
 {
 	return transport->requester.reaped != transport->requester.head;

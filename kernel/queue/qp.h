@@ -225,8 +225,8 @@ static inline u32 skiff_sq_room(const struct skiff_sq *sq)
 }
 
 /*
- * Needs no lock, as whoever adds a WQE has the QP run again. One that the client has heard of before
- * it posted an entry is seen by whoever has first seen that entry.
+ * Needs no lock, as whoever adds a WQE has the QP run again. One that the client has heard of
+ * before it posted an entry is seen by whoever has first seen that entry.
  */
 static inline bool skiff_internal_waits(const struct skiff_sq *sq)
 {

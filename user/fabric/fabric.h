@@ -30,7 +30,7 @@
 #define likely(condition) __builtin_expect(!!(condition), 1)
 /* A call of the data path is one function, so that what is constant for that call costs nothing. */
 #define __flatten __attribute__((__flatten__))
-#define noinline __attribute__((__noinline__))
+#define noinline __attribute_noinline__
 #define MIN(a, b) ((a) < (b) ? (a) : (b))
 
 #define INJECT_BYTES 128
@@ -125,6 +125,7 @@ struct domain {
 
 	LIST_HEAD(, ep) eps; /* those that are enabled */
 	LIST_HEAD(, conn) tended; /* those that wait for a time, or to be destroyed */
+
 	SLIST_HEAD(, op) free_ops;
 
 	struct op_list triggered; /* by in_domain, until they complete */

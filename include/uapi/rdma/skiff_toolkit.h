@@ -71,6 +71,8 @@ enum skiff_tag_ring_methods {
 	SKIFF_METHOD_SRQ_DRAIN_TAG_RING,
 	/* REQUEST: the __u32 source, at most SKIFF_MAX_TAG_SOURCE, of the QP's messages. */
 	SKIFF_METHOD_QP_SET_TAG_SOURCE,
+	/* RESPONSE: __u32, which is 1 if the QP has taken a receive for a message yet to end. */
+	SKIFF_METHOD_QP_IS_RECEIVING,
 };
 
 /* Each takes an MR as QUEUE, and what is listed. */

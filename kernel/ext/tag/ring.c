@@ -224,7 +224,25 @@ DECLARE_UVERBS_NAMED_METHOD(SKIFF_METHOD_QP_SET_TAG_SOURCE,
 			    SKIFF_TAKES(SKIFF_ATTR_QUEUE, UVERBS_OBJECT_QP, READ),
 			    SKIFF_READS(SKIFF_ATTR_REQUEST, u32));
 
+static int UVERBS_HANDLER(SKIFF_METHOD_QP_IS_RECEIVING)(struct uverbs_attr_bundle *attrs)
+{
+	struct skiff_qp *qp = skiff_method_qp(attrs);
+	u32 receiving;
+
+	if (!qp)
+		return -EINVAL;
+	skiff_link_lock(&qp->link);
+	receiving = skiff_responder_holds_recv(&qp->link.transport);
+	skiff_link_unlock(&qp->link);
+	return uverbs_copy_to(attrs, SKIFF_ATTR_RESPONSE, &receiving, sizeof(receiving));
+}
+
+DECLARE_UVERBS_NAMED_METHOD(SKIFF_METHOD_QP_IS_RECEIVING,
+			    SKIFF_TAKES(SKIFF_ATTR_QUEUE, UVERBS_OBJECT_QP, READ),
+			    SKIFF_WRITES(SKIFF_ATTR_RESPONSE, u32));
+
 DECLARE_UVERBS_GLOBAL_METHODS(SKIFF_OBJECT_TAG_RING, &UVERBS_METHOD(SKIFF_METHOD_SRQ_OPEN_TAG_RING),
 			      &UVERBS_METHOD(SKIFF_METHOD_SRQ_DRAIN_TAG_RING),
-			      &UVERBS_METHOD(SKIFF_METHOD_QP_SET_TAG_SOURCE));
+			      &UVERBS_METHOD(SKIFF_METHOD_QP_SET_TAG_SOURCE),
+			      &UVERBS_METHOD(SKIFF_METHOD_QP_IS_RECEIVING));
 SKIFF_DEFINE_METHODS(skiff_tag_ring_methods, SKIFF_OBJECT_TAG_RING);

@@ -24,15 +24,28 @@ static void a_send_that_waits_for_a_silent_host_fails(void)
 	expect_completion(a->tx, data, FI_ETIMEDOUT);
 }
 
+/* Returns a CQ that gets an error if the pair's connection, which is idle, should fail. */
+static struct fid_cq *watch_an_idle_pair(void)
+{
+	static struct fi_triggered_context never = { .event_type = FI_TRIGGER_THRESHOLD };
+
+	open_pair((struct options){});
+	connect_pair();
+	never.trigger.threshold = (struct fi_trigger_threshold){ open_cntr(a), 1 };
+	MUST(fi_sendmsg(a->ep, &(struct fi_msg){ .addr = a->peer, .context = &never }, FI_TRIGGER));
+	return a->tx;
+}
+
 static void a_receive_of_half_a_message_fails(void)
 {
-	volatile char *buffer = calloc(1, 64 * KIB);
+	char *buffer = calloc(1, 64 * KIB);
+	struct fid_cq *idle = watch_an_idle_pair();
 	struct fi_cq_err_entry entry;
 
 	alarm(2 * PATIENCE_MS / 1000);
 	open_pair((struct options){});
 	connect_pair();
-	POST(fi_recv(b->ep, (void *)buffer, 64 * KIB, NULL, b->peer, b));
+	POST(fi_recv(b->ep, buffer, 64 * KIB, NULL, b->peer, b));
 	set_link("handle 2: tbf rate 100kbit burst 4k limit 1m");
 	POST(fi_send(a->ep, pattern(64 * KIB, 1), 64 * KIB, NULL, a->peer, NULL));
 	while (!buffer[0])
@@ -41,6 +54,7 @@ static void a_receive_of_half_a_message_fails(void)
 	EXPECT(fi_cq_sread(b->rx, &entry, 1, NULL, -1), -FI_EAVAIL);
 	entry = next_completion(b->rx, NULL);
 	CHECK(entry.op_context == b && entry.err);
+	expect_none(idle);
 }
 
 const struct test silence_tests[] = {

@@ -410,7 +410,7 @@ static void extend_for_libfabric(void)
 {
 	uint32_t number = dice(4), kinds = dice(256) & dice(256);
 
-	switch (dice(7)) {
+	switch (dice(8)) {
 	case 0:
 		ON_QUEUE(QP, SET_COUNTING, REQUEST(number));
 		break;
@@ -429,6 +429,9 @@ static void extend_for_libfabric(void)
 		break;
 	case 5:
 		ON_OBJECT(REGIONS, MR, SET_UNCOUNTED);
+		break;
+	case 6:
+		ON_OBJECT(TAG_RING, QP, IS_RECEIVING, .response_size = sizeof(uint32_t));
 		break;
 	default:
 		ON_OBJECT(REGIONS, MR, ATTACH_CNTR, .cntr = HANDLE(CNTR), REQUEST(kinds));
