@@ -115,7 +115,7 @@ void __skiff_cursor_skip(struct skiff_cursor *cursor, u32 length);
 
 static inline void skiff_cursor_skip(struct skiff_cursor *cursor, u32 length)
 {
-	if (likely(length <= cursor->range.contig))
+	if (likely(length < cursor->range.contig))
 		skiff_cursor_take(cursor, length);
 	else
 		__skiff_cursor_skip(cursor, length);
