@@ -117,7 +117,7 @@ _skiffctl() {
 	elif [[ $cur == -* ]]; then
 		_skiffctl_offer --json --help --version
 		[[ ${given[0]:-stats} != stats ]] || _skiffctl_offer --watch
-		[[ ${given[0]:-} != doctor ]] || _skiffctl_offer --program
+		[[ ${given[0]:-doctor} != doctor ]] || _skiffctl_offer --program
 	else
 		_skiffctl_after "${given[@]}"
 	fi
