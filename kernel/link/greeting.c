@@ -142,7 +142,19 @@ static void start_probing(struct skiff_greeting *greeting)
 	greeting->nonce = get_random_u64();
 }
 
-/* Notes a try, and waits longer after each for its answer. */
+static void fall_back(struct skiff_link *link)
+{
+	struct skiff_greeting *greeting = &link->wire->greeting;
+
+	if (greeting->features)
+		skiff_stat_add(link->nic->stats, SKIFF_NATIVE_FALLBACKS, 1);
+	WRITE_ONCE(greeting->features, 0);
+}
+
+/*
+ * Notes a try, and waits longer after each for its answer. With the last the link gives up frames,
+ * whether that try was due or a peer's hello has brought it on.
+ */
 static void await_answer(struct skiff_link *link)
 {
 	struct skiff_greeting *greeting = &link->wire->greeting;
@@ -152,6 +164,8 @@ static void await_answer(struct skiff_link *link)
 
 	for (u8 try = 0; try < greeting->tries; try++)
 		wait *= WAIT_GROWTH;
+	if (greeting->tries == MAX_TRIES - 1)
+		fall_back(link);
 	greeting->tries = min(greeting->tries + 1, MAX_TRIES);
 	greeting->sent_at = jiffies;
 	/* The present jiffy may be nearly over. */
@@ -170,15 +184,6 @@ static void probe(struct skiff_cpu *cpu, struct skiff_link *link)
 		bytes = min_t(u32, bytes, MODEST_FRAME_BYTES);
 	if (bytes)
 		send(cpu, link, PROBE, greeting->nonce, bytes);
-}
-
-static void fall_back(struct skiff_link *link)
-{
-	struct skiff_greeting *greeting = &link->wire->greeting;
-
-	if (greeting->features)
-		skiff_stat_add(link->nic->stats, SKIFF_NATIVE_FALLBACKS, 1);
-	WRITE_ONCE(greeting->features, 0);
 }
 
 /*
@@ -227,8 +232,6 @@ void skiff_greet(struct skiff_cpu *cpu, struct skiff_link *link)
 
 	greeting->probing &= !changed;
 	start_probing(greeting);
-	if (greeting->tries == MAX_TRIES - 1)
-		fall_back(link);
 	send(cpu, link, HELLO, 0, 0);
 	if (greeting->greeted)
 		probe(cpu, link);

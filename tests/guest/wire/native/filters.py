@@ -194,11 +194,14 @@ def ipsec_esp(stack, family):
             stack.enter_context(policy(end, f"{addresses} proto udp dport 4791", direction,
                                        "tmpl proto esp mode transport"))
     sniffer = stack.enter_context(Sniffer())
-    for _ in range(3):
+
+    def has_made_room():
         connection.exchange()
+        return all(kind == "native" and 1452 < size < frame_bytes(family)
+                   for kind, size, _ in connection.agreements())
+
+    wait_for("both ends to agree on frames that leave room for ESP", has_made_room)
     expect("the datagrams in the clear", len(sniffer.take()), 0)
-    for kind, size, _ in connection.agreements():
-        assert kind == "native" and 1452 < size < frame_bytes(family), (kind, size)
 
 
 # Routes and addresses

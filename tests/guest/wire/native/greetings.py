@@ -95,6 +95,18 @@ def shrinking_probes(stack, family):
     expect("the sizes", sizes, [frame.LARGEST, frame.LARGEST, 1452, 1232, 1232, 1232])
 
 
+@case("unanswered probes end frames, also if hellos have brought each of them")
+def probes_brought_by_hellos(stack, family):
+    peer = stack.enter_context(FramePeer(family))
+    peer.greet()
+    assert send_one(peer, 0)
+    with peer.counting("native_fallbacks"):
+        for _ in range(6):
+            peer.send_hello()
+            peer.next_greeting(PROBE)
+    expect("the SEND's frame", send_one(peer, 1), None)
+
+
 @case("an answer with a wrong nonce starts no frames", lambda probe: {"nonce": probe.nonce ^ 1})
 @case("an answer with half the nonce starts no frames",
       lambda probe: {"nonce": probe.nonce & 0xffffffff})
