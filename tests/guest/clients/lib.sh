@@ -58,10 +58,15 @@ total() {
 	echo $((first + second))
 }
 
-# kibibytes_received: at both ends. rxe counts no bytes, but at an MTU of 1500 a packet has 1 KiB.
+# Neither rxe nor the release before native frames counts bytes, or frames with a bad CRC.
+counts_frames() {
+	[[ $DRIVER == skiff && ${own_kind:-} != released ]]
+}
+
+# kibibytes_received: at both ends. Without frames, a packet has at least 1 KiB at an MTU of 1500.
 kibibytes_received() {
 	local bytes
-	[[ $DRIVER == skiff ]] || { total rcvd_pkts; return; }
+	counts_frames || { total rcvd_pkts; return; }
 	bytes=$(total rcvd_bytes) && echo $((bytes / 1024))
 }
 
@@ -81,7 +86,7 @@ on_device() {
 	else
 		expect_equal "the count of direct packets" "$direct" 0 &&
 			expect_equal drop_bad_icrc "$(total drop_bad_icrc)" 0 &&
-			expect_equal drop_bad_crc "$(total drop_bad_crc)" 0
+			{ ! counts_frames || expect_equal drop_bad_crc "$(total drop_bad_crc)" 0; }
 	fi
 }
 

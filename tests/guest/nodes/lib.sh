@@ -48,7 +48,7 @@ load_released() {
 raise_end() {
 	defer ip link set net0 mtu "$(</sys/class/net/net0/mtu)"
 	must ip link set net0 mtu "$3"
-	DRIVER=skiff
+	DRIVER=skiff own_kind=$2
 	# UCX also connects to itself, and the clients' checks allow no direct packet.
 	case $2 in
 	rxe) DRIVER=rxe && load_rxe ;;
