@@ -153,7 +153,8 @@ static void fall_back(struct skiff_link *link)
 
 /*
  * Notes a try, and waits longer after each for its answer. With the last the link gives up frames,
- * whether that try was due or a peer's hello has brought it on.
+ * whether that try was due or a peer's hello has brought it on. A burst of hellos is no reason,
+ * because it leaves no time for the answers.
  */
 static void await_answer(struct skiff_link *link)
 {
@@ -164,7 +165,7 @@ static void await_answer(struct skiff_link *link)
 
 	for (u8 try = 0; try < greeting->tries; try++)
 		wait *= WAIT_GROWTH;
-	if (greeting->tries == MAX_TRIES - 1)
+	if (greeting->tries >= MAX_TRIES - 1 && time_after(jiffies, greeting->sent_at + PAUSE))
 		fall_back(link);
 	greeting->tries = min(greeting->tries + 1, MAX_TRIES);
 	greeting->sent_at = jiffies;

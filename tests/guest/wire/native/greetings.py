@@ -102,6 +102,7 @@ def probes_brought_by_hellos(stack, family):
     assert send_one(peer, 0)
     with peer.counting("native_fallbacks"):
         for _ in range(6):
+            peer.listen(0.2)
             peer.send_hello()
             peer.next_greeting(PROBE)
     expect("the SEND's frame", send_one(peer, 1), None)
