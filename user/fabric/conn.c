@@ -22,15 +22,13 @@ static bool find_room(struct ep *ep, uint32_t number)
 	return true;
 }
 
-/* Returns NULL if there is no memory. */
-struct peer *peer_of(struct ep *ep, struct address *address)
+/* For an address that has none yet. Returns NULL if there is no memory. */
+struct peer *peer_create(struct ep *ep, struct address *address)
 {
 	struct peer *peer;
 
 	if (!find_room(ep, address->number))
 		return NULL;
-	if (ep->peers[address->number])
-		return ep->peers[address->number];
 	peer = calloc(1, sizeof(*peer));
 	if (!peer)
 		return NULL;

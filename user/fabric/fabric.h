@@ -567,7 +567,7 @@ void buffer_post_or_park(struct ep *ep, uint32_t number);
 void buffers_unpark(struct ep *ep);
 
 /* conn.c */
-struct peer *peer_of(struct ep *ep, struct address *address);
+struct peer *peer_create(struct ep *ep, struct address *address);
 int conn_create(struct ep *ep, struct peer *peer, struct conn **conn);
 int conn_dial(struct ep *ep, fi_addr_t index, struct conn **conn);
 bool conn_is_drained(const struct conn *conn);
@@ -581,6 +581,12 @@ void conn_destroy(struct conn *conn);
 static inline struct peer *known_peer(const struct ep *ep, const struct address *address)
 {
 	return address->number < ep->peer_room ? ep->peers[address->number] : NULL;
+}
+
+/* Returns NULL if there is no memory. */
+static inline struct peer *peer_of(struct ep *ep, struct address *address)
+{
+	return known_peer(ep, address) ?: peer_create(ep, address);
 }
 
 /* cm.c, probe.c, thread.c */

@@ -239,7 +239,7 @@ static int find_sender(const struct transfer *transfer, struct peer **peer)
 	if (!address)
 		return refuse(EP_DATA, FI_EINVAL, "the AV has no address %llu",
 			      (unsigned long long)transfer->addr);
-	*peer = known_peer(ep, address) ?: peer_of(ep, address);
+	*peer = peer_of(ep, address);
 	return *peer ? 0 : -FI_ENOMEM;
 }
 
